@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# Helpers shared by ./dev and the server scripts.
+
+# Root's home is closed to the account that runs Postgres, so root keeps its tools elsewhere.
+if [[ -z "${ONCESINK_DEV_HOME:-}" ]]; then
+  if ((EUID == 0)); then
+    ONCESINK_DEV_HOME=/var/cache/oncesink-dev
+  else
+    ONCESINK_DEV_HOME="${XDG_CACHE_HOME:-$HOME/.cache}/oncesink-dev"
+  fi
+fi
+export ONCESINK_DEV_HOME
+
+say() { printf 'dev: %s\n' "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+digest() { sha256sum | cut -c1-12; }
+
+port_in_use() {
+  grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A " /proc/net/tcp /proc/net/tcp6
+}
+
+# Prints the port remembered in file $1, or a new one if that is taken. Ports lie below the
+# ephemeral range, so that no client takes one while its server restarts.
+choose_port() {
+  local port
+  port=$(cat "$1" 2>/dev/null || true)
+  while [[ -z "$port" ]] || port_in_use "$port"; do port=$((15000 + RANDOM % 17000)); done
+  echo "$port" | tee "$1"
+}
+
+# Whether the process in $1/pid still is the server of folder $1: process IDs get reused.
+is_running() {
+  local pid
+  pid=$(cat "$1/pid" 2>/dev/null) || return 1
+  [[ "$(readlink "/proc/$pid/cwd" 2>/dev/null)" == "$(realpath "$1")" ]]
+}
+
+# Runs a server in the background, in folder $1.
+launch() {
+  local dir=$1
+  (
+    cd "$dir" || exit
+    setsid "${@:2}" >>log 2>&1 </dev/null &
+    echo $! >pid
+  )
+}
+
+# Waits up to two minutes for a command to succeed, while the server of folder $1 lives.
+await_server() {
+  local dir=$1 deadline=$((SECONDS + 120))
+  until "${@:2}" >/dev/null 2>&1; do
+    if ! is_running "$dir" || ((SECONDS > deadline)); then
+      tail -n 20 "$dir/log" >&2
+      die "the server in $dir did not start; its log ends as above"
+    fi
+    sleep 0.1
+  done
+}
+
+# Sends signal $2 to the server of folder $1, and kills it if it lingers.
+halt() {
+  local dir=$1 deadline=$((SECONDS + 30))
+  is_running "$dir" || return 0
+  kill "-$2" "$(cat "$dir/pid")"
+  while is_running "$dir"; do
+    ((SECONDS < deadline)) || kill -KILL "$(cat "$dir/pid")"
+    sleep 0.05
+  done
+}

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Makes the conda-forge environment of environment.yml, once per version of that file.
+
+download_micromamba() {
+  local target=$1 platform url
+  case "$(uname -sm)" in
+    "Linux x86_64") platform=linux-64 ;;
+    "Linux aarch64") platform=linux-aarch64 ;;
+    *) die "./dev needs Linux on x86-64 or AArch64" ;;
+  esac
+  url="https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform"
+  say "no micromamba, mamba or conda on PATH; getting micromamba from $url"
+  if command -v curl >/dev/null; then
+    curl -fsSL --max-time 300 -o "$target.part" "$url"
+  else
+    wget -q -T 300 -O "$target.part" "$url"
+  fi || die "cannot download micromamba; put micromamba, mamba or conda on PATH and try again"
+  chmod +x "$target.part"
+  mv "$target.part" "$target"
+}
+
+create_environment() {
+  local prefix=$1 log="$ONCESINK_DEV_HOME/environment.log" tool create
+  if ! tool=$(type -P micromamba || type -P mamba || type -P conda); then
+    tool="$ONCESINK_DEV_HOME/micromamba"
+    [[ -x "$tool" ]] || download_micromamba "$tool"
+  fi
+  create=(env create)
+  [[ "$tool" != */micromamba ]] || create=(create --yes)
+  say "installing the compiler, libraries and servers in $prefix"
+  rm -rf "$prefix"
+  if ! CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$tool" "${create[@]}" --prefix "$prefix" --file environment.yml >"$log" 2>&1; then
+    tail -n 30 "$log" >&2
+    die "cannot create the environment; see $log"
+  fi
+  touch "$prefix/.complete"
+}
+
+enter_environment() {
+  umask 022
+  mkdir -p "$ONCESINK_DEV_HOME"
+  ONCESINK_ENV="$ONCESINK_DEV_HOME/env-$(digest <environment.yml)"
+  [[ -e "$ONCESINK_ENV/.complete" ]] || create_environment "$ONCESINK_ENV"
+  export ONCESINK_ENV
+  export PATH="$ONCESINK_ENV/bin:$PATH"
+  export JAVA_HOME="$ONCESINK_ENV/lib/jvm"
+  export CCACHE_DIR="${CCACHE_DIR:-$ONCESINK_DEV_HOME/ccache}" CCACHE_BASEDIR="$PWD"
+  export PYTHONPATH="$PWD" PYTHONNOUSERSITE=1 PYTHONDONTWRITEBYTECODE=1
+}

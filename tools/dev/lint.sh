@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Formatters and linters, over every file that git knows or would add. --fix rewrites what it can.
+set -euo pipefail
+# shellcheck source=tools/dev/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+files() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+# Imports point down this list, and no sink imports another.
+check_layers() {
+  local above=tests layer
+  for layer in connector sinks dedup idempotency record clients config base; do
+    if grep -rnE "#include \"($above)/" "$layer"; then die "$layer/ imports a layer above it"; fi
+    above+="|$layer"
+  done
+  for layer in sinks/*/; do
+    if grep -rnE '#include "sinks/[a-z]+/' "$layer" | grep -vF "\"$layer"; then
+      die "$layer imports another sink"
+    fi
+  done
+}
+
+# Prints a file and the project's headers that it reaches.
+with_headers() { g++ -std=c++23 -MM -MG -nostdinc -iquote . "$1" | tr ' ' '\n' | grep -E '/.*\.(h|cc)$'; }
+
+# clang-tidy is slow, so a file that passed is skipped until it or a header of it changes.
+tidy() {
+  local inputs stamp
+  inputs=$(with_headers "$1" | xargs git ls-files --cached --others -- .clang-tidy tests/.clang-tidy)
+  stamp="$ONCESINK_ENV/.tidy/$(xargs sha256sum <<<"$inputs" | digest)"
+  [[ ! -e "$stamp" ]] || return 0
+  clang-tidy --quiet -p build/release "$1" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
+}
+
+case "${1:-}" in
+  --tidy)
+    tidy "$2"
+    exit
+    ;;
+  --fix)
+    files '*.cc' '*.h' | xargs clang-format -i
+    ruff format --quiet
+    ruff check --quiet --fix
+    exit
+    ;;
+esac
+
+check_layers
+files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
+files '*.sh' dev .ci/run | xargs shellcheck --external-sources
+ruff format --check --quiet
+ruff check --quiet
+mypy
+mkdir -p "$ONCESINK_ENV/.tidy"
+files '*.cc' | xargs -n 1 -P "$(nproc)" "$0" --tidy
+say "lint is clean"
