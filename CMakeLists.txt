@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.28)
+project(oncesink VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+option(ONCESINK_TESTS "Build the tests" ON)
+
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(re2 REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+# Before 2.13.2, error events moved the consumer's position.
+pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka>=2.13.2)
+pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq>=14)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
+
+# Designated initializers leave members to their defaults on purpose, and Abseil's status macros
+# look like a dangling else.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-else)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  base/*.cc config/*.cc clients/*.cc record/*.cc idempotency/*.cc dedup/*.cc sinks/*.cc connector/*.cc)
+list(FILTER sources EXCLUDE REGEX "/connector/cli/main\\.cc$")
+add_library(oncesink_core STATIC ${sources})
+target_include_directories(oncesink_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(oncesink_core
+  PUBLIC
+    absl::any_invocable absl::btree absl::check absl::cleanup absl::flat_hash_map absl::flat_hash_set
+    absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
+    absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq
+  PRIVATE
+    nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson PkgConfig::rdkafka PkgConfig::xxhash)
+
+add_executable(oncesink connector/cli/main.cc)
+target_compile_definitions(oncesink PRIVATE ONCESINK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(oncesink PRIVATE oncesink_core CLI11::CLI11)
+
+if(ONCESINK_TESTS)
+  add_subdirectory(tests)
+endif()

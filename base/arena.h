@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "absl/types/span.h"
+
+namespace oncesink {
+
+// Memory that is handed out in pieces and taken back all at once. Used by one thread at a time.
+class Arena {
+ public:
+  // Every piece may be read this far past its end, as SIMD parsers do.
+  static constexpr size_t kPadding = 64;
+
+  std::string_view Copy(std::string_view bytes) {
+    char* to = Allocate(bytes.size());
+    bytes.copy(to, bytes.size());
+    return {to, bytes.size()};
+  }
+
+  template <typename T>
+    requires std::is_trivially_destructible_v<T>
+  absl::Span<T> CopyAll(absl::Span<const T> items) {
+    T* to = reinterpret_cast<T*>(Allocate(items.size() * sizeof(T)));
+    std::uninitialized_copy(items.begin(), items.end(), to);
+    return {to, items.size()};
+  }
+
+  size_t bytes_used() const { return bytes_used_; }
+
+  // Keeps the blocks, which the next round would ask the system for again.
+  void Clear();
+
+ private:
+  char* Allocate(size_t size);
+
+  std::vector<std::unique_ptr<char[]>> blocks_;
+  std::vector<std::unique_ptr<char[]>> oversized_;
+  size_t blocks_used_ = 0;
+  size_t left_in_block_ = 0;
+  size_t bytes_used_ = 0;
+};
+
+}  // namespace oncesink

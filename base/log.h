@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace oncesink {
+
+enum class LogLevel { kDebug, kInfo, kWarning, kError };
+enum class LogFormat { kText, kJson };
+
+void ConfigureLogs(LogFormat format, LogLevel least);
+
+// Keeps `line` under the log on a terminal. An empty one removes it.
+void ShowProgress(std::string_view line);
+
+// Writes a connector's messages to stderr, one line each, with secrets masked. Thread-safe.
+class Log {
+ public:
+  explicit Log(std::string connector = "") : connector_(std::move(connector)) {}
+
+  template <typename... Parts>
+  void Info(const Parts&... parts) const {
+    Write(LogLevel::kInfo, absl::StrCat(parts...));
+  }
+  template <typename... Parts>
+  void Warning(const Parts&... parts) const {
+    Write(LogLevel::kWarning, absl::StrCat(parts...));
+  }
+  template <typename... Parts>
+  void Error(const Parts&... parts) const {
+    Write(LogLevel::kError, absl::StrCat(parts...));
+  }
+  void Write(LogLevel level, std::string_view message) const;
+
+ private:
+  std::string connector_;
+};
+
+// Text that is safe to show: masked, on one line, and of bounded length.
+std::string Presentable(std::string_view text);
+
+}  // namespace oncesink

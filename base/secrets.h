@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace oncesink {
+
+// From now on Redact shows `mask` in place of `secret`. Both functions are thread-safe.
+void RememberSecret(std::string_view secret, std::string_view mask);
+
+// The last line of defence: libraries and servers echo what they were given.
+std::string Redact(std::string_view text);
+
+}  // namespace oncesink

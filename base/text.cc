@@ -1,0 +1,116 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace oncesink {
+namespace {
+
+bool IsContinuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
+
+// The length of the character that `bytes` starts with, or 0 if it is not valid UTF-8.
+size_t CharacterLength(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xC2 || lead > 0xF4) return 0;
+  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  if (bytes.size() < length || !std::ranges::all_of(bytes.substr(1, length - 1), IsContinuation)) {
+    return 0;
+  }
+  const auto second = static_cast<unsigned char>(bytes[1]);
+  const bool overlong = (lead == 0xE0 && second < 0xA0) || (lead == 0xF0 && second < 0x90);
+  const bool not_a_character = (lead == 0xED && second > 0x9F) || (lead == 0xF4 && second > 0x8F);
+  return overlong || not_a_character ? 0 : length;
+}
+
+bool IsControl(std::string_view character) {
+  const bool c1 = character[0] == '\xC2' && static_cast<unsigned char>(character.back()) < 0xA0;
+  return c1 || absl::ascii_iscntrl(character[0]);
+}
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::ranges::iota(row, 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const bool same = absl::ascii_tolower(letter) == absl::ascii_tolower(b[j]);
+      const size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (same ? 0 : 1)});
+      diagonal = std::exchange(row[j + 1], best);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+bool IsUtf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const size_t length = CharacterLength(bytes);
+    if (length == 0) return false;
+    bytes.remove_prefix(length);
+  }
+  return true;
+}
+
+size_t CountCharacters(std::string_view text) {
+  return text.size() - std::ranges::count_if(text, IsContinuation);
+}
+
+std::string Printable(std::string_view bytes, size_t limit) {
+  std::string out;
+  while (!bytes.empty()) {
+    if (out.size() >= limit) return out + "...";
+    size_t length = CharacterLength(bytes);
+    if (length == 0 || IsControl(bytes.substr(0, length))) {
+      absl::StrAppendFormat(&out, "\\x%02x", static_cast<unsigned char>(bytes[0]));
+      length = 1;
+    } else {
+      out.append(bytes.substr(0, length));
+    }
+    bytes.remove_prefix(length);
+  }
+  return out;
+}
+
+std::string Quoted(std::string_view bytes) {
+  return absl::StrCat("\"", Printable(bytes, 80), "\"");
+}
+
+void AppendJsonString(std::string_view text, std::string& out) {
+  out += '"';
+  for (const char c : text) {
+    if (c == '"' || c == '\\') {
+      out += '\\';
+      out += c;
+    } else if (c == '\n') {
+      out += "\\n";
+    } else if (static_cast<unsigned char>(c) < 0x20) {
+      absl::StrAppendFormat(&out, "\\u%04x", static_cast<int>(c));
+    } else {
+      out += c;
+    }
+  }
+  out += '"';
+}
+
+std::string Suggestion(std::string_view word, absl::Span<const std::string> known) {
+  word = word.substr(0, 100);
+  size_t best = std::max<size_t>(2, word.size() / 3) + 1;
+  std::string suggestion;
+  for (const std::string& candidate : known) {
+    const size_t distance = EditDistance(word, candidate);
+    if (distance < best) {
+      best = distance;
+      suggestion = absl::StrCat("; did you mean \"", candidate, "\"?");
+    }
+  }
+  return suggestion;
+}
+
+}  // namespace oncesink

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/types/span.h"
+
+namespace oncesink {
+
+bool IsUtf8(std::string_view bytes);
+
+// The number of characters in valid UTF-8.
+size_t CountCharacters(std::string_view text);
+
+// One line of valid UTF-8, about `limit` bytes at most: control characters and stray bytes are
+// written as \xNN, so that outside text cannot forge a log line or drive a terminal.
+std::string Printable(std::string_view bytes, size_t limit);
+
+// The start of outside text, in quotes, for an error message.
+std::string Quoted(std::string_view bytes);
+
+// Appends valid UTF-8 as a JSON string.
+void AppendJsonString(std::string_view text, std::string& out);
+
+// "; did you mean ...?" if one of `known` is close to `word`, else nothing.
+std::string Suggestion(std::string_view word, absl::Span<const std::string> known);
+
+}  // namespace oncesink

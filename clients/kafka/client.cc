@@ -1,0 +1,132 @@
+#include "clients/kafka/client.h"
+
+#include <syslog.h>
+
+#include <array>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace oncesink::kafka {
+namespace {
+
+constexpr int16_t kFetchApi = 1;
+
+Client& From(void* opaque) { return *static_cast<Client*>(opaque); }
+
+}  // namespace
+
+void PartitionList::Add(const Partition& partition, int64_t offset, int32_t leader_epoch) {
+  rd_kafka_topic_partition_t* added =
+      rd_kafka_topic_partition_list_add(get(), partition.topic.c_str(), partition.index);
+  added->offset = offset;
+  rd_kafka_topic_partition_set_leader_epoch(added, leader_epoch);
+}
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Create(Setup setup) {
+  std::unique_ptr<Client> client(new Client(std::move(setup)));
+  RETURN_IF_ERROR(client->Start());
+  return client;
+}
+
+absl::Status Client::Start() {
+  Values values = setup_.defaults;
+  values.insert({{"client.id", "oncesink"},
+                 {"log.thread.name", "false"},
+                 {"socket.keepalive.enable", "true"},
+                 {"reconnect.backoff.max.ms", "2000"},
+                 {"topic.metadata.refresh.interval.ms", "10000"}});
+  for (const auto& [name, value] : setup_.properties) {
+    if (IsGroupProperty(name) && !setup_.joins_group) continue;
+    ASSIGN_OR_RETURN(values[name], value.Get());
+  }
+  for (const auto& [name, value] : setup_.fixed) values[name] = value;
+
+  rd_kafka_conf_t* conf = rd_kafka_conf_new();
+  absl::Cleanup destroy_conf = [conf] { rd_kafka_conf_destroy(conf); };
+  std::array<char, 512> error{};
+  for (const auto& [name, value] : values) {
+    if (rd_kafka_conf_set(conf, name.c_str(), value.c_str(), error.data(), error.size()) !=
+        RD_KAFKA_CONF_OK) {
+      return NeedsOperator("kafka.", name, ": ", error.data());
+    }
+  }
+  SetCallbacks(conf);
+  handle_ = rd_kafka_new(RD_KAFKA_CONSUMER, conf, error.data(), error.size());
+  if (handle_ == nullptr) return NeedsOperator("kafka: ", error.data());
+  std::move(destroy_conf).Cancel();
+
+  consumer_queue_.reset(rd_kafka_queue_get_consumer(handle_));
+  if (consumer_queue_ != nullptr && setup_.on_ready) {
+    rd_kafka_queue_cb_event_enable(
+        consumer_queue(), [](rd_kafka_t*, void* self) { From(self).setup_.on_ready(); }, this);
+  }
+  return absl::OkStatus();
+}
+
+void Client::SetCallbacks(rd_kafka_conf_t* conf) {
+  rd_kafka_conf_set_opaque(conf, this);
+  rd_kafka_conf_set_log_cb(
+      conf, [](const rd_kafka_t* handle, int level, const char* facility, const char* text) {
+        const Setup& setup = From(rd_kafka_opaque(handle)).setup_;
+        // Our own messages tell of failed connections once, and not for each handle and attempt.
+        const bool told =
+            std::string_view(facility) == "FAIL" || std::string_view(facility) == "CONFWARN";
+        setup.log.Write(level <= LOG_WARNING && !told ? LogLevel::kWarning : LogLevel::kDebug,
+                        absl::StrCat("Kafka: ", text));
+      });
+  rd_kafka_conf_set_error_cb(conf, [](rd_kafka_t*, int code, const char* reason, void* self) {
+    From(self).OnError(static_cast<rd_kafka_resp_err_t>(code), reason);
+  });
+  // Group offsets are only a mirror, which the next commit mends.
+  rd_kafka_conf_set_offset_commit_cb(
+      conf, [](rd_kafka_t*, rd_kafka_resp_err_t, rd_kafka_topic_partition_list_t*, void*) {});
+  if (setup_.on_rebalance) {
+    rd_kafka_conf_set_rebalance_cb(
+        conf,
+        [](rd_kafka_t*, rd_kafka_resp_err_t event, rd_kafka_topic_partition_list_t* partitions,
+           void* self) { From(self).setup_.on_rebalance(event, partitions); });
+  }
+  if (setup_.on_fetch) {
+    rd_kafka_conf_interceptor_add_on_new(
+        conf, "oncesink",
+        [](rd_kafka_t* handle, const rd_kafka_conf_t*, void* self, char*, size_t) {
+          const auto on_response = [](rd_kafka_t*, int, const char*, int32_t, int16_t api, int16_t,
+                                      int32_t, size_t size, int64_t, rd_kafka_resp_err_t,
+                                      void* client) {
+            if (api == kFetchApi) From(client).setup_.on_fetch(size);
+            return RD_KAFKA_RESP_ERR_NO_ERROR;
+          };
+          return rd_kafka_interceptor_add_on_response_received(handle, "oncesink", on_response,
+                                                               self);
+        },
+        this);
+  }
+}
+
+void Client::OnError(rd_kafka_resp_err_t code, const char* reason) {
+  if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) return;
+  if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && setup_.properties.contains("sasl.password")) {
+    // The password may come from a file that has been rotated.
+    const Error ignored(rd_kafka_sasl_set_credentials(
+        handle_, PropertyOr(setup_.properties, "sasl.username", "").c_str(),
+        PropertyOr(setup_.properties, "sasl.password", "").c_str()));
+  }
+  const absl::MutexLock lock(mutex_);
+  last_error_ = reason;
+}
+
+std::string Client::last_error() const {
+  const absl::MutexLock lock(mutex_);
+  return last_error_;
+}
+
+Client::~Client() {
+  if (handle_ == nullptr) return;
+  if (consumer_queue_ != nullptr)
+    rd_kafka_queue_cb_event_enable(consumer_queue(), nullptr, nullptr);
+  consumer_queue_.reset();
+  // Leaving a group can block, so a member does that beforehand, with a deadline.
+  rd_kafka_destroy_flags(handle_, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
+}  // namespace oncesink::kafka

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/synchronization/mutex.h"
+#include "base/log.h"
+#include "base/partition.h"
+#include "base/status.h"
+#include "clients/kafka/settings.h"
+#include "librdkafka/rdkafka.h"
+
+namespace oncesink::kafka {
+
+template <auto kDestroy>
+struct Destroyer {
+  template <typename T>
+  void operator()(T* handle) const {
+    kDestroy(handle);
+  }
+};
+using Queue = std::unique_ptr<rd_kafka_queue_t, Destroyer<rd_kafka_queue_destroy>>;
+using Event = std::unique_ptr<rd_kafka_event_t, Destroyer<rd_kafka_event_destroy>>;
+using Message = std::unique_ptr<rd_kafka_message_t, Destroyer<rd_kafka_message_destroy>>;
+using Error = std::unique_ptr<rd_kafka_error_t, Destroyer<rd_kafka_error_destroy>>;
+
+class PartitionList {
+ public:
+  PartitionList() : list_(rd_kafka_topic_partition_list_new(0)) {}
+
+  void Add(const Partition& partition, int64_t offset = RD_KAFKA_OFFSET_INVALID,
+           int32_t leader_epoch = kNoLeaderEpoch);
+
+  rd_kafka_topic_partition_list_t* get() const { return list_.get(); }
+
+ private:
+  std::unique_ptr<rd_kafka_topic_partition_list_t, Destroyer<rd_kafka_topic_partition_list_destroy>>
+      list_;
+};
+
+inline absl::Span<const rd_kafka_topic_partition_t> Elements(
+    const rd_kafka_topic_partition_list_t* list) {
+  return {list->elems, static_cast<size_t>(list->cnt)};
+}
+
+// A librdkafka consumer handle, which also serves for admin requests. Thread-safe.
+class Client {
+ public:
+  using Values = std::map<std::string, std::string>;
+
+  struct Setup {
+    Properties properties;
+    Log log;
+    Values defaults;  // The user's properties win over these,
+    Values fixed;     // and these over the user's.
+    bool joins_group = false;
+    // Runs inside a poll.
+    std::function<void(rd_kafka_resp_err_t, rd_kafka_topic_partition_list_t*)> on_rebalance;
+    // Runs on librdkafka's threads, with the size of each fetch response as it was sent.
+    std::function<void(size_t)> on_fetch;
+    // Runs on librdkafka's threads, when there is something to poll.
+    std::function<void()> on_ready;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Client>> Create(Setup setup);
+  ~Client();
+
+  rd_kafka_t* get() const { return handle_; }
+  // Null without a group.id.
+  rd_kafka_queue_t* consumer_queue() const { return consumer_queue_.get(); }
+
+  // Drains the errors that the handle has queued.
+  void ServeEvents() { rd_kafka_poll(handle_, 0); }
+  // Why a broker was last out of reach.
+  std::string last_error() const;
+
+ private:
+  explicit Client(Setup setup) : setup_(std::move(setup)) {}
+
+  absl::Status Start();
+  void SetCallbacks(rd_kafka_conf_t* conf);
+  void OnError(rd_kafka_resp_err_t code, const char* reason);
+
+  const Setup setup_;
+  rd_kafka_t* handle_ = nullptr;
+  Queue consumer_queue_;
+  mutable absl::Mutex mutex_;
+  std::string last_error_;
+};
+
+}  // namespace oncesink::kafka

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "config/types.h"
+
+namespace oncesink::kafka {
+
+// librdkafka's properties, as the user set them.
+using Properties = config::Map<config::Deferred>;
+
+// Refuses what librdkafka does not know, and what would break a promise.
+config::Type<Properties> PropertiesType();
+
+// Whether only a member of a consumer group has a use for the property.
+bool IsGroupProperty(std::string_view name);
+
+// The property's value, or `fallback`.
+std::string PropertyOr(const Properties& properties, std::string_view name,
+                       std::string_view fallback);
+
+}  // namespace oncesink::kafka

@@ -1,0 +1,246 @@
+#include "clients/postgres/connection.h"
+
+#include "absl/log/check.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
+namespace oncesink::postgres {
+namespace {
+
+constexpr int kBinary = 1;
+
+std::string OneLine(std::string_view text) {
+  return absl::StrJoin(absl::StrSplit(text, absl::ByAnyChar("\n\t "), absl::SkipEmpty()), " ");
+}
+
+std::string ErrorField(const Result& result, int field) {
+  const char* text = PQresultErrorField(result.get(), field);
+  return text != nullptr ? text : "";
+}
+
+}  // namespace
+
+absl::Status Connection::Open() {
+  if (connection_ != nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string written_url, settings_.url.Get());
+  const absl::StatusOr<std::string> url = ToLibpqUrl(written_url);
+  if (!url.ok()) return Unavailable("the Postgres URL has changed: ", url.status().message());
+  ASSIGN_OR_RETURN(const std::string user, settings_.user.value_or({}).Get());
+  ASSIGN_OR_RETURN(const std::string password, settings_.password.value_or({}).Get());
+
+  // Later entries win, and libpq skips empty ones.
+  const std::pair<const char*, const char*> entries[] = {
+      {"connect_timeout", "5"},
+      {"target_session_attrs", "read-write"},
+      {"fallback_application_name", "oncesink"},
+      {"dbname", url->c_str()},
+      {"user", user.c_str()},
+      {"password", password.c_str()},
+      {"client_encoding", "UTF8"},
+      {nullptr, nullptr},
+  };
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
+  for (const auto& [key, value] : entries) {
+    keys.push_back(key);
+    values.push_back(value);
+  }
+  connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
+  if (PQstatus(raw()) != CONNECTION_OK || PQsetnonblocking(raw(), 1) != 0) return Break();
+  PQsetNoticeProcessor(raw(), [](void*, const char*) {}, nullptr);
+  return absl::OkStatus();
+}
+
+absl::Status Connection::Break(std::string_view cause) {
+  const std::string text = OneLine(cause.empty() ? PQerrorMessage(raw()) : cause);
+  connection_.reset();
+  return Unavailable("Postgres: ", last_error_.message.empty() ? text : last_error_.message);
+}
+
+void Connection::Queue(const std::string& sql, const Params& params) {
+  if (queued_++ == 0) last_error_ = {};
+  if (queue_status_.ok()) queue_status_ = Send(sql, params);
+}
+
+absl::Status Connection::Send(const std::string& sql, const Params& params) {
+  RETURN_IF_ERROR(Open());
+  std::vector<const char*> values;
+  std::vector<int> sizes;
+  std::vector<int> formats;
+  for (const Param& param : params) {
+    values.push_back(param.bytes ? param.bytes->c_str() : nullptr);
+    sizes.push_back(param.bytes ? static_cast<int>(param.bytes->size()) : 0);
+    formats.push_back(static_cast<int>(param.binary));
+  }
+  const int count = static_cast<int>(params.size());
+  if (PQenterPipelineMode(raw()) == 0) return Break();
+  const int sent = sql == last_queued_
+                       ? PQsendQueryPrepared(raw(), "", count, values.data(), sizes.data(),
+                                             formats.data(), kBinary)
+                       : PQsendQueryParams(raw(), sql.c_str(), count, nullptr, values.data(),
+                                           sizes.data(), formats.data(), kBinary);
+  last_queued_ = sql;
+  return sent != 0 ? absl::OkStatus() : Break();
+}
+
+absl::StatusOr<std::vector<Result>> Connection::Flush() {
+  const size_t count = std::exchange(queued_, 0);
+  last_queued_.clear();
+  RETURN_IF_ERROR(std::exchange(queue_status_, {}));
+  std::vector<Result> results;
+  if (count == 0) return results;
+  if (PQpipelineSync(raw()) == 0) return Break();
+  for (size_t statement = 0; statement < count; ++statement) {
+    ASSIGN_OR_RETURN(Result result, NextResult());
+    Note(result, statement);
+    results.push_back(std::move(result));
+    ASSIGN_OR_RETURN(const Result separator, NextResult());
+    if (separator.get() != nullptr) return Break("the server's answers are out of step");
+  }
+  ASSIGN_OR_RETURN(const Result sync, NextResult());
+  if (PQresultStatus(sync.get()) != PGRES_PIPELINE_SYNC || PQexitPipelineMode(raw()) == 0)
+    return Break();
+  RETURN_IF_ERROR(Verdict());
+  return results;
+}
+
+absl::StatusOr<Result> Connection::Run(const std::string& sql, const Params& params) {
+  Queue(sql, params);
+  ASSIGN_OR_RETURN(std::vector<Result> results, Flush());
+  return std::move(results.back());
+}
+
+absl::Status Connection::SendScript(const std::string& sql) {
+  RETURN_IF_ERROR(Flush().status());
+  last_error_ = {};
+  RETURN_IF_ERROR(Open());
+  return PQsendQuery(raw(), sql.c_str()) != 0 ? absl::OkStatus() : Break();
+}
+
+absl::Status Connection::RunScript(const std::string& sql) {
+  RETURN_IF_ERROR(SendScript(sql));
+  return ReadUntilIdle().status();
+}
+
+absl::StatusOr<std::vector<Oid>> Connection::ParameterTypes(const std::string& sql) {
+  RETURN_IF_ERROR(Flush().status());
+  last_error_ = {};
+  CHECK_EQ(PQtransactionStatus(raw()), PQTRANS_INTRANS) << "a pooler could move the statement";
+  if (PQsendPrepare(raw(), "", sql.c_str(), 0, nullptr) == 0) return Break();
+  RETURN_IF_ERROR(ReadUntilIdle().status());
+  if (PQsendDescribePrepared(raw(), "") == 0) return Break();
+  ASSIGN_OR_RETURN(const Result described, ReadUntilIdle());
+  std::vector<Oid> types(PQnparams(described.get()));
+  for (size_t i = 0; i < types.size(); ++i)
+    types[i] = PQparamtype(described.get(), static_cast<int>(i));
+  return types;
+}
+
+absl::Status Connection::BeginCopy(const std::string& sql) {
+  RETURN_IF_ERROR(SendScript(sql));
+  return ReadUntilIdle().status();
+}
+
+absl::Status Connection::Copy(std::string_view bytes) {
+  if (PQputCopyData(raw(), bytes.data(), static_cast<int>(bytes.size())) != 1) return Break();
+  for (int unsent = PQflush(raw()); unsent != 0; unsent = PQflush(raw())) {
+    if (unsent < 0) return Break();
+    RETURN_IF_ERROR(Exchange(/*writing=*/true));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Connection::EndCopy() {
+  if (PQputCopyEnd(raw(), nullptr) != 1) return Break();
+  return ReadUntilIdle().status();
+}
+
+absl::Status Connection::Commit() {
+  const size_t commit = queued_;
+  const absl::StatusOr<Result> result = Run("COMMIT");
+  if (result.ok()) {
+    // A transaction that has failed answers COMMIT with success and the tag ROLLBACK.
+    CHECK_EQ(std::string_view(PQcmdStatus(result->get())), "COMMIT");
+    return absl::OkStatus();
+  }
+  const std::string& code = last_error_.sqlstate;
+  const bool refused =
+      !code.empty() && (last_error_.statement < commit || IsBadData(result.status()));
+  return refused ? result.status() : ReplyLost(result.status().message());
+}
+
+void Connection::Rollback() {
+  const ServerError cause = last_error_;
+  Flush().IgnoreError();
+  if (connection_ != nullptr && PQtransactionStatus(raw()) != PQTRANS_IDLE) {
+    if (PQtransactionStatus(raw()) == PQTRANS_ACTIVE || !Run("ROLLBACK").ok()) connection_.reset();
+  }
+  last_error_ = cause;
+}
+
+bool Connection::stores_utf8() const {
+  const char* encoding = PQparameterStatus(raw(), "server_encoding");
+  return encoding != nullptr && std::string_view(encoding) == "UTF8";
+}
+
+absl::Status Connection::Exchange(bool writing) {
+  const absl::Status ready = waiter_.Wait(PQsocket(raw()), writing, settings_.timeout);
+  if (!ready.ok()) return Break(ready.message());
+  // One read may leave half of a TLS record inside OpenSSL, where poll cannot see it.
+  for (int reads = PQsslInUse(raw()) != 0 ? 2 : 1; reads > 0; --reads) {
+    if (PQconsumeInput(raw()) == 0) return Break();
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Result> Connection::NextResult() {
+  for (;;) {
+    const int unsent = PQflush(raw());
+    if (unsent < 0) return Break();
+    if (PQisBusy(raw()) == 0) return Result(PQgetResult(raw()));
+    RETURN_IF_ERROR(Exchange(unsent > 0));
+  }
+}
+
+// Returns the last result. A COPY that waits for rows counts as idle.
+absl::StatusOr<Result> Connection::ReadUntilIdle() {
+  for (Result last;;) {
+    ASSIGN_OR_RETURN(Result result, NextResult());
+    if (result.get() == nullptr || PQresultStatus(result.get()) == PGRES_COPY_IN) {
+      RETURN_IF_ERROR(Verdict());
+      return last;
+    }
+    Note(result, 0);
+    if (PQstatus(raw()) != CONNECTION_OK) return Break();
+    last = std::move(result);
+  }
+}
+
+void Connection::Note(const Result& result, size_t statement) {
+  if (PQresultStatus(result.get()) != PGRES_FATAL_ERROR || !last_error_.message.empty()) return;
+  last_error_ = {
+      .sqlstate = ErrorField(result, PG_DIAG_SQLSTATE),
+      .message = ErrorField(result, PG_DIAG_MESSAGE_PRIMARY),
+      .context = ErrorField(result, PG_DIAG_CONTEXT),
+      .routine = ErrorField(result, PG_DIAG_SOURCE_FUNCTION),
+      .points_into_sql = !ErrorField(result, PG_DIAG_STATEMENT_POSITION).empty() ||
+                         !ErrorField(result, PG_DIAG_INTERNAL_POSITION).empty(),
+      .statement = statement,
+  };
+  if (last_error_.sqlstate.empty()) last_error_.message = OneLine(PQerrorMessage(raw()));
+  if (last_error_.message.empty()) last_error_.message = "an error with no message";
+  if (const std::string detail = ErrorField(result, PG_DIAG_MESSAGE_DETAIL); !detail.empty()) {
+    absl::StrAppend(&last_error_.message, ": ", OneLine(detail));
+  }
+}
+
+absl::Status Connection::Verdict() {
+  if (last_error_.message.empty()) return absl::OkStatus();
+  if (last_error_.sqlstate.empty()) return Break();
+  absl::Status status = last_error_.ToStatus();
+  // The server may have become a standby, and only a new connection finds the primary.
+  if (OutcomeOf(status) == Outcome::kUnavailable) connection_.reset();
+  return status;
+}
+
+}  // namespace oncesink::postgres

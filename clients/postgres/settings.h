@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/time/time.h"
+#include "base/status.h"
+#include "config/options.h"
+
+namespace oncesink::postgres {
+
+struct Settings {
+  config::Deferred url;
+  std::optional<config::Deferred> user;
+  std::optional<config::Deferred> password;
+  absl::Duration timeout = absl::Seconds(60);
+};
+
+void DeclareSettings(config::Options& options, Settings& settings);
+
+// The role that the settings name, if they name one.
+std::optional<std::string> RoleOf(const Settings& settings);
+
+// A libpq or jdbc:postgresql: URL as libpq takes it. An error never repeats the URL.
+absl::StatusOr<std::string> ToLibpqUrl(std::string_view url);
+
+}  // namespace oncesink::postgres

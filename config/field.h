@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "config/node.h"
+
+namespace oncesink::config {
+
+// Everything that is wrong with a config, each as "place: message".
+using Problems = std::vector<std::string>;
+
+// A value in a config, with its place and somewhere to report what is wrong with it.
+class Field {
+ public:
+  Field(const Node& node, std::string path, Problems& problems)
+      : node_(&node), path_(std::move(path)), problems_(&problems) {}
+
+  const Node& node() const { return *node_; }
+  size_t problem_count() const { return problems_->size(); }
+
+  Field Member(const Node& node, std::string_view key) const;
+  Field Element(const Node& node, size_t index) const;
+  // The same place with another value.
+  Field With(const Node& node) const { return {node, path_, *problems_}; }
+
+  // Returns nullopt, so that a parser can return it.
+  std::nullopt_t Fail(std::string_view message) const;
+
+  // A scalar's text with its references resolved.
+  std::optional<std::string> Text() const;
+
+ private:
+  const Node* node_;
+  std::string path_;
+  Problems* problems_;
+};
+
+}  // namespace oncesink::config

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "config/types.h"
+
+namespace oncesink::config {
+
+// What happens when an option is left out.
+struct Absence {
+  enum class Kind { kRequired, kDefault, kUnset };
+  Kind kind;
+  std::string text;
+};
+
+// In a section such as "dedup.id", it is required only once the section is there.
+inline Absence Required() { return {Absence::Kind::kRequired}; }
+// `written` goes through the option's own parser, so the reference cannot disagree with the code.
+inline Absence Default(std::string written) {
+  return {Absence::Kind::kDefault, std::move(written)};
+}
+// The target stays as it is; `meaning` is for the reference.
+inline Absence Unset(std::string meaning = "") {
+  return {Absence::Kind::kUnset, std::move(meaning)};
+}
+
+// The keys of one JSON object, each declared once and bound to where its value goes. The parser,
+// the JSON Schema and the reference all come from this.
+class Options {
+ public:
+  // `key` may have dots; a config may then nest it or write it flat.
+  template <typename Target, typename T>
+  void Add(std::string key, Target& target, Type<T> type, Absence absence, std::string help) {
+    options_.push_back({std::move(key), std::move(type.shape), std::move(absence), std::move(help),
+                        [&target, parse = std::move(type.parse)](const Field& field) {
+                          if (std::optional<T> value = parse(field)) target = *std::move(value);
+                        }});
+  }
+
+  // Fills the targets in the order of their declaration. Returns whether all was well.
+  bool Parse(const Field& object);
+  // The same, except that what is left out keeps its target's value.
+  bool Override(const Field& object);
+
+  // For checks across options, during or after parsing. Has also takes a section's name.
+  bool Has(std::string_view key) const;
+  void Fail(std::string_view key, std::string_view message) const;
+
+  std::vector<std::string> Keys() const;
+  std::string Schema() const;
+  std::string Markdown() const;
+
+ private:
+  struct Option {
+    std::string key;
+    Shape shape;
+    Absence absence;
+    std::string help;
+    std::function<void(const Field&)> parse;
+    std::optional<Node> written;
+  };
+
+  bool Read(const Field& object, bool fill_in);
+  void Collect(const Node& object, const std::string& prefix);
+  bool Assign(const std::string& key, const Node& node);
+  void FillIn(const Option& option) const;
+  void FailUnknown(const std::string& key, size_t prefix_size) const;
+  bool IsSection(std::string_view key) const;
+
+  std::vector<Option> options_;
+  std::vector<std::string> sections_written_;
+  std::optional<Field> object_;
+};
+
+// A type that is an object. `check` runs once its keys have parsed.
+template <typename T>
+Type<T> ObjectOf(std::string name, std::function<void(Options&, T&)> declare,
+                 std::function<void(const Options&, T&)> check = nullptr) {
+  T scratch;
+  Options described;
+  declare(described, scratch);
+  return {{std::move(name), described.Schema()},
+          [declare = std::move(declare), check = std::move(check)](const Field& field) {
+            const size_t problems = field.problem_count();
+            std::optional<T> value(std::in_place);
+            Options options;
+            declare(options, *value);
+            options.Parse(field);
+            if (check && field.node().kind == Node::Kind::kObject) check(options, *value);
+            if (field.problem_count() > problems) value.reset();
+            return value;
+          }};
+}
+
+// The reference's table for what `declare` declares.
+template <typename T>
+std::string MarkdownOf(void (*declare)(Options&, T&)) {
+  T scratch;
+  Options options;
+  declare(options, scratch);
+  return options.Markdown();
+}
+
+}  // namespace oncesink::config

@@ -1,0 +1,52 @@
+#include "config/reference.h"
+
+#include <cstdlib>
+
+#include "absl/strings/strip.h"
+#include "base/secrets.h"
+#include "config/node.h"
+
+namespace oncesink::config {
+namespace {
+
+absl::StatusOr<std::string> Look(std::string_view reference) {
+  if (absl::ConsumePrefix(&reference, "env:")) {
+    const char* value = std::getenv(std::string(reference).c_str());
+    if (value == nullptr) return BadData("the environment variable ", reference, " is not set");
+    return value;
+  }
+  if (absl::ConsumePrefix(&reference, "file:")) {
+    const absl::StatusOr<std::string> text = ReadSmallFile(std::string(reference));
+    if (!text.ok()) return BadData("the file ", reference, " ", text.status().message());
+    std::string_view value = absl::StripPrefix(*text, "\xEF\xBB\xBF");
+    if (absl::ConsumeSuffix(&value, "\n")) absl::ConsumeSuffix(&value, "\r");
+    return std::string(value);
+  }
+  return BadData(
+      "a reference is ${env:NAME} or ${file:PATH}, and a record's field is {{selector}}; "
+      "write $${ for a plain ${");
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Resolve(std::string_view written) {
+  std::string out;
+  while (!written.empty()) {
+    if (absl::ConsumePrefix(&written, "$${")) {
+      out += "${";
+    } else if (written.starts_with("${")) {
+      const size_t close = written.find('}');
+      if (close == std::string_view::npos) return BadData("a ${ has no closing }");
+      ASSIGN_OR_RETURN(const std::string value, Look(written.substr(2, close - 2)));
+      RememberSecret(value, written.substr(0, close + 1));
+      out += value;
+      written.remove_prefix(close + 1);
+    } else {
+      out += written.front();
+      written.remove_prefix(1);
+    }
+  }
+  return out;
+}
+
+}  // namespace oncesink::config

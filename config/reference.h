@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace oncesink::config {
+
+// Fills in each ${env:NAME} and ${file:PATH}, and has their values masked in every message.
+// "$${" stands for a plain "${".
+absl::StatusOr<std::string> Resolve(std::string_view written);
+
+// A string that is resolved anew at each use, so that a reconnect sees a rotated password.
+struct Deferred {
+  std::string written;
+
+  absl::StatusOr<std::string> Get() const {
+    absl::StatusOr<std::string> value = Resolve(written);
+    // It resolved at the start, so the file is only being replaced.
+    if (!value.ok()) return Unavailable(value.status().message());
+    return value;
+  }
+};
+
+}  // namespace oncesink::config

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace oncesink {
+
+bool IsJsonNumber(std::string_view text);
+
+// An exact number: `digits` times ten to the `exponent`. Equal numbers have equal members.
+struct Decimal {
+  bool negative = false;
+  std::string digits;  // With no zero at either end; empty for zero.
+  int64_t exponent = 0;
+
+  // Takes JSON's numbers, and also "+7", "007", ".5" and "5.".
+  static std::optional<Decimal> Parse(std::string_view text);
+
+  // Digits after and before the point.
+  int64_t scale() const { return exponent < 0 ? -exponent : 0; }
+  int64_t whole_digits() const { return static_cast<int64_t>(digits.size()) + exponent; }
+
+  // Nothing if it has a fraction or does not fit.
+  std::optional<int64_t> ToInt64() const;
+
+  // Times ten to the `power`.
+  Decimal Shifted(int64_t power) const;
+  // To `places` after the point, with halves away from zero.
+  Decimal Rounded(int64_t places) const;
+
+  friend bool operator==(const Decimal&, const Decimal&) = default;
+};
+
+// A whole number in any spelling that Decimal takes, such as 7, 7.0 or 7e0.
+std::optional<int64_t> ParseInt64(std::string_view text);
+
+}  // namespace oncesink

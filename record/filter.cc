@@ -1,0 +1,100 @@
+#include "record/filter.h"
+
+#include <algorithm>
+
+#include "record/decimal.h"
+
+namespace oncesink {
+namespace {
+
+using config::Field;
+using config::Node;
+
+config::Type<Condition::Literal> LiteralType() {
+  return {{.name = "value",
+           .schema = R"({"type": ["string", "number", "boolean", "null"]})",
+           .takes_null = true},
+          [](const Field& field) -> std::optional<Condition::Literal> {
+            if (field.node().kind == Node::Kind::kNull) return Condition::Literal();
+            return field.Text().transform(
+                [](const std::string& text) { return Condition::Literal(text); });
+          }};
+}
+
+config::Type<std::vector<Condition::Literal>> OneLiteral() {
+  return {LiteralType().shape, [](const Field& field) {
+            return LiteralType().parse(field).transform(
+                [](const Condition::Literal& literal) { return std::vector{literal}; });
+          }};
+}
+
+void CheckCondition(const config::Options& options, Condition&) {
+  const auto written = [&](std::string_view key) { return options.Has(key); };
+  if (std::ranges::count_if(std::array{"equals", "in", "exists", "matches"}, written) != 1) {
+    options.Fail("", "a condition takes exactly one of equals, in, exists and matches");
+  }
+}
+
+bool Equals(const Value& value, const Condition::Literal& literal) {
+  if (value.is_nullish() || !literal) return value.is_nullish() && !literal;
+  if (value.is_container()) return false;
+  if (value.text() == *literal) return true;
+  if (value.kind() != Value::Kind::kNumber) return false;
+  const std::optional<Decimal> number = Decimal::Parse(*literal);
+  return number && number == Decimal::Parse(value.text());
+}
+
+bool Applies(const Selector& field, const Record& record) {
+  if (field.root() == Selector::Root::kKey) return !record.key.is_absent();
+  if (field.root() != Selector::Root::kValue) return true;
+  return !record.value.is_absent() && (field.is_whole() || !record.is_tombstone());
+}
+
+bool Test(const Condition& condition, const Value& value) {
+  if (condition.exists) return *condition.exists != value.is_nullish();
+  if (condition.matches) {
+    return !value.is_nullish() && !value.is_container() &&
+           condition.matches->MatchesPart(value.text());
+  }
+  return std::ranges::any_of(condition.any_of,
+                             [&](const auto& literal) { return Equals(value, literal); });
+}
+
+}  // namespace
+
+void DeclareCondition(config::Options& options, Condition& condition) {
+  using config::Unset;
+  options.Add("field", condition.field, Selector::Type(), config::Required(), "What is tested.");
+  options.Add("equals", condition.any_of, OneLiteral(), Unset(),
+              "The field has this value. `7` equals `\"7\"` and `7.0`; `null` also matches an "
+              "absent field.");
+  options.Add("in", condition.any_of, config::ListOf(LiteralType()), Unset(),
+              "The field equals one of these.");
+  options.Add("exists", condition.exists, config::Boolean(), Unset(),
+              "The field is there and is not null.");
+  options.Add("matches", condition.matches, config::Parsed<Regex>({"RE2 pattern"}, Regex::Parse),
+              Unset(), "The pattern matches somewhere in the field; anchor it with `^` and `$`.");
+  options.Add("not", condition.negated, config::Boolean(), config::Default("false"),
+              "Turns the test around.");
+}
+
+config::Type<Filter> Filter::Type() {
+  auto list =
+      config::ListOf(config::ObjectOf<Condition>("condition", DeclareCondition, CheckCondition));
+  return {list.shape, [list](const Field& field) -> std::optional<Filter> {
+            if (field.node().kind == Node::Kind::kList && field.node().children.empty())
+              return Filter();
+            return list.parse(field).transform(
+                [](auto conditions) { return Filter{std::move(conditions)}; });
+          }};
+}
+
+bool Filter::Passes(const Record& record) const {
+  Selector::Scratch scratch;
+  return std::ranges::all_of(conditions, [&](const Condition& condition) {
+    return !Applies(condition.field, record) ||
+           Test(condition, condition.field.Pick(record, scratch)) != condition.negated;
+  });
+}
+
+}  // namespace oncesink

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/regex.h"
+#include "config/options.h"
+#include "record/selector.h"
+
+namespace oncesink {
+
+struct Condition {
+  // Nothing stands for null.
+  using Literal = std::optional<std::string>;
+
+  Selector field;
+  std::vector<Literal> any_of;
+  std::optional<bool> exists;
+  std::optional<Regex> matches;
+  bool negated = false;
+};
+
+void DeclareCondition(config::Options& options, Condition& condition);
+
+// Conditions that must all hold. Thread-safe.
+struct Filter {
+  static config::Type<Filter> Type();
+
+  // A condition on what a record cannot have is skipped, so that no delete is lost for want of a
+  // body, and no undecodable record for want of a dead letter.
+  bool Passes(const Record& record) const;
+
+  std::vector<Condition> conditions;
+};
+
+}  // namespace oncesink

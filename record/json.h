@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/arena.h"
+#include "base/status.h"
+#include "record/value.h"
+
+namespace oncesink {
+
+inline constexpr int kMaxNesting = 128;
+// A value in memory is many times the two bytes that it may take in JSON.
+inline constexpr size_t kMaxValuesPerRecord = 1'000'000;
+
+// Used by one thread at a time.
+class JsonParser {
+ public:
+  JsonParser();
+  ~JsonParser();
+
+  // Checks the whole text, which must lie in an arena. The value points into both it and `arena`.
+  absl::StatusOr<Value> Parse(std::string_view text, Arena& arena);
+
+ private:
+  class Walker;
+  std::unique_ptr<Walker> walker_;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,186 @@
+#include "record/selector.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+
+namespace oncesink {
+namespace {
+
+constexpr std::array<std::string_view, 7> kRoots = {"key",       "value",  "headers",  "topic",
+                                                    "partition", "offset", "timestamp"};
+
+// What a name after a dot cannot hold.
+constexpr std::string_view kNeedsQuotes = ".[]{}\"'?*, \t\r\n\\";
+
+absl::StatusOr<std::string> TakeQuotedName(std::string_view& text) {
+  const char quote = text[0];
+  std::string name;
+  for (size_t i = 1; i < text.size(); ++i) {
+    if (text[i] == quote) {
+      text.remove_prefix(i + 1);
+      return name;
+    }
+    if (text[i] == '\\' && i + 1 < text.size()) ++i;
+    name += text[i];
+  }
+  return BadData("a quote is not closed");
+}
+
+Value PickHeader(const Record& record, std::string_view name) {
+  for (size_t i = record.headers.size(); i-- > 0;) {
+    const Header& header = record.headers[i];
+    if (header.name == name)
+      return header.value ? Value::StringOrBytes(*header.value) : Value::Null();
+  }
+  return {};
+}
+
+Value PickTopicPart(std::string_view topic, size_t index) {
+  for (const std::string_view part : absl::StrSplit(topic, '.')) {
+    if (index-- == 0) return Value::String(part);
+  }
+  return {};
+}
+
+std::string_view Print(int64_t number, Selector::Scratch& scratch) {
+  return {scratch.data(),
+          std::to_chars(scratch.data(), scratch.data() + scratch.size(), number).ptr};
+}
+
+}  // namespace
+
+absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  const std::string_view root = text.substr(0, text.find_first_of(".["));
+  const auto* found = std::ranges::find(kRoots, absl::AsciiStrToLower(root));
+  if (found == kRoots.end()) {
+    std::string hint = Suggestion(root, std::vector<std::string>(kRoots.begin(), kRoots.end()));
+    if (hint.empty() || !text.contains('.')) {
+      hint = absl::StrCat("; did you mean ",
+                          Quoted(absl::StrCat("value.", absl::StripPrefix(text, "$."))), "?");
+    }
+    return BadData("the selector ", Quoted(text),
+                   " must start with key, value, headers, topic, partition, offset or timestamp",
+                   hint);
+  }
+
+  Selector selector;
+  selector.root_ = static_cast<Root>(found - kRoots.begin());
+  absl::Status status = selector.ParseSteps(text.substr(root.size()));
+  status.Update(selector.CheckSteps());
+  RETURN_IF_ERROR(At(absl::StrCat("the selector ", Quoted(text)), status));
+
+  selector.text_ = *found;
+  for (const Step& step : selector.steps_) {
+    const auto* name = std::get_if<std::string>(&step);
+    if (name == nullptr) {
+      absl::StrAppend(&selector.text_, "[", std::get<size_t>(step), "]");
+    } else if (name->empty() || name->find_first_of(kNeedsQuotes) != std::string::npos) {
+      absl::StrAppend(&selector.text_, "[\"",
+                      absl::StrReplaceAll(*name, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"]");
+    } else {
+      absl::StrAppend(&selector.text_, ".", *name);
+    }
+  }
+  return selector;
+}
+
+absl::Status Selector::ParseSteps(std::string_view text) {
+  // A header has no parts, so its dots need no quotes.
+  if (root_ == Root::kHeaders && text.size() > 1 && text[0] == '.') {
+    steps_.emplace_back(std::string(text.substr(1)));
+    return absl::OkStatus();
+  }
+  while (!text.empty()) {
+    if (absl::ConsumePrefix(&text, ".")) {
+      const std::string_view name = text.substr(0, text.find_first_of(kNeedsQuotes));
+      if (name.empty()) return BadData("a name must follow each dot");
+      steps_.emplace_back(std::string(name));
+      text.remove_prefix(name.size());
+      continue;
+    }
+    if (!absl::ConsumePrefix(&text, "[")) {
+      return BadData("a name with ", Quoted(text.substr(0, 1)),
+                     " goes in brackets, as in value[\"a b\"]");
+    }
+    if (text.starts_with('"') || text.starts_with('\'')) {
+      ASSIGN_OR_RETURN(std::string name, TakeQuotedName(text));
+      steps_.emplace_back(std::move(name));
+    } else {
+      const std::string_view digits = text.substr(0, text.find(']'));
+      size_t index = 0;
+      if (!absl::SimpleAtoi(digits, &index))
+        return BadData("brackets hold an index from 0, or a quoted name");
+      steps_.emplace_back(index);
+      text.remove_prefix(digits.size());
+    }
+    if (!absl::ConsumePrefix(&text, "]")) return BadData("a bracket is not closed");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Selector::CheckSteps() const {
+  const bool one = steps_.size() == 1;
+  switch (root_) {
+    case Root::kKey:
+    case Root::kValue:
+      return absl::OkStatus();
+    case Root::kHeaders:
+      if (one && std::holds_alternative<std::string>(steps_[0])) return absl::OkStatus();
+      return BadData("name one header, as in headers.trace-id");
+    case Root::kTopic:
+      if (steps_.empty() || (one && std::holds_alternative<size_t>(steps_[0])))
+        return absl::OkStatus();
+      return BadData("a topic has only numbered parts, as in topic[2]");
+    default:
+      return steps_.empty() ? absl::OkStatus() : BadData("a number has no parts");
+  }
+}
+
+config::Type<Selector> Selector::Type() { return config::Parsed<Selector>({"selector"}, Parse); }
+
+Value Selector::Pick(const Record& record, Scratch& scratch) const {
+  switch (root_) {
+    case Root::kKey:
+      return Descend(record.key);
+    case Root::kValue:
+      return Descend(record.value);
+    case Root::kHeaders:
+      return PickHeader(record, std::get<std::string>(steps_[0]));
+    case Root::kTopic:
+      return steps_.empty() ? Value::String(record.partition->topic)
+                            : PickTopicPart(record.partition->topic, std::get<size_t>(steps_[0]));
+    case Root::kPartition:
+      return Value::Number(Print(record.partition->index, scratch));
+    case Root::kOffset:
+      return Value::Number(Print(std::to_underlying(record.offset), scratch));
+    case Root::kTimestamp:
+      if (record.timestamp_ms < 0) return Value::Null();
+      return Value::Number(Print(record.timestamp_ms, scratch), TimeUnit::kMillis);
+  }
+  std::unreachable();
+}
+
+Value Selector::Descend(Value value) const {
+  for (const Step& step : steps_) {
+    const auto* name = std::get_if<std::string>(&step);
+    value = name != nullptr ? value.Field(*name) : value.Item(std::get<size_t>(step));
+  }
+  return value;
+}
+
+std::optional<std::string_view> Selector::value_field() const {
+  if (root_ != Root::kValue || steps_.empty()) return std::nullopt;
+  const auto* name = std::get_if<std::string>(&steps_.front());
+  if (name == nullptr) return std::nullopt;
+  return *name;
+}
+
+}  // namespace oncesink

@@ -1,0 +1,60 @@
+#include "record/template.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+
+namespace oncesink {
+
+absl::StatusOr<Value> Template::Hole::Pick(const Record& record, Selector::Scratch& scratch) const {
+  const Value value = selector.Pick(record, scratch);
+  if (value.is_nullish() && !optional) {
+    return BadData(selector.text(), " is ", value.is_absent() ? "absent" : "null",
+                   "; to allow that, write {{", selector.text(), "?}}");
+  }
+  return value;
+}
+
+absl::StatusOr<Template> Template::Parse(std::string_view text) {
+  std::vector<Part> parts;
+  while (!text.empty()) {
+    size_t open = text.find("{{");
+    // In "{{{key}}}" the first brace is text, as a Redis hash tag needs.
+    while (open != std::string_view::npos && text.substr(open).starts_with("{{{")) ++open;
+    Part& part = parts.emplace_back(std::string(text.substr(0, open)));
+    if (open == std::string_view::npos) break;
+
+    const size_t close = text.find("}}", open);
+    if (close == std::string_view::npos) return BadData("a {{ has no closing }}");
+    std::string_view inside = absl::StripAsciiWhitespace(text.substr(open + 2, close - open - 2));
+    const bool optional = absl::ConsumeSuffix(&inside, "?");
+    ASSIGN_OR_RETURN(Selector selector, Selector::Parse(inside));
+    part.hole = {std::move(selector), optional};
+    text.remove_prefix(close + 2);
+  }
+  return Template(std::move(parts));
+}
+
+config::Type<Template> Template::Type() {
+  return config::Parsed<Template>({"template", R"({"type": ["string", "number"]})"}, Parse);
+}
+
+absl::Status Template::Render(const Record& record, std::string& out) const {
+  Selector::Scratch scratch;
+  for (const Part& part : parts_) {
+    out += part.text;
+    if (!part.hole) continue;
+    ASSIGN_OR_RETURN(const Value value, part.hole->Pick(record, scratch));
+    if (!value.is_nullish()) AppendText(value, out);
+  }
+  return absl::OkStatus();
+}
+
+bool Template::depends_only_on_topic() const {
+  return std::ranges::all_of(parts_, [](const Part& part) {
+    return !part.hole || part.hole->selector.root() == Selector::Root::kTopic;
+  });
+}
+
+}  // namespace oncesink

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "config/types.h"
+#include "record/selector.h"
+
+namespace oncesink {
+
+// A string with {{selector}} holes. Thread-safe.
+class Template {
+ public:
+  struct Hole {
+    Selector selector;
+    bool optional = false;  // Written {{selector?}}.
+
+    // Bad data where the value is absent or null, unless the hole is optional.
+    absl::StatusOr<Value> Pick(const Record& record, Selector::Scratch& scratch) const;
+  };
+
+  // Fixed text, and the hole after it if there is one. Callers that escape what fills a hole, or
+  // bind it as a parameter, walk these themselves.
+  struct Part {
+    std::string text;
+    std::optional<Hole> hole;
+  };
+
+  Template() = default;
+  explicit Template(std::vector<Part> parts) : parts_(std::move(parts)) {}
+
+  static absl::StatusOr<Template> Parse(std::string_view text);
+  static config::Type<Template> Type();
+
+  // Appends the text with each hole filled as it is, for places that are binary-safe.
+  absl::Status Render(const Record& record, std::string& out) const;
+
+  const std::vector<Part>& parts() const { return parts_; }
+  bool has_holes() const { return !parts_.empty() && parts_[0].hole.has_value(); }
+  // Whether all records of one topic give the same text.
+  bool depends_only_on_topic() const;
+
+ private:
+  std::vector<Part> parts_;
+};
+
+}  // namespace oncesink
