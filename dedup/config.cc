@@ -1,0 +1,39 @@
+#include "dedup/config.h"
+
+#include "idempotency/message_id.h"
+
+namespace oncesink {
+namespace {
+
+std::vector<std::string> ScopeNames() { return {"topic", "connector", "partition"}; }
+
+}  // namespace
+
+IdRecipe DedupConfig::recipe() const {
+  if (!enabled()) return {};
+  return {ScopeNames()[std::to_underlying(scope)], MessageId(id).RecipeHash()};
+}
+
+void DeclareDedup(config::Options& options, DedupConfig& dedup) {
+  using config::Default;
+  options.Add(
+      "dedup.id", dedup.id, config::ListOf(Selector::Type()), config::Required(),
+      "What identifies a message. `7` and `\"7\"` are one ID, and integers keep every digit.");
+  options.Add("dedup.ttl", dedup.ttl, config::DurationOrForever(absl::Milliseconds(1)),
+              config::Required(), "How long after a delivery its copies are dropped.");
+  options.Add("dedup.scope", dedup.scope, config::Choice<ScopeKind>(ScopeNames()), Default("topic"),
+              "Where IDs are compared. One worker reads a whole scope, so only `partition` spreads "
+              "one topic over workers.");
+  options.Add("dedup.on_missing_id", dedup.on_missing_id,
+              config::Choice<OnMissingId>({"reject", "pass"}), Default("reject"),
+              "For an absent, null or empty ID. Such records are never each other's duplicates, "
+              "and a tombstone always passes.");
+  options.Add("dedup.max_memory", dedup.max_memory, config::Size(1 << 20, int64_t{1} << 42),
+              Default("1GiB"),
+              "The most that this connector's remembered IDs may take in one worker. Past it the "
+              "connector stops; it never forgets early.");
+  options.Add("dedup.dir", dedup.dir, config::Text(), config::Unset(),
+              "Reserved for a window on disk. Nothing is written there.");
+}
+
+}  // namespace oncesink

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "base/bytes.h"
+
+namespace oncesink {
+
+// The first 96 bits of the XXH3-128 of a message ID's canonical form. A stored format.
+struct Fingerprint {
+  std::array<char, 12> bytes{};
+
+  std::string_view view() const { return {bytes.data(), bytes.size()}; }
+
+  friend bool operator==(const Fingerprint&, const Fingerprint&) = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Fingerprint& fingerprint) {
+    return Hash::combine(std::move(hash), LoadBigEndian<uint64_t>(fingerprint.bytes.data()));
+  }
+};
+
+}  // namespace oncesink

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "idempotency/fingerprint.h"
+#include "record/record.h"
+
+namespace oncesink {
+
+// A rejected record, whole, and why it was rejected.
+struct DeadLetter {
+  Partition partition;
+  std::string topic_id;
+  Offset offset{};
+  int64_t timestamp_ms = -1;
+  std::optional<std::string> key;
+  std::optional<std::string> value;
+  std::string packed_headers;
+  std::optional<Fingerprint> fingerprint;
+  std::string reason;  // One line of valid UTF-8.
+  int64_t rejected_ms = 0;
+
+  friend bool operator==(const DeadLetter&, const DeadLetter&) = default;
+};
+
+// A stored format: see docs/ledger.md.
+std::string PackHeaders(absl::Span<const Header> headers);
+// The headers point into `packed`.
+absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed);
+
+}  // namespace oncesink

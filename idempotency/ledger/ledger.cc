@@ -1,0 +1,47 @@
+#include "idempotency/ledger/ledger.h"
+
+#include <algorithm>
+
+namespace oncesink {
+
+const Ownership* LedgerState::Find(const Partition& partition) const {
+  const auto found = std::ranges::lower_bound(
+      partitions, partition, {},
+      [](const Ownership& entry) -> const Partition& { return entry.position.partition; });
+  return found != partitions.end() && found->position.partition == partition ? &*found : nullptr;
+}
+
+absl::Status CheckFormat(int64_t stored) {
+  if (stored <= kLedgerFormat) return absl::OkStatus();
+  return NeedsOperator("the ledger has format ", stored, ", and this oncesink knows formats up to ",
+                       kLedgerFormat, "; upgrade it");
+}
+
+absl::Status CheckRecipe(const IdRecipe& stored, const IdRecipe& configured) {
+  if (stored == configured) return absl::OkStatus();
+  const std::string change = stored.scope == configured.scope
+                                 ? "dedup.id is not the one that the ledger's IDs were made with"
+                                 : absl::StrCat("dedup.scope is ", configured.scope, " here and ",
+                                                stored.scope, " in the ledger");
+  return NeedsOperator(
+      change,
+      "; change it back, or give up the remembered IDs with: oncesink ledger forget-ids FILE");
+}
+
+absl::Status CheckClaim(const std::optional<LedgerState>& state, const ClaimRequest& request) {
+  if (!state) {
+    return request.first_start ? absl::OkStatus()
+                               : Unavailable("the ledger vanished during the claim");
+  }
+  if (!request.forget_ids) RETURN_IF_ERROR(CheckRecipe(state->recipe, request.recipe));
+  if (!request.only_if_owner) return absl::OkStatus();
+  for (const Position& wanted : request.partitions) {
+    const Ownership* stored = state->Find(wanted.partition);
+    if (stored != nullptr && !stored->owner.empty() && stored->owner != request.owner) {
+      return Fenced(wanted.partition, " now belongs to ", stored->owner);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace oncesink

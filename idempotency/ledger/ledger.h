@@ -1,0 +1,111 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
+#include "base/status.h"
+#include "idempotency/ledger/chunk.h"
+#include "idempotency/ledger/dead_letter.h"
+#include "idempotency/ledger/position.h"
+
+namespace oncesink {
+
+inline constexpr int kLedgerFormat = 1;
+
+// Which ledger, and whether its tables may be made.
+struct LedgerConfig {
+  std::string name;
+  std::string prefix = "oncesink";
+  bool create = true;
+};
+
+// What stored fingerprints mean. Workers that disagree on this must not share a ledger.
+struct IdRecipe {
+  std::string scope = "none";
+  std::string id_hash;
+
+  friend bool operator==(const IdRecipe&, const IdRecipe&) = default;
+};
+
+struct Ownership {
+  Position position;
+  std::string owner;  // Both are empty until the first claim.
+  std::string token;
+};
+
+struct LedgerState {
+  IdRecipe recipe;
+  std::vector<Ownership> partitions;  // In order.
+
+  const Ownership* Find(const Partition& partition) const;
+};
+
+struct ClaimRequest {
+  IdRecipe recipe;
+  std::string owner;
+  std::string token;  // Never used before.
+  // The partitions, in order, each with the position that it gets if the ledger has none.
+  std::vector<Position> partitions;
+  // Where every partition starts if there is no ledger. Without it, none is made.
+  std::optional<std::vector<Position>> first_start;
+  // Succeed only if `owner` still has them all: a zombie that reconnects must not take them back.
+  bool only_if_owner = false;
+  // Drop every chunk and accept `recipe`.
+  bool forget_ids = false;
+};
+
+// The right to commit, until someone else claims.
+struct Lease {
+  std::string token;
+  std::vector<Position> positions;  // In the order of the request.
+};
+
+struct LedgerUpdate {
+  struct Move {
+    NextOffset from;
+    Position to;
+  };
+  // Every partition that the update touches, even where its position stays.
+  std::vector<Move> moves;
+  std::vector<Chunk> new_chunks;
+  std::vector<ChunkRef> dropped_chunks;
+  std::vector<DeadLetter> letters;
+};
+
+// A connector's durable state. Used by one thread at a time.
+class Ledger {
+ public:
+  virtual ~Ledger() = default;
+
+  // These four fence nobody and change nothing.
+
+  // Nothing if no claim has ever succeeded.
+  virtual absl::StatusOr<std::optional<LedgerState>> Read() = 0;
+  virtual absl::StatusOr<std::vector<ChunkRef>> ListChunks(
+      absl::Span<const Partition> partitions) = 0;
+  // Leaves out chunks that are gone.
+  virtual absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) = 0;
+  // In the order of partition and offset.
+  virtual absl::Status ForEachDeadLetter(
+      absl::FunctionRef<absl::Status(const DeadLetter&)> visit) = 0;
+
+  // Takes over the partitions in one atomic step. Once this returns, no earlier lease on any of
+  // them can commit, and a frozen owner has not held it up for long.
+  virtual absl::StatusOr<Lease> Claim(const ClaimRequest& request) = 0;
+
+  // Stores the update atomically, if the lease's token and each move's `from` are still the stored
+  // ones. Otherwise it is Fenced and stores nothing.
+  virtual absl::Status Write(const Lease& lease, const LedgerUpdate& update) = 0;
+};
+
+// The rules that every store shares.
+
+absl::Status CheckFormat(int64_t stored);
+absl::Status CheckRecipe(const IdRecipe& stored, const IdRecipe& configured);
+// Whether `request` may go ahead on a ledger in this state.
+absl::Status CheckClaim(const std::optional<LedgerState>& state, const ClaimRequest& request);
+
+}  // namespace oncesink

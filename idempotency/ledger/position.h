@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/partition.h"
+
+namespace oncesink {
+
+struct Counts {
+  int64_t written = 0;
+  int64_t duplicates = 0;
+  int64_t filtered = 0;
+  int64_t rejected = 0;
+
+  int64_t read() const { return written + duplicates + filtered + rejected; }
+
+  Counts& operator+=(const Counts& more) {
+    written += more.written;
+    duplicates += more.duplicates;
+    filtered += more.filtered;
+    rejected += more.rejected;
+    return *this;
+  }
+  friend Counts operator-(const Counts& a, const Counts& b) {
+    return {a.written - b.written, a.duplicates - b.duplicates, a.filtered - b.filtered,
+            a.rejected - b.rejected};
+  }
+  friend bool operator==(const Counts&, const Counts&) = default;
+};
+
+// How far one partition has been delivered.
+struct Position {
+  Partition partition;
+  std::string topic_id;  // Empty where the broker has none.
+  NextOffset next{};
+  int32_t leader_epoch = kNoLeaderEpoch;  // Of the offset before `next`.
+  int64_t time_ms = 0;     // The highest timestamp so far that was not in the future.
+  int64_t generation = 0;  // How often a reset has asked for redelivery.
+  Counts counts;
+
+  friend bool operator==(const Position&, const Position&) = default;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,414 @@
+#include "idempotency/ledger/postgres_ledger.h"
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
+#include "base/hash.h"
+#include "idempotency/ledger/postgres_schema.h"
+
+namespace oncesink {
+namespace {
+
+using postgres::Array;
+using postgres::IntParam;
+using postgres::Params;
+using postgres::Result;
+using postgres::TextParam;
+namespace oid = postgres::oid;
+
+// How long the previous owner gets to finish its commit before its backend is ended.
+constexpr absl::Duration kGrace = absl::Seconds(3);
+constexpr int kClaimAttempts = 3;
+constexpr std::string_view kLockNotAvailable = "55P03";
+
+// $2 to $12, as PositionParams makes them.
+constexpr std::string_view kPositions = R"(
+  unnest($2::text[], $3::int8[], $4::text[], $5::int8[], $6::int8[], $7::int8[], $8::int8[],
+         $9::int8[], $10::int8[], $11::int8[], $12::int8[]))";
+constexpr std::string_view kPositionColumns =
+    "topic, partition, topic_id, next_offset, leader_epoch, time_ms, generation, written, "
+    "duplicates, filtered, rejected";
+
+// One array parameter from a field of each item.
+template <typename Items, typename Get>
+postgres::Param Column(const Items& items, Get get) {
+  using Field = std::remove_cvref_t<decltype(get(*items.begin()))>;
+  constexpr bool kIsText = std::is_same_v<Field, std::string>;
+  Array array(kIsText ? oid::kText : oid::kInt8);
+  for (const auto& item : items) {
+    if constexpr (kIsText) {
+      array.Add(get(item));
+    } else {
+      array.AddInt(static_cast<int64_t>(get(item)));
+    }
+  }
+  return std::move(array).Finish();
+}
+
+postgres::Param Topics(absl::Span<const Position> all) {
+  return Column(all, [](const Position& p) { return p.partition.topic; });
+}
+
+postgres::Param Indexes(absl::Span<const Position> all) {
+  return Column(all, [](const Position& p) { return p.partition.index; });
+}
+
+postgres::Param Ids(absl::Span<const ChunkRef> chunks) {
+  return Column(chunks, [](const ChunkRef& chunk) { return chunk.id; });
+}
+
+Params PositionParams(const postgres::Param& ledger, absl::Span<const Position> all) {
+  return {ledger,
+          Topics(all),
+          Indexes(all),
+          Column(all, [](const Position& p) { return p.topic_id; }),
+          Column(all, [](const Position& p) { return p.next; }),
+          Column(all, [](const Position& p) { return p.leader_epoch; }),
+          Column(all, [](const Position& p) { return p.time_ms; }),
+          Column(all, [](const Position& p) { return p.generation; }),
+          Column(all, [](const Position& p) { return p.counts.written; }),
+          Column(all, [](const Position& p) { return p.counts.duplicates; }),
+          Column(all, [](const Position& p) { return p.counts.filtered; }),
+          Column(all, [](const Position& p) { return p.counts.rejected; })};
+}
+
+Partition PartitionAt(const Result& rows, int row) {
+  return {rows.String(row, 0), static_cast<int32_t>(rows.Int(row, 1))};
+}
+
+ChunkRef ChunkAt(const Result& rows, int row) {
+  return {ChunkId{rows.Int(row, 2)}, PartitionAt(rows, row), rows.Int(row, 3)};
+}
+
+DeadLetter LetterAt(const Result& rows, int row) {
+  DeadLetter letter = {
+      .partition = PartitionAt(rows, row),
+      .topic_id = rows.String(row, 3),
+      .offset = Offset{rows.Int(row, 2)},
+      .timestamp_ms = rows.Int(row, 4),
+      .key = std::optional<std::string>(rows.NullableBytes(row, 5)),
+      .value = std::optional<std::string>(rows.NullableBytes(row, 6)),
+      .packed_headers = rows.String(row, 7),
+      .reason = rows.String(row, 9),
+      .rejected_ms = rows.Int(row, 10),
+  };
+  if (const auto bytes = rows.NullableBytes(row, 8)) {
+    bytes->copy(letter.fingerprint.emplace().bytes.data(), sizeof(Fingerprint));
+  }
+  return letter;
+}
+
+postgres::Param BytesParam(std::optional<std::string> bytes) { return {std::move(bytes), true}; }
+
+int64_t LockKey(std::string_view name) { return LoadBigEndian<int64_t>(StableHash(name).data()); }
+
+}  // namespace
+
+PostgresLedger::PostgresLedger(postgres::Connection& db, LedgerConfig config)
+    : db_(db),
+      config_(std::move(config)),
+      name_(TextParam(config_.name)),
+      tag_(absl::StrCat("oncesink ", config_.name.substr(0, 36), " ",
+                        ShortHash(config_.prefix + "/" + config_.name))),
+      claim_lock_(LockKey(tag_)) {}
+
+std::string PostgresLedger::Sql(std::string_view text) const {
+  return absl::StrReplaceAll(text, {{"{schema}", postgres::QuoteName(config_.prefix)},
+                                    {"{positions}", kPositions},
+                                    {"{position_columns}", kPositionColumns}});
+}
+
+absl::Status PostgresLedger::NeedsSetup(std::string_view problem) const {
+  return NeedsOperator(problem, "; have a DBA run the output of: oncesink ledger sql FILE");
+}
+
+absl::StatusOr<bool> PostgresLedger::TablesExist() {
+  ASSIGN_OR_RETURN(const Result found, db_.Run(R"(
+    SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE nspname = $1 AND relname IN ('connectors', 'partitions', 'chunks', 'dead_letters'))",
+                                               {TextParam(config_.prefix)}));
+  return found.rows() == 4;
+}
+
+absl::Status PostgresLedger::CheckAccess() {
+  ASSIGN_OR_RETURN(const bool exist, TablesExist());
+  if (!exist && !config_.create) {
+    return NeedsSetup(absl::StrCat("schema ", config_.prefix,
+                                   " lacks the ledger's tables, and ledger.create is false"));
+  }
+  ASSIGN_OR_RETURN(const Result allowed, db_.Run(exist ? R"(
+    SELECT bool_and(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, privilege))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+         unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+    WHERE nspname = $1 AND relname IN ('connectors', 'partitions', 'chunks', 'dead_letters'))"
+                                                       : R"(
+    SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1),
+                    has_database_privilege(current_database(), 'CREATE')))",
+                                                 {TextParam(config_.prefix)}));
+  if (allowed.Bool(0, 0)) return absl::OkStatus();
+  return NeedsSetup(absl::StrCat("this role may not ", exist ? "use" : "create",
+                                 " the ledger's tables in schema ", config_.prefix));
+}
+
+absl::Status PostgresLedger::CreateTables() {
+  RETURN_IF_ERROR(CheckAccess());
+  // IF NOT EXISTS still asks for the right to create a schema.
+  ASSIGN_OR_RETURN(const Result schema, db_.Run("SELECT FROM pg_namespace WHERE nspname = $1",
+                                                {TextParam(config_.prefix)}));
+  const absl::Status created = db_.RunScript(
+      absl::StrCat("SELECT pg_advisory_xact_lock(", LockKey(config_.prefix), ");",
+                   schema.rows() == 0 ? Sql("CREATE SCHEMA IF NOT EXISTS {schema};") : "",
+                   PostgresLedgerTables(config_.prefix)));
+  // A duplicate in the catalog: another worker made them at the same moment.
+  return IsBadData(created) ? Unavailable(created.message()) : created;
+}
+
+absl::StatusOr<std::optional<LedgerState>> PostgresLedger::Read() {
+  ASSIGN_OR_RETURN(const bool exist, TablesExist());
+  if (!exist) return std::nullopt;
+  return ReadRows();
+}
+
+absl::StatusOr<std::optional<LedgerState>> PostgresLedger::ReadRows() {
+  ASSIGN_OR_RETURN(
+      const Result connector,
+      db_.Run(Sql("SELECT format, scope, id_hash FROM {schema}.connectors WHERE ledger = $1"),
+              {name_}));
+  if (connector.rows() == 0) return std::nullopt;
+  RETURN_IF_ERROR(CheckFormat(connector.Int(0, 0)));
+  LedgerState state = {{connector.String(0, 1), connector.String(0, 2)}};
+
+  ASSIGN_OR_RETURN(const Result rows, db_.Run(Sql(R"(
+    SELECT {position_columns}, owner, token FROM {schema}.partitions
+    WHERE ledger = $1 ORDER BY topic, partition)"),
+                                              {name_}));
+  for (int i = 0; i < rows.rows(); ++i) {
+    const Counts counts = {rows.Int(i, 7), rows.Int(i, 8), rows.Int(i, 9), rows.Int(i, 10)};
+    state.partitions.push_back(
+        {{PartitionAt(rows, i), rows.String(i, 2), NextOffset{rows.Int(i, 3)},
+          static_cast<int32_t>(rows.Int(i, 4)), rows.Int(i, 5), rows.Int(i, 6), counts},
+         rows.String(i, 11),
+         rows.String(i, 12)});
+  }
+  return state;
+}
+
+absl::StatusOr<std::vector<ChunkRef>> PostgresLedger::ListChunks(
+    absl::Span<const Partition> partitions) {
+  ASSIGN_OR_RETURN(const Result rows,
+                   db_.Run(Sql(R"(
+    SELECT topic, partition, id, committed_ms FROM {schema}.chunks
+    WHERE ledger = $1 AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))"),
+                           {name_, Column(partitions, [](const Partition& p) { return p.topic; }),
+                            Column(partitions, [](const Partition& p) { return p.index; })}));
+  std::vector<ChunkRef> chunks(rows.rows());
+  for (int i = 0; i < rows.rows(); ++i) chunks[i] = ChunkAt(rows, i);
+  return chunks;
+}
+
+absl::StatusOr<std::vector<Chunk>> PostgresLedger::LoadChunks(absl::Span<const ChunkRef> chunks) {
+  ASSIGN_OR_RETURN(const Result rows, db_.Run(Sql(R"(
+    SELECT topic, partition, id, committed_ms, entries FROM {schema}.chunks
+    WHERE ledger = $1 AND id = ANY($2::int8[]))"),
+                                              {name_, Ids(chunks)}));
+  std::vector<Chunk> loaded(rows.rows());
+  for (int i = 0; i < rows.rows(); ++i) loaded[i] = {ChunkAt(rows, i), rows.String(i, 4)};
+  return loaded;
+}
+
+absl::Status PostgresLedger::ForEachDeadLetter(
+    absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
+  for (DeadLetter last; state;) {
+    ASSIGN_OR_RETURN(
+        const Result rows,
+        db_.Run(Sql(R"(
+      SELECT topic, partition, record_offset, topic_id, timestamp_ms, key, value, headers,
+             fingerprint, reason, rejected_ms
+      FROM {schema}.dead_letters
+      WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) > ($2, $3, $4, $5)
+      ORDER BY topic, partition, record_offset, topic_id LIMIT 50)"),
+                {name_, TextParam(last.partition.topic), IntParam(last.partition.index),
+                 IntParam(std::to_underlying(last.offset)), TextParam(last.topic_id)}));
+    if (rows.rows() == 0) break;
+    for (int i = 0; i < rows.rows(); ++i) {
+      last = LetterAt(rows, i);
+      RETURN_IF_ERROR(visit(last));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void PostgresLedger::QueueBegin() {
+  db_.Queue("BEGIN ISOLATION LEVEL READ COMMITTED");
+  db_.Queue(R"(SELECT set_config('application_name', $1, true),
+                      set_config('idle_in_transaction_session_timeout', $2, true))",
+            {TextParam(tag_), IntParam(absl::ToInt64Milliseconds(db_.timeout() + kGrace))});
+}
+
+absl::StatusOr<Lease> PostgresLedger::Claim(const ClaimRequest& request) {
+  // Checked first without a lock, so that a claim that is bound to fail ends nobody's backend.
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
+  RETURN_IF_ERROR(CheckClaim(state, request));
+  ASSIGN_OR_RETURN(const bool exist, state ? true : TablesExist());
+  if (!exist) RETURN_IF_ERROR(CreateTables());
+
+  for (int attempt = 1;; ++attempt) {
+    absl::StatusOr<Lease> lease = TryClaim(request);
+    if (lease.ok() || db_.last_error().sqlstate != kLockNotAvailable) return lease;
+    if (attempt == kClaimAttempts) {
+      return Unavailable(
+          "another session keeps the ledger's rows locked. If it is a frozen worker "
+          "under another role, grant this one pg_signal_backend and pg_read_all_stats");
+    }
+    RETURN_IF_ERROR(EndBlockers(request));
+  }
+}
+
+absl::StatusOr<Lease> PostgresLedger::TryClaim(const ClaimRequest& request) {
+  const absl::Cleanup rollback = [this] { db_.Rollback(); };
+  const Params claimed = {name_, Topics(request.partitions), Indexes(request.partitions)};
+  QueueBegin();
+  // The wait must end with the server's error, before our own timeout drops the connection.
+  db_.Queue("SELECT set_config('lock_timeout', $1, true)",
+            {IntParam(absl::ToInt64Milliseconds(std::min(kGrace, db_.timeout() / 2)))});
+  db_.Queue("SELECT pg_advisory_xact_lock($1)", {IntParam(claim_lock_)});
+  // A locking read waits out a commit that is still in doubt.
+  db_.Queue(Sql(R"(
+    SELECT FROM {schema}.partitions
+    WHERE ledger = $1 AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[]))
+    ORDER BY topic, partition FOR UPDATE)"),
+            claimed);
+  ASSIGN_OR_RETURN(std::optional<LedgerState> state, ReadRows());
+  RETURN_IF_ERROR(CheckClaim(state, request));
+
+  if (!state || request.forget_ids) {
+    db_.Queue(Sql(R"(
+      INSERT INTO {schema}.connectors (ledger, format, scope, id_hash) VALUES ($1, $2, $3, $4)
+      ON CONFLICT (ledger) DO UPDATE SET scope = $3, id_hash = $4)"),
+              {name_, IntParam(kLedgerFormat), TextParam(request.recipe.scope),
+               TextParam(request.recipe.id_hash)});
+    db_.Queue(Sql("DELETE FROM {schema}.chunks WHERE ledger = $1"), {name_});
+  }
+  if (!state) QueueMissing(*request.first_start);
+  QueueMissing(request.partitions);
+  db_.Queue(
+      Sql(R"(
+    UPDATE {schema}.partitions SET owner = $4, token = $5
+    WHERE ledger = $1 AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))"),
+      {claimed[0], claimed[1], claimed[2], TextParam(request.owner), TextParam(request.token)});
+  ASSIGN_OR_RETURN(state, ReadRows());
+  RETURN_IF_ERROR(db_.Commit());
+
+  Lease lease = {request.token};
+  for (const Position& wanted : request.partitions)
+    lease.positions.push_back(state->Find(wanted.partition)->position);
+  return lease;
+}
+
+// No timeout frees a lock that is held in the middle of a COPY. Blockers are found by what they
+// hold now: behind a pooler, a remembered process ID may be serving someone else.
+absl::Status PostgresLedger::EndBlockers(const ClaimRequest& request) {
+  return db_
+      .Run(Sql(R"(
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = $4
+      AND xact_start < clock_timestamp() - $5 * interval '1 ms'
+      AND (backend_xid IN (
+             SELECT xmax FROM {schema}.partitions WHERE ledger = $1
+             AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))
+           OR pid IN (
+             SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted
+             AND (classid::int8 << 32 | objid::int8) = $6)))"),
+           {name_, Topics(request.partitions), Indexes(request.partitions), TextParam(tag_),
+            IntParam(absl::ToInt64Milliseconds(kGrace)), IntParam(claim_lock_)})
+      .status();
+}
+
+void PostgresLedger::QueueMissing(absl::Span<const Position> positions) {
+  db_.Queue(Sql(R"(
+    INSERT INTO {schema}.partitions (ledger, {position_columns})
+    SELECT $1, * FROM {positions} ON CONFLICT DO NOTHING)"),
+            PositionParams(name_, positions));
+}
+
+absl::Status PostgresLedger::Write(const Lease& lease, const LedgerUpdate& update) {
+  const absl::Cleanup rollback = [this] { db_.Rollback(); };
+  std::vector<Position> from;
+  from.reserve(update.moves.size());
+  for (const LedgerUpdate::Move& move : update.moves)
+    from.push_back({.partition = move.to.partition, .next = move.from});
+  RETURN_IF_ERROR(Begin(lease, from));
+  return Commit(update);
+}
+
+absl::Status PostgresLedger::Begin(const Lease& lease, absl::Span<const Position> from) {
+  QueueBegin();
+  ASSIGN_OR_RETURN(
+      const Result held,
+      db_.Run(Sql(R"(
+    SELECT FROM {schema}.partitions
+    WHERE ledger = $1 AND token = $5 AND (topic, partition, next_offset) IN
+          (SELECT * FROM unnest($2::text[], $3::int8[], $4::int8[]))
+    ORDER BY topic, partition FOR UPDATE)"),
+              {name_, Topics(from), Indexes(from),
+               Column(from, [](const Position& p) { return p.next; }), TextParam(lease.token)}));
+  if (std::cmp_not_equal(held.rows(), from.size()))
+    return Fenced("the ledger has another owner or position");
+  return absl::OkStatus();
+}
+
+absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
+  std::vector<Position> to;
+  to.reserve(update.moves.size());
+  for (const LedgerUpdate::Move& move : update.moves) to.push_back(move.to);
+  db_.Queue(Sql(R"(
+    UPDATE {schema}.partitions p
+    SET (topic_id, next_offset, leader_epoch, time_ms, generation, written, duplicates, filtered, rejected) =
+        (m.topic_id, m.next_offset, m.leader_epoch, m.time_ms, m.generation, m.written, m.duplicates, m.filtered, m.rejected)
+    FROM {positions} m({position_columns})
+    WHERE ledger = $1 AND p.topic = m.topic AND p.partition = m.partition)"),
+            PositionParams(name_, to));
+  QueueChunks(update);
+  for (const DeadLetter& letter : update.letters) QueueLetter(letter);
+  const absl::Status status = db_.Commit();
+  // Nothing here is a single record's fault.
+  return IsBadData(status) ? NeedsOperator("the commit was refused: ", status.message()) : status;
+}
+
+void PostgresLedger::QueueChunks(const LedgerUpdate& update) {
+  if (!update.dropped_chunks.empty()) {
+    db_.Queue(Sql("DELETE FROM {schema}.chunks WHERE ledger = $1 AND id = ANY($2::int8[])"),
+              {name_, Ids(update.dropped_chunks)});
+  }
+  const std::string insert = Sql(R"(
+    INSERT INTO {schema}.chunks (ledger, id, topic, partition, committed_ms, entries)
+    VALUES ($1, $2, $3, $4, $5, $6))");
+  for (const auto& [ref, packed] : update.new_chunks) {
+    db_.Queue(insert,
+              {name_, IntParam(std::to_underlying(ref.id)), TextParam(ref.partition.topic),
+               IntParam(ref.partition.index), IntParam(ref.committed_ms), BytesParam(packed)});
+  }
+}
+
+void PostgresLedger::QueueLetter(const DeadLetter& letter) {
+  // A record that is read again after a reset may be rejected again.
+  db_.Queue(Sql(R"(
+    INSERT INTO {schema}.dead_letters (ledger, topic, partition, record_offset, topic_id,
+      timestamp_ms, key, value, headers, fingerprint, reason, rejected_ms)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+    ON CONFLICT (ledger, topic, partition, record_offset, topic_id) DO UPDATE
+    SET (timestamp_ms, key, value, headers, fingerprint, reason, rejected_ms) = ($6, $7, $8, $9, $10, $11, $12))"),
+            {name_, TextParam(letter.partition.topic), IntParam(letter.partition.index),
+             IntParam(std::to_underlying(letter.offset)), TextParam(letter.topic_id),
+             IntParam(letter.timestamp_ms), BytesParam(letter.key), BytesParam(letter.value),
+             BytesParam(letter.packed_headers),
+             BytesParam(letter.fingerprint.transform(
+                 [](const Fingerprint& f) { return std::string(f.view()); })),
+             TextParam(db_.stores_utf8() ? letter.reason : absl::CHexEscape(letter.reason)),
+             IntParam(letter.rejected_ms)});
+}
+
+}  // namespace oncesink

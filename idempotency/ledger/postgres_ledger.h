@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "clients/postgres/connection.h"
+#include "idempotency/ledger/ledger.h"
+
+namespace oncesink {
+
+// The ledger as four tables in one schema.
+class PostgresLedger final : public Ledger {
+ public:
+  PostgresLedger(postgres::Connection& db, LedgerConfig config);
+
+  absl::StatusOr<std::optional<LedgerState>> Read() override;
+  absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
+  absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
+  absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override;
+  absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
+  absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
+
+  // Whether this role can use the tables, or make them.
+  absl::Status CheckAccess();
+
+  // Write in two halves, with room for a sink's own statements between them. Begin locks the
+  // partitions first, so a stale owner writes nothing, and a successor knows whom it waits for.
+  // The caller rolls back after a failure.
+  absl::Status Begin(const Lease& lease, absl::Span<const Position> from);
+  absl::Status Commit(const LedgerUpdate& update);
+
+ private:
+  std::string Sql(std::string_view text) const;
+  void QueueBegin();
+  absl::StatusOr<bool> TablesExist();
+  absl::Status CreateTables();
+  absl::StatusOr<std::optional<LedgerState>> ReadRows();
+  absl::StatusOr<Lease> TryClaim(const ClaimRequest& request);
+  absl::Status EndBlockers(const ClaimRequest& request);
+  void QueueMissing(absl::Span<const Position> positions);
+  void QueueChunks(const LedgerUpdate& update);
+  void QueueLetter(const DeadLetter& letter);
+  absl::Status NeedsSetup(std::string_view problem) const;
+
+  postgres::Connection& db_;
+  const LedgerConfig config_;
+  const postgres::Param name_;
+  const std::string tag_;  // Marks this ledger's transactions in pg_stat_activity.
+  const int64_t claim_lock_;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,76 @@
+#include "idempotency/ledger/postgres_schema.h"
+
+#include "absl/strings/substitute.h"
+#include "clients/postgres/wire.h"
+
+namespace oncesink {
+
+std::string PostgresLedgerTables(std::string_view schema) {
+  return absl::Substitute(R"(CREATE TABLE IF NOT EXISTS $0.connectors (
+  ledger text PRIMARY KEY,
+  format integer NOT NULL,
+  scope text NOT NULL,
+  id_hash text NOT NULL
+);
+CREATE TABLE IF NOT EXISTS $0.partitions (
+  ledger text,
+  topic text COLLATE "C",
+  partition integer,
+  topic_id text NOT NULL,
+  next_offset bigint NOT NULL,
+  leader_epoch integer NOT NULL,
+  time_ms bigint NOT NULL,
+  generation bigint NOT NULL,
+  written bigint NOT NULL,
+  duplicates bigint NOT NULL,
+  filtered bigint NOT NULL,
+  rejected bigint NOT NULL,
+  owner text NOT NULL DEFAULT '',
+  token text NOT NULL DEFAULT '',
+  PRIMARY KEY (ledger, topic, partition)
+) WITH (fillfactor = 30);
+CREATE TABLE IF NOT EXISTS $0.chunks (
+  ledger text,
+  id bigint,
+  topic text NOT NULL,
+  partition integer NOT NULL,
+  committed_ms bigint NOT NULL,
+  entries bytea NOT NULL,
+  PRIMARY KEY (ledger, id)
+);
+-- Fingerprints do not compress.
+ALTER TABLE $0.chunks ALTER entries SET STORAGE EXTERNAL;
+CREATE TABLE IF NOT EXISTS $0.dead_letters (
+  ledger text,
+  topic text COLLATE "C",
+  partition integer,
+  record_offset bigint,
+  topic_id text,
+  timestamp_ms bigint NOT NULL,
+  key bytea,
+  value bytea,
+  headers bytea NOT NULL,
+  fingerprint bytea,
+  reason text NOT NULL,
+  rejected_ms bigint NOT NULL,
+  PRIMARY KEY (ledger, topic, partition, record_offset, topic_id)
+);
+)",
+                          postgres::QuoteName(schema));
+}
+
+bool IsPostgresLedgerTable(std::string_view name) {
+  return name == "connectors" || name == "partitions" || name == "chunks" || name == "dead_letters";
+}
+
+std::string PostgresLedgerSetup(std::string_view schema, std::string_view role) {
+  return absl::Substitute(R"(CREATE SCHEMA IF NOT EXISTS $0;
+$1GRANT USAGE ON SCHEMA $0 TO $2;
+GRANT SELECT, INSERT, UPDATE, DELETE
+  ON $0.connectors, $0.partitions, $0.chunks, $0.dead_letters TO $2;
+)",
+                          postgres::QuoteName(schema), PostgresLedgerTables(schema),
+                          postgres::QuoteName(role));
+}
+
+}  // namespace oncesink

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace oncesink {
+
+// The statements that make the ledger's tables in `schema`, which must exist. Safe to repeat.
+std::string PostgresLedgerTables(std::string_view schema);
+
+bool IsPostgresLedgerTable(std::string_view name);
+
+// All that a DBA runs so that `role` can work with no right to DDL.
+std::string PostgresLedgerSetup(std::string_view schema, std::string_view role);
+
+}  // namespace oncesink

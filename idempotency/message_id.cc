@@ -1,0 +1,64 @@
+#include "idempotency/message_id.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/hash.h"
+
+namespace oncesink {
+namespace {
+
+// A stored format: see docs/ledger.md. All scalars share a tag, so that 7 and "7" are one ID.
+void AppendCanonical(const Value& value, std::string& out) {
+  if (value.is_nullish()) {
+    out += 'n';
+  } else if (!value.is_container()) {
+    out += 's';
+    AppendSized(value.text(), out);
+  } else if (value.kind() == Value::Kind::kArray) {
+    out += 'a';
+    AppendVarint(value.children().size(), out);
+    for (const Value& item : value.children()) AppendCanonical(item, out);
+  } else {
+    std::map<std::string_view, const Value*> sorted;
+    for (const Value& field : value.children()) sorted[field.name()] = &field;
+    out += 'o';
+    AppendVarint(sorted.size(), out);
+    for (const auto& [name, field] : sorted) {
+      AppendSized(name, out);
+      AppendCanonical(*field, out);
+    }
+  }
+}
+
+// {"id": null} identifies no more than null does.
+bool IsBlank(const Value& value) {
+  if (value.is_container()) return std::ranges::all_of(value.children(), IsBlank);
+  return value.is_nullish() || value.text().empty();
+}
+
+}  // namespace
+
+std::expected<Fingerprint, std::string> MessageId::Of(const Record& record) {
+  canonical_.clear();
+  Selector::Scratch scratch;
+  for (const Selector& part : parts_) {
+    const Value value = part.Pick(record, scratch);
+    if (IsBlank(value)) {
+      const char* state = value.is_absent() ? "absent" : value.is_nullish() ? "null" : "empty";
+      return std::unexpected(absl::StrCat("no message ID: ", part.text(), " is ", state));
+    }
+    AppendCanonical(value, canonical_);
+  }
+  Fingerprint fingerprint;
+  std::copy_n(StableHash(canonical_).begin(), fingerprint.bytes.size(), fingerprint.bytes.begin());
+  return fingerprint;
+}
+
+std::string MessageId::RecipeHash() const {
+  std::string recipe;
+  for (const Selector& part : parts_) AppendSized(part.text(), recipe);
+  return ShortHash(recipe);
+}
+
+}  // namespace oncesink

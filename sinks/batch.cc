@@ -1,0 +1,223 @@
+#include "sinks/batch.h"
+
+#include <algorithm>
+
+#include "absl/log/check.h"
+#include "base/log.h"
+
+namespace oncesink {
+namespace {
+
+constexpr size_t kPrefetchDistance = 8;
+
+// A fast producer clock must not drag the partition's time along.
+void AdvanceTime(int64_t& partition_ms, const Record& record, int64_t now_ms) {
+  if (record.timestamp_ms <= now_ms) partition_ms = std::max(partition_ms, record.timestamp_ms);
+}
+
+}  // namespace
+
+Batch::Batch(const Lease& lease, const Input& input)
+    : lease_(lease),
+      input_(input),
+      ttl_ms_(absl::ToInt64Milliseconds(input.ttl)),
+      size_(input.arrivals.size()) {
+  items_.reserve(size_);
+  for (const Arrival& arrival : input_.arrivals) items_.push_back({arrival.verdict});
+  if (!input_.windows.empty()) Judge();
+  for (size_t i = 0; i < size_; ++i) {
+    if (verdict(i) == Verdict::kRejected) ApplyPolicy(i);
+  }
+}
+
+void Batch::Judge() {
+  std::vector<int64_t> times;
+  times.reserve(lease_.positions.size());
+  for (const Position& position : lease_.positions) times.push_back(position.time_ms);
+  absl::flat_hash_map<std::pair<const Window*, Fingerprint>, uint32_t> last_copy;
+  last_copy.reserve(size_);
+
+  for (uint32_t i = 0; i < size_; ++i) {
+    if (i + kPrefetchDistance < size_) {
+      const Arrival& ahead = input_.arrivals[i + kPrefetchDistance];
+      if (ahead.id) input_.windows[ahead.slot]->Prefetch(*ahead.id);
+    }
+    const Arrival& arrival = input_.arrivals[i];
+    AdvanceTime(times[arrival.slot], arrival.record, input_.now_ms);
+    if (!is_write(i) || !arrival.id) continue;
+
+    items_[i].time_ms = std::max(times[arrival.slot], arrival.record.timestamp_ms);
+    const Window* window = input_.windows[arrival.slot];
+    const auto [last, is_first] = last_copy.try_emplace({window, *arrival.id}, i);
+    if (is_first) {
+      items_[i].delivered_ms = window->DeliveredAt(*arrival.id);
+      JudgeAgainstDelivery(i);
+    } else {
+      items_[last->second].next_copy = i;
+      items_[i].follows_copy = true;
+      JudgeAfter(std::exchange(last->second, i), i);
+    }
+  }
+}
+
+void Batch::JudgeAfter(size_t earlier, size_t copy) {
+  items_[copy].delivered_ms =
+      is_write(earlier) ? items_[earlier].time_ms : items_[earlier].delivered_ms;
+  if (is_write(copy) || verdict(copy) == Verdict::kDuplicate) JudgeAgainstDelivery(copy);
+}
+
+void Batch::JudgeAgainstDelivery(size_t i) {
+  const std::optional<int64_t> delivered_ms = items_[i].delivered_ms;
+  const int64_t timestamp_ms = record(i).timestamp_ms;
+  const bool within_ttl =
+      delivered_ms && (timestamp_ms < *delivered_ms || timestamp_ms - *delivered_ms < ttl_ms_ ||
+                       input_.ttl == absl::InfiniteDuration());
+  items_[i].verdict = within_ttl ? Verdict::kDuplicate : Verdict::kWrite;
+}
+
+void Batch::Withdraw(size_t i, Verdict verdict) {
+  CHECK(i < size_ && is_write(i));
+  update_.reset();
+  items_[i].verdict = verdict;
+  for (size_t at = i; items_[at].next_copy != kNoCopy; at = items_[at].next_copy)
+    JudgeAfter(at, items_[at].next_copy);
+}
+
+void Batch::Reject(size_t i, std::string_view reason) {
+  Withdraw(i, Verdict::kRejected);
+  reasons_[i] = reason;
+  ApplyPolicy(i);
+}
+
+bool Batch::RejectAffectsLater(size_t i) const {
+  return items_[i].next_copy != kNoCopy || input_.policy.stop ||
+         RejectsBefore(i).count + 1 >= input_.policy.max_consecutive;
+}
+
+void Batch::ApplyPolicy(size_t i) {
+  if (input_.policy.stop) {
+    Truncate(i);
+    halt_ = NeedsOperator(
+        "record ", record(i).place(), " was rejected, and errors.on_reject is stop: ", reason(i),
+        "; mend the cause, or set the record aside with: oncesink offsets skip FILE --record ",
+        record(i).place());
+  } else if (const Run run = RejectsBefore(i + 1); run.count >= input_.policy.max_consecutive) {
+    // They stay in Kafka, to be read again once the config is right.
+    Truncate(run.first);
+    halt_ = NeedsOperator(
+        run.count,
+        " records in a row were rejected, which looks like a wrong config; mend it, or raise "
+        "errors.max_consecutive. The last was ",
+        record(i).place(), ": ", reason(i));
+  }
+}
+
+// Duplicates and filtered records say nothing about the config, so only a write ends a run.
+Batch::Run Batch::RejectsBefore(size_t end) const {
+  Run run = {.first = end};
+  for (size_t i = end; i-- > 0;) {
+    if (is_write(i)) return run;
+    if (verdict(i) == Verdict::kRejected) run = {run.count + 1, i};
+  }
+  run.count += input_.rejects_in_a_row;
+  return run;
+}
+
+void Batch::Truncate(size_t size) {
+  if (size >= size_) return;
+  size_ = size;
+  whole_ = false;
+  halt_ = absl::OkStatus();
+  update_.reset();
+}
+
+std::string_view Batch::reason(size_t i) const {
+  const auto found = reasons_.find(i);
+  return found != reasons_.end() ? found->second : input_.arrivals[i].reason;
+}
+
+std::vector<Position> Batch::StartingPositions() const {
+  std::vector<bool> touched(lease_.positions.size());
+  for (const Arrival& arrival : input_.arrivals.first(size_)) touched[arrival.slot] = true;
+  for (const Skip& skip : input_.skips) touched[skip.slot] = true;
+  std::vector<Position> positions;
+  for (size_t slot = 0; slot < touched.size(); ++slot) {
+    if (touched[slot]) positions.push_back(lease_.positions[slot]);
+  }
+  return positions;
+}
+
+DeadLetter Batch::Letter(size_t i) const {
+  const Arrival& arrival = input_.arrivals[i];
+  return {
+      .partition = *arrival.record.partition,
+      .topic_id = lease_.positions[arrival.slot].topic_id,
+      .offset = arrival.record.offset,
+      .timestamp_ms = arrival.record.timestamp_ms,
+      .key = std::optional<std::string>(arrival.record.key_bytes),
+      .value = std::optional<std::string>(arrival.record.value_bytes),
+      .packed_headers = PackHeaders(arrival.record.headers),
+      .fingerprint = arrival.id,
+      .reason = Presentable(reason(i)),
+      .rejected_ms = input_.now_ms,
+  };
+}
+
+const LedgerUpdate& Batch::Update() {
+  if (update_) return *update_;
+  LedgerUpdate& update = update_.emplace();
+  std::vector<std::optional<Position>> moved(lease_.positions.size());
+  std::vector<std::vector<Delivery>> deliveries(lease_.positions.size());
+  const auto advance = [&](uint32_t slot, NextOffset next, int32_t leader_epoch) -> Position& {
+    Position& position = moved[slot] ? *moved[slot] : moved[slot].emplace(lease_.positions[slot]);
+    if (next > position.next)
+      std::tie(position.next, position.leader_epoch) = std::pair(next, leader_epoch);
+    return position;
+  };
+
+  for (size_t i = 0; i < size_; ++i) {
+    const Arrival& arrival = input_.arrivals[i];
+    Position& position =
+        advance(arrival.slot, After(arrival.record.offset), arrival.record.leader_epoch);
+    CHECK(position.next == After(arrival.record.offset))
+        << "out of order: " << arrival.record.place();
+    AdvanceTime(position.time_ms, arrival.record, input_.now_ms);
+    switch (verdict(i)) {
+      case Verdict::kWrite:
+        ++position.counts.written;
+        if (arrival.id)
+          deliveries[arrival.slot].push_back(
+              {*arrival.id, items_[i].time_ms, arrival.record.offset});
+        break;
+      case Verdict::kDuplicate:
+        ++position.counts.duplicates;
+        break;
+      case Verdict::kFiltered:
+        ++position.counts.filtered;
+        break;
+      case Verdict::kRejected:
+        ++position.counts.rejected;
+        update.letters.push_back(Letter(i));
+        break;
+    }
+  }
+  if (whole_) {
+    for (const Skip& skip : input_.skips) advance(skip.slot, skip.next, skip.leader_epoch);
+  }
+
+  for (size_t slot = 0; slot < moved.size(); ++slot) {
+    if (!moved[slot]) continue;
+    if (!deliveries[slot].empty()) {
+      const ChunkId id{std::to_underlying(input_.first_chunk_id) + static_cast<int64_t>(slot)};
+      // If the clock has gone back, the chunk must still not be born expired.
+      const int64_t committed_ms =
+          std::max(input_.now_ms, input_.windows[slot]->expired_through_ms() + 1);
+      update.new_chunks.push_back(
+          {{id, moved[slot]->partition, committed_ms}, Pack(deliveries[slot])});
+    }
+    update.moves.push_back({lease_.positions[slot].next, *std::move(moved[slot])});
+  }
+  return update;
+}
+
+}  // namespace oncesink

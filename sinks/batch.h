@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "dedup/window.h"
+#include "idempotency/ledger/ledger.h"
+#include "record/record.h"
+
+namespace oncesink {
+
+enum class Verdict : uint8_t { kWrite, kDuplicate, kFiltered, kRejected };
+
+// A record that has been decoded, filtered and identified, but not compared with any other.
+struct Arrival {
+  Record record;
+  uint32_t slot = 0;  // Its partition's place in the lease.
+  Verdict verdict = Verdict::kWrite;
+  std::optional<Fingerprint> id;
+  std::string_view reason;  // If rejected.
+};
+
+// A partition has no record for us before `next`: only transaction markers and aborted records.
+struct Skip {
+  uint32_t slot = 0;
+  NextOffset next{};
+  int32_t leader_epoch = kNoLeaderEpoch;
+};
+
+struct RejectPolicy {
+  bool stop = false;
+  int64_t max_consecutive = 1000;
+};
+
+// The records of one attempt to commit, each with its verdict. After any failure it is thrown
+// away, so a record is only ever dropped against a delivery that is committed, or in this batch.
+//
+// A sink applies the records in order. It may shorten the batch; what is left when it commits is
+// what was stored. Used by one thread at a time.
+class Batch {
+ public:
+  struct Input {
+    absl::Span<const Arrival> arrivals;
+    absl::Span<const Skip> skips;             // They follow the last arrival.
+    absl::Span<const Window* const> windows;  // By slot; empty with no dedup.
+    absl::Duration ttl;
+    RejectPolicy policy;
+    int64_t rejects_in_a_row = 0;  // At the end of the batch before.
+    int64_t now_ms = 0;
+    ChunkId first_chunk_id{};
+  };
+
+  Batch(const Lease& lease, const Input& input);
+
+  size_t size() const { return size_; }
+  const Record& record(size_t i) const { return input_.arrivals[i].record; }
+  Verdict verdict(size_t i) const { return items_[i].verdict; }
+  bool is_write(size_t i) const { return verdict(i) == Verdict::kWrite; }
+  // A duplicate of a record in this batch, which becomes a write if that is rejected.
+  bool is_tentative_duplicate(size_t i) const {
+    return verdict(i) == Verdict::kDuplicate && items_[i].follows_copy;
+  }
+
+  // Makes write `i` a dead letter. Its ID is not spent, so a later copy in the batch becomes a
+  // write. If the policy says to stop, the batch ends before `i` instead.
+  void Reject(size_t i, std::string_view reason);
+  // Whether Reject(i) could change anything after `i`. If not, a sink that has already applied
+  // later records need not undo them.
+  bool RejectAffectsLater(size_t i) const;
+
+  // Counts write `i` as filtered: the sink has, as configured, no use for it.
+  void Ignore(size_t i) { Withdraw(i, Verdict::kFiltered); }
+
+  // Leaves the records from `size` on to a later commit.
+  void Truncate(size_t size);
+
+  // Where the partitions that the batch may move stand in the lease.
+  std::vector<Position> StartingPositions() const;
+  // What the ledger must store with the writes. Good until the batch next changes.
+  const LedgerUpdate& Update();
+
+  // Why the connector must stop once this batch is committed.
+  const absl::Status& halt() const { return halt_; }
+  int64_t rejects_in_a_row() const { return RejectsBefore(size_).count; }
+  // Whether the commit covers all of the input.
+  bool is_whole() const { return whole_; }
+
+ private:
+  static constexpr uint32_t kNoCopy = 0;
+
+  struct Item {
+    Verdict verdict;
+    bool follows_copy = false;
+    uint32_t next_copy = kNoCopy;         // The next record with the same ID in the same scope.
+    int64_t time_ms = 0;                  // The time that its delivery would have.
+    std::optional<int64_t> delivered_ms;  // The time of its ID's last delivery before it.
+  };
+  struct Run {
+    int64_t count = 0;
+    size_t first = 0;
+  };
+
+  void Judge();
+  void JudgeAfter(size_t earlier, size_t copy);
+  void JudgeAgainstDelivery(size_t i);
+  void Withdraw(size_t i, Verdict verdict);
+  void ApplyPolicy(size_t i);
+  Run RejectsBefore(size_t end) const;
+  std::string_view reason(size_t i) const;
+  DeadLetter Letter(size_t i) const;
+
+  const Lease& lease_;
+  const Input input_;
+  const int64_t ttl_ms_;
+  std::vector<Item> items_;
+  absl::flat_hash_map<size_t, std::string> reasons_;
+  size_t size_;
+  bool whole_ = true;
+  absl::Status halt_;
+  std::optional<LedgerUpdate> update_;
+};
+
+}  // namespace oncesink

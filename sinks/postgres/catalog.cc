@@ -1,0 +1,209 @@
+#include "sinks/postgres/catalog.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
+namespace oncesink::postgres_sink {
+namespace {
+
+using postgres::Result;
+using postgres::TextParam;
+
+constexpr std::string_view kSearchPath = R"(
+  SELECT nspname, row_number() OVER (ORDER BY nspname = $1, place) AS place
+  FROM unnest(current_schemas(false)) WITH ORDINALITY path(nspname, place)
+  WHERE nspname NOT LIKE 'pg\_%')";
+
+// Row `of[oid]` of the query in Catalog::Types.
+SqlType Peel(const Result& rows, const std::map<Oid, int>& of, Oid oid, int32_t modifier) {
+  const int row = of.at(oid);
+  if (rows.Bytes(row, 1) == "d") {
+    SqlType base =
+        Peel(rows, of, static_cast<Oid>(rows.Int(row, 2)), static_cast<int32_t>(rows.Int(row, 3)));
+    base.is_domain = true;
+    return base;
+  }
+  SqlType type = {.oid = oid,
+                  .modifier = modifier,
+                  .name = rows.String(row, 4),
+                  .is_enum = rows.Bytes(row, 1) == "e",
+                  .delimiter = rows.Bytes(row, 5)[0]};
+  if (const auto element = static_cast<Oid>(rows.Int(row, 6)))
+    type.element = std::make_shared<SqlType>(Peel(rows, of, element, modifier));
+  return type;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<TableName>> Catalog::Find(const TableName& wanted) {
+  ASSIGN_OR_RETURN(const Result found, db_.Run(absl::StrCat(R"(
+    SELECT n.nspname, relname, relname = $3::text AND $2::text IN ('', n.nspname) AS exact
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace LEFT JOIN ()",
+                                                            kSearchPath, R"() path USING (nspname)
+    WHERE lower(relname) = lower($3) AND relkind IN ('r', 'p', 'v', 'm', 'f')
+      AND CASE $2 WHEN '' THEN place IS NOT NULL ELSE lower(n.nspname) = lower($2) END
+    ORDER BY exact DESC, place)"),
+                                               {TextParam(ledger_schema_), TextParam(wanted.schema),
+                                                TextParam(wanted.name)}));
+  if (found.rows() == 0 || (found.rows() > 1 && !found.Bool(0, 2))) return std::nullopt;
+  return TableName{found.String(0, 0), found.String(0, 1)};
+}
+
+absl::StatusOr<std::string> Catalog::DefaultSchema() {
+  ASSIGN_OR_RETURN(const Result path,
+                   db_.Run(absl::StrCat(kSearchPath, " ORDER BY 2"), {TextParam(ledger_schema_)}));
+  if (path.rows() == 0)
+    return NeedsOperator("this role's search_path has no schema; write sink.table as schema.table");
+  return path.String(0, 0);
+}
+
+absl::StatusOr<bool> Catalog::CanCreateIn(const std::string& schema) {
+  ASSIGN_OR_RETURN(
+      const Result allowed,
+      db_.Run("SELECT FROM pg_namespace WHERE nspname = $1 AND has_schema_privilege(oid, 'CREATE')",
+              {TextParam(schema)}));
+  return allowed.rows() > 0;
+}
+
+absl::StatusOr<std::vector<std::string>> Catalog::Pin(absl::Span<const TableName> names) {
+  const auto only = [](std::string* out, const TableName& name) {
+    absl::StrAppend(out, "ONLY ", name.quoted());
+  };
+  db_.Queue(absl::StrCat("LOCK ", absl::StrJoin(names, ", ", only), " IN ROW EXCLUSIVE MODE"));
+  return Signatures(names);
+}
+
+// Any change to a catalog row gives it a new xmin.
+absl::StatusOr<std::vector<std::string>> Catalog::Signatures(absl::Span<const TableName> names) {
+  postgres::Array quoted(postgres::oid::kText);
+  for (const TableName& name : names) quoted.Add(name.quoted());
+  ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
+    SELECT concat(t, (SELECT xmin FROM pg_class WHERE oid = t),
+                  ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = t AND attnum > 0),
+                  ARRAY(SELECT xmin FROM pg_index WHERE indrelid = t),
+                  ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = t),
+                  ARRAY(SELECT xmin FROM pg_constraint WHERE conrelid = t))
+    FROM unnest($1::text[]::regclass[]::oid[]) t)",
+                                              {std::move(quoted).Finish()}));
+  std::vector<std::string> signatures(names.size());
+  for (int i = 0; i < rows.rows(); ++i) signatures[i] = rows.String(i, 0);
+  return signatures;
+}
+
+absl::StatusOr<Table> Catalog::Load(const TableName& name) {
+  // The signature comes first: if the table changes meanwhile, it is the older, and fails to match.
+  ASSIGN_OR_RETURN(const std::vector<std::string> signatures, Signatures({name}));
+  Table table = {name, signatures[0]};
+  RETURN_IF_ERROR(LoadTraits(table));
+  RETURN_IF_ERROR(LoadColumns(table));
+  RETURN_IF_ERROR(LoadIndexes(table));
+  return table;
+}
+
+absl::Status Catalog::LoadTraits(Table& table) {
+  ASSIGN_OR_RETURN(const Result row, db_.Run(R"(
+    WITH family AS (SELECT $1::regclass AS id UNION SELECT relid FROM pg_partition_tree($1::regclass)),
+    triggers AS (
+      SELECT tgtype & 3 = 3 AS before_row FROM pg_trigger JOIN family ON tgrelid = id
+      WHERE NOT tgisinternal AND tgenabled <> 'D'),
+    links AS (
+      SELECT conrelid IN (TABLE family) AS outgoing, confrelid IN (TABLE family) AS incoming
+      FROM pg_constraint WHERE contype = 'f')
+    SELECT relkind IN ('r', 'p'), relpersistence <> 'p', row_security_active(oid),
+      EXISTS (SELECT FROM links WHERE outgoing OR incoming),
+      EXISTS (TABLE triggers) OR EXISTS (
+        SELECT FROM pg_index JOIN family ON indrelid = id WHERE indisunique OR indisexclusion
+        GROUP BY indrelid HAVING count(*) > 1 OR bool_or(indisexclusion)),
+      relhasrules OR EXISTS (SELECT FROM triggers WHERE NOT before_row)
+        OR EXISTS (SELECT FROM links WHERE outgoing AND incoming)
+        OR EXISTS (SELECT FROM pg_index JOIN family ON indrelid = id WHERE NOT indimmediate),
+      has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'),
+      has_table_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), pg_has_role(relowner, 'USAGE')
+    FROM pg_class WHERE oid = $1::regclass)",
+                                             {TextParam(table.name.quoted())}));
+  if (!row.Bool(0, 0)) {
+    return BadData(table.name.shown(),
+                   " is a view or a foreign table; name the table behind it, or use mode sql");
+  }
+  int column = 1;
+  for (bool* trait : {&table.unlogged, &table.row_security, &table.has_foreign_keys,
+                      &table.order_matters, &table.statements_matter, &table.can_select,
+                      &table.can_insert, &table.can_update, &table.can_delete, &table.is_owner}) {
+    *trait = row.Bool(0, column++);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Catalog::LoadColumns(Table& table) {
+  ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
+    SELECT attname, format_type(atttypid, atttypmod), atttypid, atttypmod, attnum,
+      attnotnull OR typnotnull, atthasdef OR attidentity <> '' OR typdefault IS NOT NULL,
+      attgenerated <> '', attidentity = 'a',
+      attidentity <> '' OR coalesce(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false),
+      EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c' AND attnum = ANY(conkey)),
+      coalesce(collisdeterministic, true),
+      attidentity = '' AND NOT has_sequence_privilege(pg_get_serial_sequence(attrelid::regclass::text, attname), 'USAGE')
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+    LEFT JOIN pg_collation c ON c.oid = attcollation
+    WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
+                                              {TextParam(table.name.quoted())}));
+  std::vector<Oid> oids(rows.rows());
+  std::vector<int32_t> modifiers(rows.rows());
+  for (int i = 0; i < rows.rows(); ++i) {
+    oids[i] = static_cast<Oid>(rows.Int(i, 2));
+    modifiers[i] = static_cast<int32_t>(rows.Int(i, 3));
+  }
+  ASSIGN_OR_RETURN(const std::vector<SqlType> types, Types(oids, modifiers));
+  for (int i = 0; i < rows.rows(); ++i) {
+    table.columns.push_back({rows.String(i, 0), rows.String(i, 1), types[i],
+                             static_cast<int>(rows.Int(i, 4)), rows.Bool(i, 5), rows.Bool(i, 6),
+                             rows.Bool(i, 7), rows.Bool(i, 8), rows.Bool(i, 9), rows.Bool(i, 10),
+                             rows.Bool(i, 11), rows.Bool(i, 12)});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Catalog::LoadIndexes(Table& table) {
+  ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
+    SELECT array_to_string(indkey[0:indnkeyatts - 1], ' '), indisprimary,
+           indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL
+    FROM pg_index WHERE indrelid = $1::regclass AND indisunique)",
+                                              {TextParam(table.name.quoted())}));
+  for (int i = 0; i < rows.rows(); ++i) {
+    UniqueIndex& index = table.unique_indexes.emplace_back(
+        UniqueIndex{.primary = rows.Bool(i, 1), .arbiter = rows.Bool(i, 2)});
+    const std::vector<std::string> numbers = absl::StrSplit(rows.Bytes(i, 0), ' ');
+    for (size_t place = 0; place < table.columns.size(); ++place) {
+      if (std::ranges::contains(numbers, absl::StrCat(table.columns[place].number)))
+        index.columns.push_back(place);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<SqlType>> Catalog::Types(absl::Span<const Oid> oids,
+                                                    absl::Span<const int32_t> modifiers) {
+  ASSIGN_OR_RETURN(const Result rows,
+                   db_.Run(R"(
+    WITH RECURSIVE reached(id) AS (
+      SELECT unnest($1::oid[])
+      UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM pg_type JOIN reached ON oid = id)
+    SELECT oid, typtype, typbasetype, typtypmod, format_type(oid, -1), typdelim,
+           CASE WHEN typinput = 'array_in'::regproc THEN typelem END
+    FROM pg_type JOIN reached ON oid = id)",
+                           {TextParam(absl::StrCat("{", absl::StrJoin(oids, ","), "}"))}));
+  std::map<Oid, int> row_of;
+  for (int i = 0; i < rows.rows(); ++i) row_of[static_cast<Oid>(rows.Int(i, 0))] = i;
+  std::vector<SqlType> types;
+  for (size_t i = 0; i < oids.size(); ++i) {
+    if (!row_of.contains(oids[i]))
+      return Unavailable("a type was dropped while the catalog was read");
+    types.push_back(Peel(rows, row_of, oids[i], modifiers.empty() ? -1 : modifiers[i]));
+  }
+  return types;
+}
+
+}  // namespace oncesink::postgres_sink

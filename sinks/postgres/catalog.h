@@ -1,0 +1,99 @@
+// What the server's catalog says about types and tables.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "clients/postgres/connection.h"
+#include "sinks/postgres/table_name.h"
+
+namespace oncesink::postgres_sink {
+
+// A type with its domains peeled off. The server applies their constraints.
+struct SqlType {
+  Oid oid = 0;
+  int32_t modifier = -1;  // Such as varchar's length.
+  // Without the modifier: a cast to varchar(n) would cut silently, where an assignment refuses.
+  std::string name;
+  bool is_enum = false;
+  bool is_domain = false;
+  char delimiter = ',';
+  std::shared_ptr<const SqlType> element;  // Of an array.
+};
+
+struct Column {
+  std::string name;
+  std::string declared_type;
+  SqlType type;
+  int number = 0;
+  bool not_null = false;
+  bool has_default = false;
+  bool generated = false;
+  bool always_identity = false;
+  bool uses_sequence = false;
+  bool checked = false;  // A CHECK constraint reads it.
+  bool exact_collation = true;
+  bool lacks_sequence_right = false;
+
+  bool is_required() const { return not_null && !has_default && !generated; }
+};
+
+struct UniqueIndex {
+  std::vector<size_t> columns;  // Places in Table::columns, in order.
+  bool primary = false;
+  bool arbiter = false;  // ON CONFLICT can use it: valid, whole, immediate and on plain columns.
+};
+
+struct Table {
+  TableName name;
+  std::string signature;  // Changes with the table's definition.
+  std::vector<Column> columns;
+  std::vector<UniqueIndex> unique_indexes;
+
+  bool unlogged = false;
+  bool row_security = false;
+  bool has_foreign_keys = false;  // To it, or from it.
+  // A row's fate may depend on rows with other keys that were written before it.
+  bool order_matters = false;
+  // Something runs at the end of a statement, and would see rows that are yet to come.
+  bool statements_matter = false;
+  bool can_select = false, can_insert = false, can_update = false, can_delete = false,
+       is_owner = false;
+};
+
+// Used by one thread at a time.
+class Catalog {
+ public:
+  // Tables in `ledger_schema` are found only if no other schema in the search path has them.
+  Catalog(postgres::Connection& db, std::string ledger_schema)
+      : db_(db), ledger_schema_(std::move(ledger_schema)) {}
+
+  // The table of exactly that name, else the only one that matches ignoring case.
+  absl::StatusOr<std::optional<TableName>> Find(const TableName& wanted);
+  // Where a table with no schema is made.
+  absl::StatusOr<std::string> DefaultSchema();
+  absl::StatusOr<bool> CanCreateIn(const std::string& schema);
+
+  absl::StatusOr<Table> Load(const TableName& name);
+  // Keeps the definitions as they are until the transaction ends, and returns their signatures.
+  absl::StatusOr<std::vector<std::string>> Pin(absl::Span<const TableName> names);
+
+  absl::StatusOr<std::vector<SqlType>> Types(absl::Span<const Oid> oids,
+                                             absl::Span<const int32_t> modifiers);
+
+ private:
+  absl::Status LoadTraits(Table& table);
+  absl::Status LoadColumns(Table& table);
+  absl::Status LoadIndexes(Table& table);
+  absl::StatusOr<std::vector<std::string>> Signatures(absl::Span<const TableName> names);
+
+  postgres::Connection& db_;
+  const std::string ledger_schema_;
+};
+
+}  // namespace oncesink::postgres_sink

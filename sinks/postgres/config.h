@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "clients/postgres/settings.h"
+#include "config/options.h"
+#include "record/selector.h"
+#include "record/template.h"
+#include "sinks/postgres/table_name.h"
+
+namespace oncesink::postgres_sink {
+
+enum class Mode { kUpsert, kInsert, kInsertIgnore, kUpdate, kSql };
+enum class OnNoRows { kReject, kIgnore };
+enum class OnTombstone { kDelete, kIgnore };
+enum class OnUnknownField { kWarn, kIgnore, kReject, kAddColumn };
+enum class OnPrecisionLoss { kReject, kRound };
+
+// How one topic's records are written.
+struct TableConfig {
+  TableTemplate table;
+  Mode mode = Mode::kUpsert;
+  std::optional<Template> statement;
+  OnNoRows on_no_rows = OnNoRows::kReject;
+  std::vector<std::string> key;
+  config::Map<Selector> columns;
+  config::Map<TimeUnit> time_units;
+  std::optional<absl::TimeZone> time_zone;
+  OnPrecisionLoss on_precision_loss = OnPrecisionLoss::kReject;
+  std::optional<std::string> version;
+  std::optional<OnTombstone> on_tombstone;
+  std::optional<std::string> soft_delete;
+  OnUnknownField on_unknown_field = OnUnknownField::kWarn;
+  bool create = false;
+
+  bool needs_key() const {
+    return mode == Mode::kUpsert || mode == Mode::kUpdate || on_tombstone == OnTombstone::kDelete ||
+           soft_delete;
+  }
+  bool changes_schema() const { return create || on_unknown_field == OnUnknownField::kAddColumn; }
+};
+
+struct Config {
+  postgres::Settings server;
+  TableConfig base;
+  config::Map<TableConfig> tables;
+
+  const TableConfig& For(std::string_view topic) const {
+    const auto found = tables.find(topic);
+    return found != tables.end() ? found->second : base;
+  }
+};
+
+void DeclareConfig(config::Options& options, Config& config);
+void CheckConfig(const config::Options& options, Config& config);
+
+}  // namespace oncesink::postgres_sink

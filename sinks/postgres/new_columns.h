@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "record/record.h"
+#include "sinks/postgres/config.h"
+
+namespace oncesink::postgres_sink {
+
+// Gathers the columns that records need and a table lacks, with types that lose nothing: plain JSON
+// cannot promise that the next number is whole, or that the next string is a date.
+class NewColumns {
+ public:
+  explicit NewColumns(const TableConfig& config) : config_(config) {}
+
+  void Observe(const Record& record, absl::FunctionRef<bool(std::string_view)> has_column);
+
+  std::string CreateTable(const TableName& table);
+  // Empty if no value has shown a type yet.
+  std::string AlterTable(const TableName& table) const;
+
+ private:
+  struct Wanted {
+    std::string name;
+    std::string_view type;  // Empty while only null has been seen.
+  };
+
+  Wanted* Want(std::string_view name);
+  void Observe(std::string_view name, const Value& value);
+
+  const TableConfig& config_;
+  std::vector<Wanted> wanted_;
+  absl::flat_hash_map<std::string, size_t> by_lower_name_;
+};
+
+}  // namespace oncesink::postgres_sink

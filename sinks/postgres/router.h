@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sinks/postgres/catalog.h"
+#include "sinks/postgres/config.h"
+#include "sinks/postgres/statement_target.h"
+#include "sinks/postgres/table_target.h"
+#include "sinks/sink.h"
+
+namespace oncesink::postgres_sink {
+
+// Finds each record's target, and keeps what it knows of tables in step with the server.
+// Used by one thread at a time.
+class Router {
+ public:
+  Router(const Config& config, const SinkContext& context, postgres::Connection& db);
+
+  absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics);
+
+  // In the commit's transaction: pins the tables, makes those that are missing, and rejects the
+  // writes that have none. Returns the targets by index; null for what is not a write now.
+  absl::StatusOr<std::vector<Target*>> Route(Batch& batch);
+
+  // Returns whether there was anything to forget.
+  bool Forget();
+
+ private:
+  using Key = std::pair<const TableConfig*, TableName>;
+  // The writes of one batch that go to one place.
+  using Groups = std::map<Key, std::vector<size_t>>;
+
+  absl::StatusOr<Key> KeyFor(const Record& record) const;
+  absl::StatusOr<Groups> GroupWrites(Batch& batch) const;
+  absl::Status DropChanged(const Groups& groups);
+  absl::StatusOr<Target*> Prepare(const Key& key, absl::Span<const size_t> writes,
+                                  const Batch& batch);
+  absl::StatusOr<TableName> Locate(const Key& key, bool& exists);
+  absl::StatusOr<TableTarget*> Open(const Key& key, const TableName& name);
+  absl::Status RunDdl(const std::string& sql);
+  absl::StatusOr<std::vector<std::string>> CheckOne(const Key& key);
+
+  const Config& config_;
+  const SinkContext& context_;
+  postgres::Connection& db_;
+  Catalog catalog_;
+  std::map<Key, std::unique_ptr<TableTarget>> tables_;
+  std::map<const TableConfig*, StatementTarget> statements_;
+};
+
+}  // namespace oncesink::postgres_sink

@@ -1,0 +1,125 @@
+// Records as Postgres will receive them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "clients/postgres/wire.h"
+#include "record/record.h"
+#include "sinks/postgres/codec.h"
+
+namespace oncesink::postgres_sink {
+
+// How much a row's effect depends on what is written around it.
+enum class Order {
+  kByKey,     // Only on earlier rows with its key.
+  kInOrder,   // On any earlier row, but one statement may write several in order.
+  kOneByOne,  // It needs a statement of its own.
+};
+
+// How a statement tells that a row found nothing to change, where that is an error.
+enum class NoRows { kFine, kReturnsOrdinals, kAffectsNone };
+
+// A way to COPY into one table.
+struct CopyPlan {
+  std::string sql;
+  std::vector<uint32_t> columns;
+  bool may_conflict = false;  // It stands in for an upsert, and fails where that would not.
+};
+
+// What all rows that do the same to the same columns share.
+struct Shape {
+  std::string sql;
+  // The element type of each parameter, which is an array with one element a row. Empty for a
+  // user's statement, which takes one row as text.
+  std::vector<Oid> array_types;
+  const CopyPlan* copy = nullptr;
+  Order order = Order::kOneByOne;
+  NoRows no_rows = NoRows::kFine;
+  std::string no_rows_reason;
+  bool linked = true;     // Its effect may depend on other tables.
+  bool sortable = false;  // Sorting by key does no harm, and averts deadlocks.
+};
+
+class Target;
+
+struct Row {
+  size_t index = 0;  // In the batch.
+  Target* target = nullptr;
+  const Shape* shape = nullptr;
+  uint32_t first_cell = 0;
+  uint32_t cell_count = 0;
+};
+
+// The encoded values of one batch's rows.
+class Cells {
+ public:
+  struct Cell {
+    uint32_t column;
+    int32_t size;  // -1 for NULL.
+    size_t offset;
+  };
+
+  // Adds a cell to the row that was begun last.
+  absl::Status Add(Row& row, uint32_t column, const Value& value, const SqlType& type,
+                   const Encoding& encoding) {
+    if (row.cell_count++ == 0) row.first_cell = static_cast<uint32_t>(cells_.size());
+    Cell& cell = cells_.emplace_back(column, -1, bytes_.size());
+    if (value.is_nullish()) return absl::OkStatus();
+    absl::Status status = Encode(value, type, encoding, bytes_);
+    cell.size = static_cast<int32_t>(bytes_.size() - cell.offset);
+    return status;
+  }
+
+  absl::Span<const Cell> Of(const Row& row) const {
+    return {cells_.data() + row.first_cell, row.cell_count};
+  }
+  std::optional<std::string_view> Bytes(const Cell& cell) const {
+    if (cell.size < 0) return std::nullopt;
+    return std::string_view(bytes_.data() + cell.offset, cell.size);
+  }
+
+  void Clear() {
+    cells_.clear();
+    bytes_.clear();
+  }
+
+ private:
+  std::vector<Cell> cells_;
+  std::string bytes_;
+};
+
+// Where records go: a table, or a user's statement. Used by one thread at a time.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  // Whether the config says to do nothing for this record.
+  virtual bool Ignores(const Record& record) const = 0;
+  // Gives `row` its shape and cells. Fails only with bad data.
+  virtual absl::Status Build(const Record& record, Row& row, Cells& cells) = 0;
+  // Bytes that are equal exactly for rows with the same key. Empty if the row has none.
+  virtual std::string KeyOf(const Row& row, const Cells& cells) const = 0;
+
+  // After a conflict, COPY rests for a number of commits that doubles while conflicts go on.
+  bool copy_is_resting() const { return copy_rest_ > 0; }
+  void OnCopyConflict() {
+    copy_penalty_ = std::min(copy_penalty_ * 2, kLongestRest);
+    copy_rest_ = copy_penalty_;
+  }
+  void OnCopySuccess() { copy_penalty_ = std::max(copy_penalty_ / 2, 1); }
+  // No row or shape of an earlier commit is in use any more.
+  virtual void OnNewCommit() { copy_rest_ = std::max(copy_rest_ - 1, 0); }
+
+ private:
+  static constexpr int kLongestRest = 256;
+
+  int copy_penalty_ = 1;
+  int copy_rest_ = 0;
+};
+
+}  // namespace oncesink::postgres_sink

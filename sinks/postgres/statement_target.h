@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "sinks/postgres/catalog.h"
+#include "sinks/postgres/config.h"
+#include "sinks/postgres/row.h"
+
+namespace oncesink::postgres_sink {
+
+// Binds records to the parameters of the user's statement.
+class StatementTarget final : public Target {
+ public:
+  explicit StatementTarget(const TableConfig& config);
+
+  // Asks which types the parameters have now. Must be called in a transaction, before Build.
+  absl::Status Describe(postgres::Connection& db, Catalog& catalog);
+  // Has the server plan the statement, which checks the rights, without running it.
+  absl::Status Rehearse(postgres::Connection& db) const;
+
+  bool Ignores(const Record& record) const override { return record.is_tombstone(); }
+  absl::Status Build(const Record& record, Row& row, Cells& cells) override;
+  std::string KeyOf(const Row&, const Cells&) const override { return ""; }
+
+ private:
+  struct Parameter {
+    const Template::Hole* hole;
+    Encoding encoding;
+  };
+
+  Shape shape_;
+  std::vector<Parameter> parameters_;
+  std::vector<Oid> oids_;
+  std::vector<SqlType> types_;
+};
+
+}  // namespace oncesink::postgres_sink

@@ -1,0 +1,73 @@
+#include "sinks/postgres/table_name.h"
+
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "base/text.h"
+#include "clients/postgres/wire.h"
+
+namespace oncesink::postgres_sink {
+
+std::string TableName::quoted() const {
+  return postgres::QuoteName(schema) + "." + postgres::QuoteName(name);
+}
+
+std::string TableName::shown() const { return schema.empty() ? name : schema + "." + name; }
+
+absl::Status CheckName(std::string_view name) {
+  if (name.empty()) return BadData("a name must not be empty");
+  if (name.contains('\0') || !IsUtf8(name))
+    return BadData(Quoted(name), " cannot be a name in Postgres");
+  if (name.size() > postgres::kMaxNameBytes) {
+    return BadData(Quoted(name), " is longer than the ", postgres::kMaxNameBytes,
+                   " bytes that Postgres keeps of a name");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TableTemplate> TableTemplate::Parse(std::string_view text) {
+  ASSIGN_OR_RETURN(const Template whole, Template::Parse(absl::StripAsciiWhitespace(text)));
+  std::vector<std::vector<Template::Part>> pieces = {{{}}};
+  bool quoted = false;
+  for (const Template::Part& part : whole.parts()) {
+    for (size_t i = 0; i < part.text.size(); ++i) {
+      const char c = part.text[i];
+      if (c == '.' && !quoted) {
+        pieces.push_back({{}});
+      } else if (c != '"') {
+        pieces.back().back().text += c;
+      } else if (quoted && part.text[i + 1] == '"') {
+        pieces.back().back().text += part.text[++i];
+      } else {
+        quoted = !quoted;
+      }
+    }
+    if (!part.hole) continue;
+    pieces.back().back().hole = part.hole;
+    pieces.back().emplace_back();
+  }
+  if (quoted) return BadData("a double quote is not closed");
+  if (pieces.size() > 2)
+    return BadData("write table or schema.table; a name with a dot goes in double quotes");
+  for (const std::vector<Template::Part>& piece : pieces) {
+    if (!piece[0].hole) RETURN_IF_ERROR(CheckName(piece[0].text));
+  }
+
+  TableTemplate table;
+  table.name_ = Template(pieces.back());
+  if (pieces.size() == 2) table.schema_ = Template(pieces.front());
+  if (!table.schema_.depends_only_on_topic())
+    return BadData("the schema may come from the topic, but not from a record's content");
+  return table;
+}
+
+absl::StatusOr<TableName> TableTemplate::Render(const Record& record) const {
+  TableName table;
+  RETURN_IF_ERROR(schema_.Render(record, table.schema));
+  RETURN_IF_ERROR(name_.Render(record, table.name));
+  if (schema_.has_holes()) RETURN_IF_ERROR(CheckName(table.schema));
+  RETURN_IF_ERROR(CheckName(table.name));
+  return table;
+}
+
+}  // namespace oncesink::postgres_sink

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "config/options.h"
+#include "idempotency/ledger/ledger.h"
+#include "sinks/batch.h"
+
+namespace oncesink {
+
+// Where records take effect. It connects when first needed, and again after an outage.
+// Used by one thread at a time, except for Interrupt.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  // Finds what can be known to be wrong before the first record of `topics`, and changes nothing.
+  // Returns what the operator should know even so.
+  virtual absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) = 0;
+
+  virtual Ledger& ledger() = 0;
+
+  // Stores the batch's writes atomically with batch.Update(), fenced as Ledger::Write is. The
+  // effect is that of applying the writes one by one. A record that cannot be stored goes to
+  // batch.Reject, and an outage never does. Any failure but ReplyLost has stored nothing.
+  virtual absl::Status Commit(const Lease& lease, Batch& batch) = 0;
+
+  // Makes the current call, and every later one, fail soon.
+  virtual void Interrupt() = 0;
+};
+
+struct BatchLimits {
+  int64_t max_records = 0;
+  int64_t max_bytes = 0;
+  absl::Duration linger;
+
+  // For the reference.
+  std::string Describe() const {
+    return absl::StrCat("By default `batch.max_records` is `", max_records,
+                        "`, `batch.max_bytes` is `", max_bytes >> 20,
+                        "MiB` and `batch.linger` is `", absl::FormatDuration(linger), "`.\n");
+  }
+};
+
+// What a sink is told about its connector.
+struct SinkContext {
+  LedgerConfig ledger;
+  Log log;
+  std::vector<std::string> id_fields;  // Fields of the value that may be there only for dedup.
+  bool value_has_fields = true;
+};
+
+// A sink's parsed config.
+struct SinkConfig {
+  std::function<std::unique_ptr<Sink>(const SinkContext&)> make;
+  BatchLimits batch;  // What suits this sink, unless the connector says otherwise.
+  // What a DBA runs to make the ledger; unset where there is nothing to make.
+  std::function<std::string(const LedgerConfig&)> ledger_sql;
+};
+
+// A kind of sink, as the worker registers it.
+struct SinkType {
+  std::string name;
+  config::Type<SinkConfig> config;  // Of the whole object, "type" included.
+  std::string reference;            // Markdown.
+};
+
+}  // namespace oncesink
