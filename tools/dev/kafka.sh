@@ -2,7 +2,7 @@
 # A one-node Kafka broker that lives in a folder.
 #   kafka.sh fetch        get the jars; fails where they cannot be had
 #   kafka.sh start DIR    print the bootstrap address
-#   kafka.sh stop DIR
+#   kafka.sh stop DIR [SIGNAL]
 set -euo pipefail
 here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 # shellcheck source=tools/dev/common.sh
@@ -78,6 +78,6 @@ start() {
   echo "127.0.0.1:$(cat "$dir/port")"
 }
 
-stop() { halt "$1" TERM; }
+stop() { halt "$1" "${2:-TERM}"; }
 
 "$@"

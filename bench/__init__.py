@@ -1,0 +1,1 @@
+"""Benchmarks. Each sets the worker beside a bare baseline, in one run, and checks the result."""

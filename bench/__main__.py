@@ -1,0 +1,37 @@
+"""Runs the benchmarks. Exits 1 if a target is missed."""
+
+import argparse
+import os
+import sys
+
+from bench import postgres
+from bench.measure import Setup
+from harness.kafka import Kafka
+
+BENCHMARKS = {
+    "postgres-new": postgres.new_rows,
+    "postgres-update": postgres.updates,
+    "postgres-bad": postgres.bad_records,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("names", nargs="*", choices=BENCHMARKS, help="all, if none is named")
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+
+    setup = Setup(os.environ["KAFKA_BOOTSTRAP"], arguments.rows, arguments.runs)
+    kafka = Kafka(setup.bootstrap)
+    met = True
+    for name in arguments.names or BENCHMARKS:
+        try:
+            met &= BENCHMARKS[name](setup, kafka)
+        finally:
+            kafka.delete_created()
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

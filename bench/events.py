@@ -1,0 +1,60 @@
+"""The benchmark's data: orders of about 200 bytes a row, of which a tenth are sent twice."""
+
+import random
+import uuid
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from harness import unique
+from harness.kafka import Kafka
+
+PARTITIONS = 6
+
+
+class Order(NamedTuple):
+    event_id: uuid.UUID
+    order_id: uuid.UUID
+    customer_id: int
+    cents: int
+    status: str
+    second: int  # Of one fixed minute.
+    note: str
+
+    def json(self) -> bytes:
+        return (
+            f'{{"event_id":"{self.event_id}","order_id":"{self.order_id}",'
+            f'"customer_id":{self.customer_id},"cents":{self.cents},"status":"{self.status}",'
+            f'"placed_at":"2024-10-04T13:05:{self.second:02}Z","note":"{self.note}"}}'
+        ).encode()
+
+
+def make_orders(count: int, seed: int) -> list[Order]:
+    rng = random.Random(seed)
+    return [
+        Order(
+            uuid.UUID(int=rng.getrandbits(128)),
+            uuid.UUID(int=rng.getrandbits(128)),
+            rng.randrange(1_000_000),
+            rng.randrange(1, 100_000),
+            rng.choice(["placed", "paid", "shipped"]),
+            rng.randrange(60),
+            rng.randbytes(60).hex(),
+        )
+        for _ in range(count)
+    ]
+
+
+def publish(kafka: Kafka, orders: Iterable[Order]) -> str:
+    """Returns a new topic. Each copy follows its original by up to 50,000 records, on any partition."""
+    topic = kafka.create_topic(unique("bench"), PARTITIONS)
+    sender = kafka.sender(topic)
+    rng = random.Random(0)
+    sent: list[bytes] = []
+    for order in orders:
+        sent.append(order.json())
+        sender.send(topic, sent[-1], str(order.order_id))
+        if len(sent) % 10 == 0:
+            copy = sent[-rng.randrange(min(len(sent), 50_000)) - 1]
+            sender.send(topic, copy, partition=rng.randrange(PARTITIONS))
+    sender.flush()
+    return topic

@@ -1,0 +1,55 @@
+#include "absl/strings/str_format.h"
+#include "connector/cli/clients.h"
+#include "connector/cli/commands.h"
+#include "connector/source/log_places.h"
+
+namespace oncesink::cli {
+namespace {
+
+absl::StatusOr<std::string> CheckLedger(const ConnectorConfig& config,
+                                        absl::Span<const Topic> topics, const Clients& clients) {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
+  if (!state) {
+    RETURN_IF_ERROR(FirstPositions(config, topics, *clients.cluster).status());
+    return "the first run will make it";
+  }
+  RETURN_IF_ERROR(CheckRecipe(state->recipe, config.dedup.recipe()));
+  RETURN_IF_ERROR(clients.cluster->GroupOffsets(config.group, PartitionsOf(topics)).status());
+  std::vector<Position> positions;
+  for (const Partition& partition : PartitionsOf(topics)) {
+    if (const Ownership* stored = state->Find(partition)) positions.push_back(stored->position);
+  }
+  RETURN_IF_ERROR(CheckAgainstLog(positions, topics, *clients.cluster));
+  return "every position is in its log";
+}
+
+}  // namespace
+
+absl::Status Check(const ConnectorConfig& config) {
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  int failures = 0;
+  const auto report = [&](std::string_view what, const absl::StatusOr<std::string>& result) {
+    if (!result.ok()) ++failures;
+    absl::PrintF("%s: %-6s %s: %s\n", config.name, result.ok() ? "ok" : "FAILED", what,
+                 Presentable(result.ok() ? *result : config.Explain(result.status())));
+  };
+
+  const absl::StatusOr<std::vector<Topic>> topics = RequireTopics(config, *clients.cluster);
+  if (topics.ok()) {
+    report("topics", absl::StrCat(topics->size(), " found, with ", PartitionsOf(*topics).size(),
+                                  " partitions"));
+  } else {
+    report("topics", topics.status());
+  }
+
+  const absl::StatusOr<std::vector<std::string>> notes =
+      clients.sink->Check(topics.ok() ? NamesOf(*topics) : config.topics);
+  report("sink", notes.ok() ? absl::StatusOr<std::string>("ready for records") : notes.status());
+  for (const std::string& note : notes.value_or(std::vector<std::string>()))
+    absl::PrintF("%s: note   %s\n", config.name, Presentable(note));
+
+  if (failures == 0) report("ledger", CheckLedger(config, *topics, clients));
+  return failures == 0 ? absl::OkStatus() : NeedsOperator("the check failed");
+}
+
+}  // namespace oncesink::cli

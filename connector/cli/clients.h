@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "connector/config.h"
+#include "connector/source/kafka_cluster.h"
+
+namespace oncesink::cli {
+
+// The clients that one command uses for one connector.
+struct Clients {
+  static absl::StatusOr<Clients> For(const ConnectorConfig& config) {
+    ASSIGN_OR_RETURN(auto cluster, KafkaCluster::Create(config.kafka, Log(config.name)));
+    return Clients{std::move(cluster), config.MakeSink()};
+  }
+
+  std::unique_ptr<KafkaCluster> cluster;
+  std::unique_ptr<Sink> sink;
+};
+
+}  // namespace oncesink::cli

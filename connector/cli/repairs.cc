@@ -1,0 +1,104 @@
+// The commands that change a ledger.
+
+#include <unistd.h>
+
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "connector/cli/clients.h"
+#include "connector/cli/commands.h"
+#include "connector/cli/table.h"
+#include "connector/source/kafka_reader.h"
+
+namespace oncesink::cli {
+namespace {
+
+// Returns whether to go ahead.
+absl::StatusOr<bool> Confirm(Consent consent) {
+  if (consent.dry_run) absl::PrintF("Nothing was changed.\n");
+  if (consent.dry_run || consent.yes) return !consent.dry_run;
+  absl::PrintF("Go ahead? [y/N] ");
+  std::fflush(stdout);
+  std::string answer;
+  if (!std::getline(std::cin, answer) || isatty(STDIN_FILENO) == 0) absl::PrintF("\n");
+  answer = absl::AsciiStrToLower(absl::StripAsciiWhitespace(answer));
+  if (answer == "y" || answer == "yes") return true;
+  return NeedsOperator("nothing was changed; answer y, or pass --yes");
+}
+
+std::string Effect(const ResetStep& step, const ResetRequest& request) {
+  if (step.recreated) return "moves to the recreated topic";
+  if (step.goes_back()) {
+    return absl::StrCat(
+        "reads ", Distance(step.to, step.from.next), " offsets again, and ",
+        request.redeliver ? "delivers them again" : "drops those whose IDs are still remembered");
+  }
+  if (step.to == step.from.next) return "none";
+  return absl::StrCat(
+      "never delivers ", Distance(step.from.next, step.to), " offsets",
+      step.deleted > 0 ? absl::StrCat(", of which ", step.deleted, " are already deleted") : "");
+}
+
+}  // namespace
+
+absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& request,
+                          Consent consent) {
+  if (request.keep_ids && !config.dedup.enabled()) {
+    Log(config.name)
+        .Warning("there is no dedup, so every record that is read again is delivered again");
+  }
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  Repair repair(config, *clients.cluster, clients.sink->ledger());
+  ASSIGN_OR_RETURN(const std::vector<ResetStep> plan, repair.PlanReset(request));
+  std::vector<Row> rows = {{"PARTITION", "FROM", "TO", "EFFECT"}};
+  for (const ResetStep& step : plan) {
+    rows.push_back({absl::StrCat(step.from.partition), absl::StrCat(step.from.next),
+                    absl::StrCat(step.to), Effect(step, request)});
+  }
+  PrintTable(rows);
+  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
+  if (!confirmed) return absl::OkStatus();
+  RETURN_IF_ERROR(repair.Reset(request, plan));
+  absl::PrintF("Done. Running workers go on from there; start again any that have stopped.\n");
+  return absl::OkStatus();
+}
+
+absl::Status SkipRecord(const ConnectorConfig& config, const std::string& record) {
+  const std::vector<std::string> parts = absl::StrSplit(record, ':');
+  int32_t index = 0;
+  int64_t offset = 0;
+  if (parts.size() != 3 || !absl::SimpleAtoi(parts[1], &index) ||
+      !absl::SimpleAtoi(parts[2], &offset)) {
+    return BadData("--record takes TOPIC:PARTITION:OFFSET, as in orders:0:42");
+  }
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  KafkaReader reader(config, nullptr);
+  RETURN_IF_ERROR(Repair(config, *clients.cluster, clients.sink->ledger())
+                      .SkipRecord({parts[0], index}, Offset{offset}, reader));
+  absl::PrintF("%s is now a dead letter. Start the worker again.\n", record);
+  return absl::OkStatus();
+}
+
+absl::Status ForgetIds(const ConnectorConfig& config, Consent consent) {
+  absl::PrintF(
+      "%s will forget every ID: a copy of a message that is already delivered will be delivered "
+      "again.\n",
+      config.name);
+  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
+  if (!confirmed) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  RETURN_IF_ERROR(Repair(config, *clients.cluster, clients.sink->ledger()).ForgetIds());
+  absl::PrintF("Done.\n");
+  return absl::OkStatus();
+}
+
+absl::Status PrintLedgerSql(const ConnectorConfig& config) {
+  if (!config.sink.ledger_sql)
+    return BadData("this sink's ledger is not in Postgres, and needs no SQL");
+  absl::PrintF("%s", config.sink.ledger_sql(config.ledger));
+  return absl::OkStatus();
+}
+
+}  // namespace oncesink::cli

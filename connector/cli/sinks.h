@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "sinks/postgres/postgres.h"
+#include "sinks/sink.h"
+
+namespace oncesink::cli {
+
+// Every kind of sink that the worker knows.
+inline std::vector<SinkType> BuiltInSinks() { return {postgres_sink::Type()}; }
+
+}  // namespace oncesink::cli

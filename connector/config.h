@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "base/regex.h"
+#include "clients/kafka/settings.h"
+#include "dedup/config.h"
+#include "record/decoder.h"
+#include "record/filter.h"
+#include "sinks/sink.h"
+
+namespace oncesink {
+
+// A place in a log, as `start` and `offsets reset --to` name it.
+struct LogPlace {
+  enum class Kind { kEarliest, kLatest, kTime, kGroup, kOffset };
+
+  static absl::StatusOr<LogPlace> Parse(std::string_view text);
+
+  Kind kind = Kind::kEarliest;
+  absl::Time time;
+  std::string group;
+  NextOffset offset{};
+};
+
+struct ConnectorConfig {
+  std::string name;
+  std::vector<std::string> topics;  // In order.
+  std::optional<Regex> topics_regex;
+  std::string group;
+  std::optional<LogPlace> start;
+  int64_t tasks = 1;
+  kafka::Properties kafka;  // With the worker's.
+  Format key_format = Format::kAuto;
+  Format value_format = Format::kAuto;
+  Filter filter;
+  DedupConfig dedup;
+  BatchLimits batch;
+  RejectPolicy rejects;
+  absl::Duration retry_timeout = absl::InfiniteDuration();
+  LedgerConfig ledger;
+  SinkConfig sink;
+
+  std::string command_target = "FILE";  // How a command line names this connector.
+
+  std::unique_ptr<Sink> MakeSink() const;
+  // A failure's text, with FILE filled in wherever it suggests a command.
+  std::string Explain(const absl::Status& failure) const;
+};
+
+struct WorkerConfig {
+  kafka::Properties kafka;
+  std::vector<ConnectorConfig> connectors;
+};
+
+// Nothing if there are problems, all of which are added to `problems`.
+std::optional<WorkerConfig> ParseWorkerConfig(std::string_view text,
+                                              absl::Span<const SinkType> sinks,
+                                              config::Problems& problems);
+
+std::string ConfigSchema(absl::Span<const SinkType> sinks);
+std::string ConfigReference(absl::Span<const SinkType> sinks);
+
+}  // namespace oncesink

@@ -1,0 +1,186 @@
+#include "connector/repair/repair.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "connector/source/log_places.h"
+#include "connector/worker/identity.h"
+
+namespace oncesink {
+namespace {
+
+constexpr int kAttempts = 5;
+constexpr absl::Duration kReadTimeout = absl::Seconds(30);
+constexpr size_t kChunksPerLoad = 64;
+
+const Position& PositionOf(const Lease& lease, const Partition& partition) {
+  return *std::ranges::find(lease.positions, partition, &Position::partition);
+}
+
+absl::Status CheckDirection(const ResetStep& step, const ResetRequest& request) {
+  if (!step.goes_back() || request.redeliver || request.keep_ids) return absl::OkStatus();
+  return BadData(step.from.partition, " would go back from ", step.from.next, " to ", step.to,
+                 "; add --redeliver to deliver those records again, or --keep-ids to drop those "
+                 "whose IDs are still remembered");
+}
+
+absl::StatusOr<Record> ReadFirst(Reader& reader, const Position& from) {
+  RETURN_IF_ERROR(reader.Start({from}));
+  Reader::Event event;
+  for (const absl::Time deadline = absl::Now() + kReadTimeout; absl::Now() < deadline;) {
+    RETURN_IF_ERROR(reader.Next(event));
+    if (event.kind == Reader::Event::Kind::kRecord) return event.record;
+    if (event.kind == Reader::Event::Kind::kCaughtUp)
+      return BadData(from.partition, " has no record left to read");
+    absl::SleepFor(absl::Milliseconds(5));
+  }
+  return Unavailable("Kafka did not send the record");
+}
+
+}  // namespace
+
+absl::StatusOr<LedgerState> Repair::RequireLedger() {
+  ASSIGN_OR_RETURN(std::optional<LedgerState> state, ledger_.Read());
+  if (!state)
+    return NeedsOperator(
+        "there is no ledger yet; the connector's start key chooses where it begins");
+  return *std::move(state);
+}
+
+// Every partition, since a change to one alters the window of its whole scope.
+absl::StatusOr<Lease> Repair::ClaimAll(bool forget_ids) {
+  ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
+  const TaskIdentity identity = NewIdentity("repair");
+  ClaimRequest request = {.recipe = forget_ids ? config_.dedup.recipe() : state.recipe,
+                          .owner = identity.owner,
+                          .token = ShortHash("token" + identity.seed),
+                          .forget_ids = forget_ids};
+  for (const Ownership& stored : state.partitions) request.partitions.push_back(stored.position);
+  return ledger_.Claim(request);
+}
+
+// A worker may claim again before the write, which then has to start over.
+absl::Status Repair::Amend(absl::FunctionRef<absl::StatusOr<LedgerUpdate>(const Lease&)> make) {
+  for (int attempt = 1;; ++attempt) {
+    ASSIGN_OR_RETURN(const Lease lease, ClaimAll(/*forget_ids=*/false));
+    ASSIGN_OR_RETURN(LedgerUpdate update, make(lease));
+    // The write must fail if any scope has a new owner, who may have loaded the old chunks.
+    for (const Position& position : lease.positions) {
+      const auto moves = [&](const LedgerUpdate::Move& move) {
+        return move.to.partition == position.partition;
+      };
+      if (std::ranges::none_of(update.moves, moves))
+        update.moves.push_back({position.next, position});
+    }
+    absl::Status status = ledger_.Write(lease, update);
+    if (OutcomeOf(status) != Outcome::kFenced) return status;
+    if (attempt == kAttempts)
+      return NeedsOperator("running workers keep taking the ledger back; stop them and try again");
+  }
+}
+
+absl::Status Repair::ForgetIds() { return ClaimAll(/*forget_ids=*/true).status(); }
+
+absl::StatusOr<std::vector<ResetStep>> Repair::PlanReset(const ResetRequest& request) {
+  ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, WantedTopics(config_, cluster_));
+  ASSIGN_OR_RETURN(const std::vector<Topic> topics, cluster_.Describe(names));
+  std::vector<Partition> chosen = PartitionsOf(topics);
+  std::erase_if(chosen, [&](const Partition& partition) {
+    return partition.topic != request.topic.value_or(partition.topic) ||
+           partition.index != request.partition.value_or(partition.index) ||
+           state.Find(partition) == nullptr;
+  });
+  if (chosen.empty())
+    return BadData(
+        "none of the connector's partitions matches; they are listed by: oncesink status FILE");
+  if (request.to.kind == LogPlace::Kind::kOffset && chosen.size() > 1) {
+    return BadData("an offset belongs to one partition; add --topic and --partition");
+  }
+
+  ASSIGN_OR_RETURN(const Offsets earliest, cluster_.OffsetsAt(chosen, Edge::kEarliest));
+  ASSIGN_OR_RETURN(const Offsets targets, Locate(request.to, chosen, cluster_));
+  ASSIGN_OR_RETURN(const Offsets ends, cluster_.OffsetsAt(chosen, Edge::kEnd));
+  std::vector<ResetStep> plan;
+  for (const auto& [partition, to] : targets) {
+    if (to < earliest.at(partition) || to > ends.at(partition)) {
+      return BadData("offset ", to, " is outside ", partition, ", which runs from ",
+                     earliest.at(partition), " to ", ends.at(partition));
+    }
+    const Position& from = state.Find(partition)->position;
+    plan.push_back({from, to, TopicIdOf(partition, topics), IsRecreated(from, topics),
+                    Distance(from.next, earliest.at(partition))});
+    RETURN_IF_ERROR(CheckDirection(plan.back(), request));
+  }
+  return plan;
+}
+
+absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetStep> plan) {
+  return Amend([&](const Lease& lease) -> absl::StatusOr<LedgerUpdate> {
+    LedgerUpdate update;
+    for (ResetStep step : plan) {
+      // Workers have gone on since the plan was shown.
+      step.from = PositionOf(lease, step.from.partition);
+      step.recreated &= step.from.topic_id != step.topic_id;
+      const bool overtaken = step.goes_back() && !request.redeliver && !request.keep_ids;
+      if (overtaken && request.to.kind == LogPlace::Kind::kLatest) continue;
+      RETURN_IF_ERROR(CheckDirection(step, request));
+
+      Position to = step.from;
+      to.topic_id = step.topic_id;
+      to.next = step.to;
+      to.leader_epoch = kNoLeaderEpoch;
+      if (request.redeliver && step.goes_back()) {
+        ++to.generation;
+        RETURN_IF_ERROR(ForgetFrom(to.partition, to.next, update));
+      }
+      update.moves.push_back({step.from.next, std::move(to)});
+    }
+    return update;
+  });
+}
+
+absl::Status Repair::ForgetFrom(const Partition& partition, NextOffset from, LedgerUpdate& update) {
+  ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored, ledger_.ListChunks({partition}));
+  for (size_t first = 0; first < stored.size(); first += kChunksPerLoad) {
+    ASSIGN_OR_RETURN(
+        const std::vector<Chunk> chunks,
+        ledger_.LoadChunks(absl::MakeConstSpan(stored).subspan(first, kChunksPerLoad)));
+    for (const Chunk& chunk : chunks) {
+      ASSIGN_OR_RETURN(std::vector<Delivery> deliveries, Unpack(chunk));
+      if (std::erase_if(deliveries, [&](const Delivery& delivery) {
+            return Before(delivery.offset) >= from;
+          }) == 0)
+        continue;
+      update.dropped_chunks.push_back(chunk.ref);
+      if (deliveries.empty()) continue;
+      // Under a new ID, so that no worker keeps its cached copy.
+      const ChunkId id{LoadBigEndian<int64_t>(StableHash(NewIdentity("").seed).data())};
+      update.new_chunks.push_back({{id, partition, chunk.ref.committed_ms}, Pack(deliveries)});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Repair::SkipRecord(const Partition& partition, Offset offset, Reader& reader) {
+  ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
+  const Ownership* stored = state.Find(partition);
+  if (stored == nullptr) return BadData("the ledger has no partition ", partition);
+  ASSIGN_OR_RETURN(const std::vector<Topic> topics, cluster_.Describe({partition.topic}));
+  RETURN_IF_ERROR(CheckAgainstLog({stored->position}, topics, cluster_));
+  ASSIGN_OR_RETURN(const Record record, ReadFirst(reader, stored->position));
+  if (record.offset != offset)
+    return BadData("only the next record can be skipped, which is ", record.place());
+
+  return Amend([&](const Lease& lease) -> absl::StatusOr<LedgerUpdate> {
+    const Lease narrowed = {lease.token, {PositionOf(lease, partition)}};
+    if (narrowed.positions[0].next > Before(offset))
+      return BadData("a worker has passed ", record.place(), " meanwhile");
+    const Arrival skipped = {
+        .record = record, .verdict = Verdict::kRejected, .reason = "skipped by an operator"};
+    return Batch(narrowed, {.arrivals = {&skipped, 1}, .now_ms = absl::ToUnixMillis(absl::Now())})
+        .Update();
+  });
+}
+
+}  // namespace oncesink

@@ -1,0 +1,208 @@
+#include "connector/source/kafka_reader.h"
+
+#include <algorithm>
+
+namespace oncesink {
+namespace {
+
+constexpr int kSeekTimeoutMs = 10'000;
+// What a fetch response spends on a partition that has nothing to send.
+constexpr int64_t kBytesPerPartition = 48;
+
+std::optional<std::string_view> Bytes(const void* data, size_t size) {
+  if (data == nullptr) return std::nullopt;
+  return std::string_view(static_cast<const char*>(data), size);
+}
+
+}  // namespace
+
+KafkaReader::KafkaReader(const ConnectorConfig& config, std::function<void()> wake)
+    : setup_{.properties = config.kafka,
+             .log = Log(config.name),
+             .defaults = {{"check.crcs", "true"},
+                          {"queued.min.messages", "30000"},
+                          {"queued.max.messages.kbytes", "16384"},
+                          {"fetch.queue.backoff.ms", "5"},
+                          {"fetch.error.backoff.ms", "100"}},
+             // librdkafka wants a group.id for assign(), and no message.max.bytes above the fetch
+             // size.
+             .fixed = {{"group.id", config.group},
+                       {"group.protocol", "classic"},
+                       {"message.max.bytes", absl::StrCat(FetchSizer::kSmallest)},
+                       {"isolation.level", "read_committed"},
+                       {"enable.auto.commit", "false"},
+                       {"enable.auto.offset.store", "false"},
+                       {"enable.partition.eof", "true"},
+                       {"auto.offset.reset", "error"}},
+             .on_fetch = [this](size_t bytes) { CountFetch(bytes); },
+             .on_ready = std::move(wake)} {
+  if (!config.kafka.contains("fetch.max.bytes")) sizer_.emplace();
+}
+
+absl::Status KafkaReader::Start(absl::Span<const Position> from) {
+  Close();
+  slots_.clear();
+  at_.assign(from.begin(), from.end());
+  for (uint32_t slot = 0; slot < at_.size(); ++slot)
+    slots_[{at_[slot].partition.topic, at_[slot].partition.index}] = slot;
+  return at_.empty() ? absl::OkStatus() : Open();
+}
+
+absl::Status KafkaReader::Open() {
+  fetches_ = fetched_bytes_ = newest_fetch_bytes_ = records_read_ = bytes_read_ = 0;
+  if (sizer_) {
+    sizer_->Restart();
+    setup_.fixed["fetch.max.bytes"] = absl::StrCat(sizer_->size());
+  }
+  ASSIGN_OR_RETURN(client_, kafka::Client::Create(setup_));
+
+  kafka::PartitionList all;
+  kafka::PartitionList to_verify;
+  for (const Position& position : at_) {
+    const int64_t next = std::to_underlying(position.next);
+    all.Add(position.partition, next, position.leader_epoch);
+    if (position.leader_epoch != kNoLeaderEpoch)
+      to_verify.Add(position.partition, next, position.leader_epoch);
+  }
+  rd_kafka_resp_err_t code = rd_kafka_assign(client_->get(), all.get());
+  // Only a seek has the broker confirm that the log was not cut back below the position.
+  if (code == RD_KAFKA_RESP_ERR_NO_ERROR && to_verify.get()->cnt > 0) {
+    const kafka::Error error(
+        rd_kafka_seek_partitions(client_->get(), to_verify.get(), kSeekTimeoutMs));
+    code = rd_kafka_error_code(error.get());
+    for (const rd_kafka_topic_partition_t& element : kafka::Elements(to_verify.get())) {
+      if (element.err != RD_KAFKA_RESP_ERR_NO_ERROR) code = element.err;
+    }
+  }
+  if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return absl::OkStatus();
+  Close();
+  return Unavailable("Kafka: cannot start reading: ", rd_kafka_err2str(code));
+}
+
+void KafkaReader::Close() {
+  message_.reset();
+  client_.reset();
+}
+
+// The newest fetch is counted only with the next, when its records have surely been queued.
+void KafkaReader::CountFetch(size_t bytes) {
+  const int64_t overhead = kBytesPerPartition * static_cast<int64_t>(at_.size());
+  fetched_bytes_ +=
+      newest_fetch_bytes_.exchange(std::max<int64_t>(static_cast<int64_t>(bytes) - overhead, 0));
+  ++fetches_;
+}
+
+absl::Status KafkaReader::Resize() {
+  FetchSizer::Traffic traffic = {fetches_, fetched_bytes_};
+  const auto queued = static_cast<int64_t>(rd_kafka_queue_length(client_->consumer_queue()));
+  traffic.expanded_bytes = bytes_read_ + queued * (bytes_read_ / records_read_);
+  if (!sizer_->Observe(traffic)) return absl::OkStatus();
+  setup_.log.Write(LogLevel::kDebug, absl::StrCat("fetching ", sizer_->size(), " bytes at a time"));
+  Close();
+  return Open();
+}
+
+void KafkaReader::Idle() {
+  if (client_ != nullptr) client_->ServeEvents();
+}
+
+absl::Status KafkaReader::Next(Event& event) {
+  event.kind = Event::Kind::kNothing;
+  if (client_ == nullptr) return absl::OkStatus();
+  if (sizer_ && records_read_ > 0 && sizer_->IsDue(fetches_.load(std::memory_order_relaxed)))
+    RETURN_IF_ERROR(Resize());
+
+  message_.reset(rd_kafka_consumer_poll(client_->get(), 0));
+  if (message_ == nullptr) {
+    Idle();
+    return absl::OkStatus();
+  }
+  const bool caught_up = message_->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+  if (message_->err != RD_KAFKA_RESP_ERR_NO_ERROR && !caught_up) return OnError();
+
+  event.slot = slots_.at({rd_kafka_topic_name(message_->rkt), message_->partition});
+  if (caught_up) {
+    FillCaughtUp(event);
+  } else {
+    FillRecord(event);
+  }
+  if (Position& at = at_[event.slot]; event.next > at.next) {
+    at.next = event.next;
+    at.leader_epoch = event.leader_epoch;
+  }
+  return absl::OkStatus();
+}
+
+void KafkaReader::FillRecord(Event& event) {
+  ++records_read_;
+  bytes_read_ += static_cast<int64_t>(message_->len + message_->key_len);
+  headers_.clear();
+  if (rd_kafka_headers_t* headers = nullptr;
+      rd_kafka_message_headers(message_.get(), &headers) == RD_KAFKA_RESP_ERR_NO_ERROR) {
+    const char* name = nullptr;
+    const void* value = nullptr;
+    size_t size = 0;
+    while (rd_kafka_header_get_all(headers, headers_.size(), &name, &value, &size) ==
+           RD_KAFKA_RESP_ERR_NO_ERROR) {
+      headers_.push_back({name, Bytes(value, size)});
+      bytes_read_ += static_cast<int64_t>(size);
+    }
+  }
+  event.kind = Event::Kind::kRecord;
+  event.record = {
+      .partition = &at_[event.slot].partition,
+      .offset = Offset{message_->offset},
+      .leader_epoch = rd_kafka_message_leader_epoch(message_.get()),
+      .timestamp_ms = rd_kafka_message_timestamp(message_.get(), nullptr),
+      .key_bytes = Bytes(message_->key, message_->key_len),
+      .value_bytes = Bytes(message_->payload, message_->len),
+      .headers = headers_,
+  };
+  event.next = After(event.record.offset);
+  event.leader_epoch = event.record.leader_epoch;
+}
+
+void KafkaReader::FillCaughtUp(Event& event) {
+  event.kind = Event::Kind::kCaughtUp;
+  event.next = NextOffset{message_->offset};
+  event.leader_epoch = kNoLeaderEpoch;
+  if (event.next <= at_[event.slot].next) return;
+  // A marker may be from a later epoch than the last record, whose epoch would then fail the check.
+  kafka::PartitionList list;
+  list.Add(at_[event.slot].partition);
+  rd_kafka_position(client_->get(), list.get());
+  const rd_kafka_topic_partition_t& position = kafka::Elements(list.get())[0];
+  if (position.offset == message_->offset)
+    event.leader_epoch = rd_kafka_topic_partition_get_leader_epoch(&position);
+}
+
+absl::Status KafkaReader::OnError() {
+  const std::string topic = message_->rkt != nullptr ? rd_kafka_topic_name(message_->rkt) : "";
+  const std::string_view cause = rd_kafka_message_errstr(message_.get());
+  const Partition partition = {topic, message_->partition};
+  const std::string reset = absl::StrCat(": oncesink offsets reset FILE --topic ", topic,
+                                         " --partition ", partition.index, " --to OFFSET");
+  switch (message_->err) {
+    case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
+      return NeedsOperator(partition, " no longer has what follows its position (", cause,
+                           "); choose where to go on with", reset, " --keep-ids");
+    // After these librdkafka goes on with the next batch.
+    case RD_KAFKA_RESP_ERR__BAD_MSG:
+    case RD_KAFKA_RESP_ERR__BAD_COMPRESSION:
+    case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
+    case RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE:
+      return NeedsOperator(partition, " has a batch that cannot be read (", cause,
+                           "); mend the broker's log, or pass over the batch with", reset);
+    case RD_KAFKA_RESP_ERR__FATAL:
+      return Unavailable("Kafka: ", cause);
+    default:
+      if (std::string text = absl::StrCat("Kafka: reading ", partition, ": ", cause);
+          text != last_warning_) {
+        setup_.log.Warning(text);
+        last_warning_ = std::move(text);
+      }
+      return absl::OkStatus();
+  }
+}
+
+}  // namespace oncesink

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "clients/kafka/client.h"
+#include "connector/config.h"
+#include "connector/source/fetch_sizer.h"
+#include "connector/source/source.h"
+
+namespace oncesink {
+
+// A consumer that is in no group, so it may go unread for as long as the sink is down.
+class KafkaReader final : public Reader {
+ public:
+  // `wake` is called, from any thread, when Next has something to give.
+  KafkaReader(const ConnectorConfig& config, std::function<void()> wake);
+  ~KafkaReader() override { Close(); }
+
+  absl::Status Start(absl::Span<const Position> from) override;
+  absl::Status Next(Event& event) override;
+  void Idle() override;
+
+ private:
+  absl::Status Open();
+  void Close();
+  void CountFetch(size_t bytes);
+  absl::Status Resize();
+  void FillRecord(Event& event);
+  void FillCaughtUp(Event& event);
+  absl::Status OnError();
+
+  kafka::Client::Setup setup_;
+  std::unique_ptr<kafka::Client> client_;
+  std::vector<Position> at_;
+  absl::flat_hash_map<std::pair<std::string_view, int32_t>, uint32_t> slots_;
+  kafka::Message message_;
+  std::vector<Header> headers_;
+  std::string last_warning_;
+
+  std::optional<FetchSizer> sizer_;  // Unless the user has set the size.
+  std::atomic<int64_t> fetches_ = 0;
+  std::atomic<int64_t> fetched_bytes_ = 0;
+  std::atomic<int64_t> newest_fetch_bytes_ = 0;
+  int64_t records_read_ = 0;
+  int64_t bytes_read_ = 0;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,38 @@
+// Questions about a connector's topics that tasks and commands share.
+#pragma once
+
+#include <vector>
+
+#include "connector/config.h"
+#include "connector/source/source.h"
+
+namespace oncesink {
+
+// The names that the config asks for, whether or not they exist.
+absl::StatusOr<std::vector<std::string>> WantedTopics(const ConnectorConfig& config,
+                                                      Cluster& cluster);
+
+// The connector's topics. Fails if one is missing, or if none matches.
+absl::StatusOr<std::vector<Topic>> RequireTopics(const ConnectorConfig& config, Cluster& cluster);
+
+std::vector<std::string> NamesOf(absl::Span<const Topic> topics);
+std::vector<Partition> PartitionsOf(absl::Span<const Topic> topics);
+// Empty for a topic that is not among `topics`, which are in order.
+std::string TopicIdOf(const Partition& partition, absl::Span<const Topic> topics);
+
+absl::StatusOr<Offsets> Locate(const LogPlace& place, absl::Span<const Partition> partitions,
+                               Cluster& cluster);
+
+// Where every partition starts when the ledger is made. Fails if a ledger seems to have been lost.
+absl::StatusOr<std::vector<Position>> FirstPositions(const ConnectorConfig& config,
+                                                     absl::Span<const Topic> topics,
+                                                     Cluster& cluster);
+
+// Whether both IDs are known, and differ.
+bool IsRecreated(const Position& position, absl::Span<const Topic> topics);
+
+// Fails, naming the command that goes on, unless the log still holds what follows each position.
+absl::Status CheckAgainstLog(absl::Span<const Position> positions, absl::Span<const Topic> topics,
+                             Cluster& cluster);
+
+}  // namespace oncesink

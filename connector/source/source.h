@@ -1,0 +1,92 @@
+// What a task needs from Kafka. Membership and reading are apart, because a task reads whole
+// scopes and not the partitions that it is given, and because a full buffer then needs no pause.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "base/status.h"
+#include "idempotency/ledger/position.h"
+#include "record/record.h"
+
+namespace oncesink {
+
+struct Topic {
+  std::string name;
+  std::string id;  // Empty where the broker has none.
+  int32_t partitions = 0;
+
+  friend bool operator==(const Topic&, const Topic&) = default;
+};
+
+using Offsets = std::map<Partition, NextOffset>;
+
+enum class Edge {
+  kEarliest,
+  kReadable,  // The end, or the start of the first open transaction.
+  kEnd,
+};
+
+// Questions to the brokers. Each blocks for a bounded time. Thread-safe.
+class Cluster {
+ public:
+  virtual ~Cluster() = default;
+
+  virtual absl::StatusOr<std::vector<std::string>> ListTopics() = 0;
+  // In order, without those that do not exist.
+  virtual absl::StatusOr<std::vector<Topic>> Describe(absl::Span<const std::string> topics) = 0;
+  virtual absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, Edge edge) = 0;
+  // Without the partitions that have no record so late.
+  virtual absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions,
+                                            absl::Time time) = 0;
+  // Without the partitions for which the group has committed nothing.
+  virtual absl::StatusOr<Offsets> GroupOffsets(const std::string& group,
+                                               absl::Span<const Partition> partitions) = 0;
+  // Members that are not oncesink workers.
+  virtual absl::StatusOr<int> CountForeignMembers(const std::string& group) = 0;
+};
+
+// Membership of the consumer group. Used by one thread at a time.
+class Group {
+ public:
+  virtual ~Group() = default;
+
+  // Joins, or changes the topics. With none it leaves, and holds nothing from then on.
+  virtual absl::Status Subscribe(absl::Span<const std::string> topics) = 0;
+  // Must be called often. Returns all that the group gives us, whenever that has changed.
+  virtual absl::StatusOr<std::optional<std::vector<Partition>>> Poll() = 0;
+  // Whether the group deals all topics' partitions, in order, to its members in turn.
+  virtual bool deals_in_turn() const = 0;
+  // Commits offsets for lag tools to see, if it can. Nothing relies on them.
+  virtual void Mirror(absl::Span<const Position> positions) = 0;
+};
+
+// Reads committed records. Used by one thread at a time.
+class Reader {
+ public:
+  struct Event {
+    enum class Kind { kNothing, kRecord, kCaughtUp };
+
+    Kind kind = Kind::kNothing;
+    uint32_t slot = 0;  // The partition's place in what Start was given.
+    Record record;      // Its bytes last until the next call, and its partition until Start.
+    NextOffset next{};  // With kCaughtUp: nothing is left before this.
+    int32_t leader_epoch = kNoLeaderEpoch;
+  };
+
+  virtual ~Reader() = default;
+
+  // Reads exactly these partitions from exactly there. With none it stops.
+  virtual absl::Status Start(absl::Span<const Position> from) = 0;
+  // Never blocks. A failure means that going on would leave a gap.
+  virtual absl::Status Next(Event& event) = 0;
+  // In place of Next, while the caller has no room.
+  virtual void Idle() = 0;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,214 @@
+#include "connector/task/committer.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/log/check.h"
+#include "base/bytes.h"
+#include "base/hash.h"
+#include "connector/source/log_places.h"
+
+namespace oncesink {
+namespace {
+
+// The most IDs that one Load may bring, were every chunk as large as a batch.
+constexpr int64_t kIdsPerLoad = 1'000'000;
+constexpr absl::Duration kRejectReportInterval = absl::Seconds(10);
+
+}  // namespace
+
+Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster,
+                     Sink& sink, const Clock& clock, std::atomic<int64_t>& window_bytes)
+    : config_(config),
+      identity_(std::move(identity)),
+      cluster_(cluster),
+      sink_(sink),
+      clock_(clock),
+      log_(config.name),
+      window_bytes_(window_bytes) {}
+
+std::string Committer::Unique() { return absl::StrCat(identity_.seed, "/", uniques_made_++); }
+
+// The top bits are clear, which leaves room for a batch to add its slots.
+ChunkId Committer::NewChunkId() {
+  return ChunkId{static_cast<int64_t>(LoadBigEndian<uint64_t>(StableHash(Unique()).data()) >> 2)};
+}
+
+size_t Committer::SlotOf(const Partition& partition) const {
+  const auto found =
+      std::ranges::lower_bound(lease_.positions, partition, {}, &Position::partition);
+  CHECK(found != lease_.positions.end() && found->partition == partition);
+  return found - lease_.positions.begin();
+}
+
+absl::Status Committer::Claim(const Holding& holding, bool renew) {
+  RETURN_IF_ERROR(CheckSinkOnce(holding));
+  ASSIGN_OR_RETURN(ClaimRequest request, MakeRequest(holding));
+  request.only_if_owner = renew;
+  ASSIGN_OR_RETURN(Lease lease, sink_.ledger().Claim(request));
+  RETURN_IF_ERROR(CheckAgainstLog(lease.positions, holding.topics, cluster_));
+  // A broker that had no topic IDs may have been upgraded.
+  for (size_t slot = 0; slot < lease.positions.size(); ++slot) {
+    if (lease.positions[slot].topic_id.empty())
+      lease.positions[slot].topic_id = request.partitions[slot].topic_id;
+  }
+  lease_ = std::move(lease);
+  lease_was_used_ = true;
+  return AdoptScopes(holding);
+}
+
+// Later on, a right that is missing is an outage and not a wrong config.
+absl::Status Committer::CheckSinkOnce(const Holding& holding) {
+  if (checked_) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<std::string> notes, sink_.Check(NamesOf(holding.topics)));
+  for (const std::string& note : notes) log_.Warning(note);
+  checked_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Holding& holding) {
+  ClaimRequest request = {.recipe = config_.dedup.recipe(),
+                          .owner = identity_.owner,
+                          .token = ShortHash(Unique()) + ShortHash(Unique())};
+  ASSIGN_OR_RETURN(std::optional<LedgerState> state, sink_.ledger().Read());
+  if (!state) {
+    absl::StatusOr<std::vector<Position>> first = FirstPositions(config_, holding.topics, cluster_);
+    if (first.ok()) {
+      request.first_start = *std::move(first);
+    } else {
+      // Another worker may have made the ledger, and mirrored its offsets, since we looked.
+      ASSIGN_OR_RETURN(state, sink_.ledger().Read());
+      if (!state) return first.status();
+    }
+  }
+  ASSIGN_OR_RETURN(const Offsets earliest,
+                   cluster_.OffsetsAt(holding.partitions(), Edge::kEarliest));
+  for (const auto& [partition, next] : earliest)
+    request.partitions.push_back({partition, TopicIdOf(partition, holding.topics), next});
+  return request;
+}
+
+absl::Status Committer::AdoptScopes(const Holding& holding) {
+  if (!config_.dedup.enabled()) return absl::OkStatus();
+  std::map<std::string, Scope> cached = std::exchange(scopes_, {});
+  scope_by_slot_.clear();
+  window_by_slot_.clear();
+  for (const Holding::Scope& held : holding.scopes) {
+    scopes_.insert(cached.extract(held.name));
+    Scope& scope = scopes_.try_emplace(held.name, config_.dedup.ttl).first->second;
+    scope_by_slot_.insert(scope_by_slot_.end(), held.partitions.size(), &scope);
+    window_by_slot_.insert(window_by_slot_.end(), held.partitions.size(), &scope.window());
+  }
+
+  ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks, sink_.ledger().ListChunks(holding.partitions()));
+  std::map<const Scope*, std::vector<ChunkRef>> stored;
+  for (ChunkRef& chunk : chunks)
+    stored[scope_by_slot_[SlotOf(chunk.partition)]].push_back(std::move(chunk));
+  to_load_.clear();
+  for (auto& [name, scope] : scopes_)
+    to_load_.append_range(scope.Reconcile(std::move(stored[&scope])));
+  if (!to_load_.empty()) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
+  return AccountForMemory();
+}
+
+absl::Status Committer::Load() {
+  const size_t count = std::min<size_t>(
+      to_load_.size(), std::clamp<int64_t>(kIdsPerLoad / config_.batch.max_records, 1, 1000));
+  ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
+                   sink_.ledger().LoadChunks(absl::MakeConstSpan(to_load_).last(count)));
+  if (chunks.size() != count)
+    return Unavailable("the ledger's chunks changed while they were loaded");
+  for (const Chunk& chunk : chunks)
+    RETURN_IF_ERROR(scope_by_slot_[SlotOf(chunk.ref.partition)]->AddLoaded(chunk));
+  to_load_.resize(to_load_.size() - count);
+  return AccountForMemory();
+}
+
+absl::Status Committer::Commit(const Pending& pending) {
+  CHECK(is_loaded());
+  Batch batch(lease_, {.arrivals = pending.arrivals,
+                       .skips = pending.skips,
+                       .windows = window_by_slot_,
+                       .ttl = config_.dedup.ttl,
+                       .policy = config_.rejects,
+                       .rejects_in_a_row = rejects_in_a_row_,
+                       .now_ms = absl::ToUnixMillis(clock_.Wall()),
+                       .first_chunk_id = NewChunkId()});
+  RETURN_IF_ERROR(sink_.Commit(lease_, batch));
+
+  const LedgerUpdate& update = batch.Update();
+  receipt_ = {.records = batch.size(), .whole = batch.is_whole(), .halt = batch.halt()};
+  for (const LedgerUpdate::Move& move : update.moves) {
+    Position& position = lease_.positions[SlotOf(move.to.partition)];
+    receipt_.counts += move.to.counts - position.counts;
+    position = move.to;
+  }
+  CHECK(std::cmp_equal(receipt_.counts.read(), batch.size()));
+  for (const Chunk& chunk : update.new_chunks)
+    scope_by_slot_[SlotOf(chunk.ref.partition)]->AddCommitted(chunk);
+  rejects_in_a_row_ = batch.rejects_in_a_row();
+  lease_was_used_ = true;
+  ReportRejects(update);
+  receipt_.halt.Update(AccountForMemory());
+  return absl::OkStatus();
+}
+
+void Committer::ReportRejects(const LedgerUpdate& update) {
+  unreported_rejects_ += static_cast<int64_t>(update.letters.size());
+  if (update.letters.empty() || clock_.Steady() < quiet_about_rejects_until_) return;
+  const DeadLetter& letter = update.letters.front();
+  const int64_t others = std::exchange(unreported_rejects_, 0) - 1;
+  log_.Warning("dead letter ", letter.partition, ":", letter.offset,
+               others > 0 ? absl::StrCat(", and ", others, " more") : "", ": ", letter.reason);
+  quiet_about_rejects_until_ = clock_.Steady() + kRejectReportInterval;
+}
+
+absl::Status Committer::Tend(const LogEnds& log) {
+  std::map<const Scope*, std::vector<const Position*>> positions;
+  for (size_t slot = 0; slot < scope_by_slot_.size(); ++slot)
+    positions[scope_by_slot_[slot]].push_back(&lease_.positions[slot]);
+
+  LedgerUpdate update;
+  needs_tending_ = false;
+  for (auto& [name, scope] : scopes_) {
+    scope.Observe(log, positions[&scope]);
+    needs_tending_ |= scope.Tidy(update, [this] { return NewChunkId(); });
+  }
+  RETURN_IF_ERROR(AccountForMemory());
+  if (update.dropped_chunks.empty()) {
+    return std::exchange(lease_was_used_, false) || needs_tending_ ? absl::OkStatus()
+                                                                   : VerifyLease();
+  }
+
+  std::set<size_t> touched;
+  for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(SlotOf(chunk.partition));
+  for (const size_t slot : touched)
+    update.moves.push_back({lease_.positions[slot].next, lease_.positions[slot]});
+  return sink_.ledger().Write(lease_, update);
+}
+
+// With nothing to commit, nothing else would notice a reset, or a failover that lost commits.
+absl::Status Committer::VerifyLease() {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink_.ledger().Read());
+  for (const Position& position : lease_.positions) {
+    const Ownership* stored = state ? state->Find(position.partition) : nullptr;
+    if (stored == nullptr || stored->token != lease_.token ||
+        stored->position.next != position.next) {
+      return Fenced("the ledger has another owner or position for ", position.partition);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Committer::AccountForMemory() {
+  int64_t bytes = 0;
+  for (const auto& [name, scope] : scopes_) bytes += static_cast<int64_t>(scope.bytes());
+  const int64_t total = window_bytes_ += bytes - std::exchange(own_bytes_, bytes);
+  if (total <= config_.dedup.max_memory) return absl::OkStatus();
+  return NeedsOperator("the remembered IDs need more than dedup.max_memory (",
+                       config_.dedup.max_memory >> 20,
+                       " MiB), and forgetting some would let duplicates through; raise it, and "
+                       "shorten dedup.ttl to need less");
+}
+
+}  // namespace oncesink

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "connector/config.h"
+#include "connector/task/holding.h"
+#include "connector/task/intake.h"
+#include "dedup/scope.h"
+#include "sinks/sink.h"
+
+namespace oncesink {
+
+// Who a task is.
+struct TaskIdentity {
+  std::string owner;  // For people, and unique among running tasks.
+  std::string seed;   // Never used before. Tokens, chunk IDs and jitter come from it.
+};
+
+// Everything that a task does with its sink: claim, load, judge and commit. It holds the lease
+// and the windows. Every call blocks. Used by one thread at a time.
+class Committer {
+ public:
+  // What the last successful Commit stored.
+  struct Receipt {
+    size_t records = 0;
+    bool whole = false;
+    Counts counts;
+    absl::Status halt;  // Why the connector must stop now.
+  };
+
+  // `window_bytes` is shared by all tasks of the connector.
+  Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
+            const Clock& clock, std::atomic<int64_t>& window_bytes);
+  ~Committer() { window_bytes_ -= own_bytes_; }
+
+  // With `renew`, it succeeds only if nobody else has claimed since our last claim.
+  absl::Status Claim(const Holding& holding, bool renew);
+  // Loads some of the chunks that the claim found. Commit must wait until is_loaded().
+  absl::Status Load();
+  absl::Status Commit(const Pending& pending);
+  // Expires and merges chunks, and makes sure that an idle lease is still good.
+  absl::Status Tend(const LogEnds& log);
+
+  const Lease& lease() const { return lease_; }
+  bool is_loaded() const { return to_load_.empty(); }
+  bool needs_tending() const { return needs_tending_; }
+  const Receipt& receipt() const { return receipt_; }
+
+ private:
+  absl::Status CheckSinkOnce(const Holding& holding);
+  absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding);
+  absl::Status AdoptScopes(const Holding& holding);
+  absl::Status VerifyLease();
+  absl::Status AccountForMemory();
+  void ReportRejects(const LedgerUpdate& update);
+  size_t SlotOf(const Partition& partition) const;
+  std::string Unique();
+  ChunkId NewChunkId();
+
+  const ConnectorConfig& config_;
+  const TaskIdentity identity_;
+  Cluster& cluster_;
+  Sink& sink_;
+  const Clock& clock_;
+  const Log log_;
+  std::atomic<int64_t>& window_bytes_;
+  int64_t own_bytes_ = 0;
+  uint64_t uniques_made_ = 0;
+  bool checked_ = false;
+
+  Lease lease_;
+  std::map<std::string, Scope> scopes_;  // Kept between claims, as a cache.
+  std::vector<Scope*> scope_by_slot_;    // These two are empty with no dedup.
+  std::vector<const Window*> window_by_slot_;
+  std::vector<ChunkRef> to_load_;
+
+  Receipt receipt_;
+  int64_t rejects_in_a_row_ = 0;
+  bool lease_was_used_ = false;
+  bool needs_tending_ = false;
+  absl::Duration quiet_about_rejects_until_ = -absl::InfiniteDuration();
+  int64_t unreported_rejects_ = 0;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/arena.h"
+#include "base/clock.h"
+#include "connector/config.h"
+#include "connector/source/source.h"
+#include "idempotency/message_id.h"
+#include "record/decoder.h"
+#include "sinks/batch.h"
+
+namespace oncesink {
+
+// Records that wait for a commit.
+struct Pending {
+  absl::Span<const Arrival> arrivals;
+  absl::Span<const Skip> skips;
+};
+
+// Reads, decodes, filters and identifies records. It fills one buffer while the other is being
+// committed, and stops reading when both are full. Used by one thread at a time.
+class Intake {
+ public:
+  Intake(const ConnectorConfig& config, Reader& reader, const Clock& clock);
+
+  // Drops what is buffered, and reads from there. With no positions it stops.
+  void Start(absl::Span<const Position> from);
+
+  // Reads a few records. Returns whether there were any.
+  bool Fill();
+  // Why reading has ended. What came before it is still pending.
+  const absl::Status& failure() const { return failure_; }
+
+  bool empty() const { return sealed_.empty() && filling_.empty(); }
+  // How long until Peek should be called: none if a batch is ready, forever if nothing is pending.
+  absl::Duration TimeUntilDue() const;
+
+  // The oldest pending records, which another thread may read until Release or Start.
+  Pending Peek(size_t max_records);
+  // Drops the first `count` records of the last Peek, and with `whole` its skips too.
+  void Release(size_t count, bool whole);
+
+ private:
+  struct Buffer {
+    Arena arena;
+    std::vector<Arrival> arrivals;
+    std::vector<Skip> skips;
+    size_t released = 0;
+    absl::Duration first_at;
+
+    bool empty() const { return arrivals.empty() && skips.empty(); }
+    void Clear();
+  };
+
+  bool IsFull() const;
+  absl::Status Accept(const Reader::Event& event);
+  void Examine(Arrival& arrival);
+  Record Keep(Record record);
+
+  const ConnectorConfig& config_;
+  Reader& reader_;
+  const Clock& clock_;
+  Decoder decoder_;
+  MessageId message_id_;
+  Buffer filling_;
+  Buffer sealed_;
+  std::vector<NextOffset> next_;  // By slot.
+  absl::Status failure_;
+};
+
+}  // namespace oncesink

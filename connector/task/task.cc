@@ -1,0 +1,314 @@
+#include "connector/task/task.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "base/bytes.h"
+#include "base/hash.h"
+#include "connector/source/log_places.h"
+
+namespace oncesink {
+namespace {
+
+constexpr absl::Duration kLongestWait = absl::Milliseconds(50);
+constexpr absl::Duration kFirstBackoff = absl::Milliseconds(100);
+constexpr absl::Duration kLongestBackoff = absl::Seconds(5);
+constexpr absl::Duration kRepeatWarningAfter = absl::Seconds(30);
+
+std::string Summary(const Holding& holding) {
+  constexpr size_t kMostNamed = 8;
+  const auto named = absl::MakeConstSpan(holding.scopes).subspan(0, kMostNamed);
+  const size_t others = holding.scopes.size() - named.size();
+  return absl::StrCat(
+      absl::StrJoin(named, ", ", [](std::string* out, const auto& scope) { *out += scope.name; }),
+      others > 0 ? absl::StrCat(" and ", others, " more") : "");
+}
+
+}  // namespace
+
+Task::Task(const ConnectorConfig& config, const TaskIdentity& identity, const TaskIo& io)
+    : config_(config),
+      io_(io),
+      log_(config.name),
+      seed_(identity.seed),
+      surveyor_(config, io.cluster, io.cluster_executor, io.clock),
+      intake_(config, io.reader, io.clock),
+      committer_(config, identity, io.cluster, io.sink, io.clock, io.window_bytes),
+      job_(io.sink_executor),
+      batch_limit_(config.batch.max_records) {}
+
+bool Task::Step() {
+  if (result_) return false;
+  bool acted = fatal_.ok() && FollowKafka();
+  if (const std::optional<absl::Status> status = job_.Take()) {
+    Finish(*status);
+    acted = true;
+  }
+  if (!job_.running()) acted |= StartWork();
+  if (is_reading_ && !stopping_) acted |= intake_.Fill();
+  return acted;
+}
+
+absl::Duration Task::patience() const {
+  const bool could_commit = phase_ == Phase::kRunning && !job_.running();
+  return could_commit ? std::min(intake_.TimeUntilDue(), kLongestWait) : kLongestWait;
+}
+
+TaskStatus Task::status() const {
+  TaskStatus status = status_;
+  using enum TaskStatus::State;
+  status.state = result_                                         ? kStopped
+                 : outage_since_ || !surveyor_.problem().empty() ? kRetrying
+                 : phase_ == Phase::kRunning                     ? kRunning
+                 : phase_ == Phase::kStandby                     ? kStandby
+                                                                 : kStarting;
+  return status;
+}
+
+// Learning what to hold.
+
+bool Task::FollowKafka() {
+  const bool surveyed = surveyor_.Poll();
+  tending_due_ |= surveyed;
+  if (surveyed) fatal_.Update(Resubscribe());
+
+  absl::StatusOr<std::optional<std::vector<Partition>>> news = io_.group.Poll();
+  fatal_.Update(news.status());
+  const bool rebalanced = news.ok() && news->has_value();
+  if (rebalanced) given_ = **std::move(news);
+  if (!given_ || (!surveyed && !rebalanced)) return surveyed;
+
+  Holding holding = HoldingFor(config_.dedup.sharing(), surveyor_.latest()->topics, *given_,
+                               io_.group.deals_in_turn());
+  // After a rebalance even the same scopes may have had another owner in between.
+  holding_changed_ |= rebalanced || holding != holding_;
+  holding_ = std::move(holding);
+  return true;
+}
+
+absl::Status Task::Resubscribe() {
+  std::vector<std::string> topics = NamesOf(surveyor_.latest()->topics);
+  if (topics == subscribed_) return absl::OkStatus();
+  if (topics.empty() && given_) given_->clear();
+  const absl::Status status = io_.group.Subscribe(topics);
+  if (status.ok()) subscribed_ = std::move(topics);
+  // The next survey tries again.
+  return OutcomeOf(status) == Outcome::kUnavailable ? absl::OkStatus() : status;
+}
+
+void Task::Regroup() {
+  holding_changed_ = has_claimed_ = is_reading_ = false;
+  intake_.Start({});
+  status_.lag = 0;
+  if (!holding_.scopes.empty()) {
+    phase_ = Phase::kClaiming;
+    return;
+  }
+  if (phase_ != Phase::kStandby && given_) {
+    // With no partitions at all, a rebalance is under way or there are more tasks than partitions.
+    log_.Info(
+        given_->empty()
+            ? "standing by, with no partitions"
+            : "standing by: one worker reads a whole dedup scope, and another has it. To spread "
+              "the work, set dedup.scope to partition, if copies of a message share a Kafka key");
+  }
+  phase_ = given_ ? Phase::kStandby : Phase::kJoining;
+  outage_since_.reset();
+}
+
+// Choosing the next call to the sink.
+
+bool Task::StartWork() {
+  if (holding_changed_) Regroup();
+  if (!fatal_.ok() || (stopping_ && phase_ != Phase::kRunning)) {
+    Leave(fatal_);
+    return true;
+  }
+  switch (phase_) {
+    case Phase::kJoining:
+    case Phase::kStandby:
+      return false;
+    case Phase::kClaiming:
+      return io_.clock.Steady() >= retry_at_ &&
+             Start(Work::kClaim, [this, holding = holding_, renew = has_claimed_] {
+               return committer_.Claim(holding, renew);
+             });
+    case Phase::kLoading:
+      return Start(Work::kLoad, [this] { return committer_.Load(); });
+    case Phase::kRunning:
+      return StartRunningWork();
+  }
+  std::unreachable();
+}
+
+bool Task::StartRunningWork() {
+  const bool commit_due =
+      stopping_ ? !intake_.empty() : intake_.TimeUntilDue() == absl::ZeroDuration();
+  // They take turns, so that neither starves the other.
+  if (tending_due_ && !stopping_ && !(commit_due && work_ == Work::kTend)) return StartTending();
+  if (commit_due) {
+    return Start(Work::kCommit, [this, pending = intake_.Peek(batch_limit_)] {
+      return committer_.Commit(pending);
+    });
+  }
+  if (stopping_) {
+    // A run may be too short for any other chance to expire IDs.
+    if (!std::exchange(tended_at_stop_, true)) return StartTending();
+    Leave(absl::OkStatus());
+    return true;
+  }
+  if (intake_.failure().ok()) return false;
+  // The log's bounds explain a gap better than the reader can.
+  return Start(
+      Work::kDiagnose, [this, names = subscribed_, failure = intake_.failure()] -> absl::Status {
+        ASSIGN_OR_RETURN(const std::vector<Topic> topics, io_.cluster.Describe(names));
+        RETURN_IF_ERROR(CheckAgainstLog(committer_.lease().positions, topics, io_.cluster));
+        return failure;
+      });
+}
+
+bool Task::StartTending() {
+  tending_due_ = false;
+  Publish();
+  return Start(Work::kTend,
+               [this, survey = surveyor_.latest()] { return committer_.Tend(survey->log); });
+}
+
+bool Task::Start(Work work, absl::AnyInvocable<absl::Status()> call) {
+  work_ = work;
+  job_.Start(std::move(call));
+  return true;
+}
+
+// Acting on how it went.
+
+void Task::Finish(const absl::Status& status) {
+  switch (OutcomeOf(status)) {
+    case Outcome::kDone:
+      return Succeed();
+    case Outcome::kUnavailable:
+    case Outcome::kReplyLost:  // The commit may have landed. Either way, the next claim tells.
+      return Retry(status);
+    case Outcome::kFenced:
+      return Rejoin(status);
+    case Outcome::kBadData:  // Not of any one record, or the sink would have rejected that.
+    case Outcome::kNeedsOperator:
+      return fatal_.Update(status);
+  }
+}
+
+void Task::Succeed() {
+  switch (work_) {
+    case Work::kClaim:
+      has_claimed_ = true;
+      [[fallthrough]];
+    case Work::kLoad:
+      phase_ = Phase::kLoading;
+      if (committer_.is_loaded() && !holding_changed_) BeginReading();
+      return;
+    case Work::kCommit: {
+      const Committer::Receipt& receipt = committer_.receipt();
+      intake_.Release(receipt.records, receipt.whole);
+      status_.counts += receipt.counts;
+      status_.lag = std::max<int64_t>(status_.lag - receipt.counts.read(), 0);
+      batch_limit_ =
+          std::min<size_t>(batch_limit_ + batch_limit_ / 4 + 1, config_.batch.max_records);
+      fatal_.Update(receipt.halt);
+      return Recover();
+    }
+    case Work::kTend:
+      tending_due_ |= committer_.needs_tending();
+      // Reading the ledger proves little while records wait that could not be written.
+      if (intake_.empty() && intake_.failure().ok() && status_.lag == 0) Recover();
+      return;
+    case Work::kDiagnose:
+      return;
+  }
+}
+
+void Task::BeginReading() {
+  phase_ = Phase::kRunning;
+  const std::vector<Position>& positions = committer_.lease().positions;
+  if (!is_reading_) log_.Info("reading ", Summary(holding_));
+  // What is buffered is still right if the ledger stands where we last saw it.
+  if (!is_reading_ || positions != before_claim_ || !intake_.failure().ok())
+    intake_.Start(positions);
+  before_claim_ = positions;
+  is_reading_ = tending_due_ = true;
+  mirrored_.clear();
+}
+
+void Task::Retry(const absl::Status& cause) {
+  const absl::Duration now = io_.clock.Steady();
+  if (phase_ == Phase::kRunning) before_claim_ = committer_.lease().positions;
+  phase_ = Phase::kClaiming;
+  if (!outage_since_) outage_since_ = now;
+  if (now - *outage_since_ >= config_.retry_timeout) {
+    return fatal_.Update(NeedsOperator("gave up after errors.retry_timeout: ", cause.message()));
+  }
+  if (stopping_) return log_.Warning(cause.message(), "; what is not committed will be read again");
+  if (cause.message() != last_warning_ || now - warned_at_ >= kRepeatWarningAfter) {
+    last_warning_ = cause.message();
+    warned_at_ = now;
+    log_.Warning(last_warning_, OutcomeOf(cause) == Outcome::kReplyLost
+                                    ? "; the ledger will tell what was stored"
+                                    : "; retrying");
+  }
+  // The batch itself may be what times out or deadlocks.
+  if (work_ == Work::kCommit) batch_limit_ = std::max<size_t>(batch_limit_ / 2, 1);
+  BackOff();
+}
+
+// Claiming at once would let a zombie duel with the owner. The group decides between them.
+void Task::Rejoin(const absl::Status& cause) {
+  if (holding_changed_) return;
+  log_.Warning("fenced: ", cause.message(), "; joining the group again");
+  given_.reset();
+  holding_ = {};
+  holding_changed_ = true;
+  subscribed_.clear();
+  fatal_.Update(io_.group.Subscribe({}));
+  if (!stopping_) fatal_.Update(Resubscribe());
+  BackOff();
+}
+
+void Task::BackOff() {
+  const absl::Duration longest =
+      std::min(kFirstBackoff * (1 << std::min(failures_++, 10)), kLongestBackoff);
+  const auto jitter = static_cast<uint8_t>(StableHash(absl::StrCat(seed_, failures_))[0]);
+  retry_at_ = io_.clock.Steady() + longest / 2 + longest * jitter / 512;
+}
+
+void Task::Recover() {
+  if (outage_since_) {
+    log_.Info("recovered after ",
+              absl::FormatDuration(
+                  absl::Trunc(io_.clock.Steady() - *outage_since_, absl::Milliseconds(100))));
+  }
+  outage_since_.reset();
+  last_warning_.clear();
+  failures_ = 0;
+}
+
+void Task::Publish() {
+  const std::vector<Position>& positions = committer_.lease().positions;
+  const Offsets& ends = surveyor_.latest()->log.ends;
+  status_.lag = 0;
+  for (const Position& position : positions) {
+    if (const auto end = ends.find(position.partition); end != ends.end())
+      status_.lag += Distance(position.next, end->second);
+  }
+  if (positions == mirrored_) return;
+  mirrored_ = positions;
+  io_.group.Mirror(positions);
+}
+
+void Task::Leave(const absl::Status& result) {
+  if (phase_ == Phase::kRunning) Publish();
+  is_reading_ = false;
+  io_.group.Subscribe({}).IgnoreError();
+  intake_.Start({});
+  result_ = result;
+}
+
+}  // namespace oncesink

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "connector/config.h"
+#include "connector/source/source.h"
+#include "connector/task/committer.h"
+#include "connector/task/executor.h"
+#include "connector/task/holding.h"
+#include "connector/task/intake.h"
+#include "connector/task/surveyor.h"
+
+namespace oncesink {
+
+// All that a task touches. None of it may go before the task's executors have finished.
+struct TaskIo {
+  const Clock& clock;
+  Cluster& cluster;
+  Group& group;
+  Reader& reader;
+  Sink& sink;
+  Executor& sink_executor;
+  Executor& cluster_executor;
+  std::atomic<int64_t>& window_bytes;
+};
+
+struct TaskStatus {
+  // From the best to the worst.
+  enum class State { kStandby, kRunning, kStarting, kRetrying, kStopped };
+
+  State state = State::kStarting;
+  Counts counts;  // Since the task began.
+  int64_t lag = 0;
+};
+
+// The loop that moves records from Kafka into a sink. It never blocks on the sink, so that it goes
+// on polling the group and decoding while a commit is under way. Used by one thread at a time.
+class Task {
+ public:
+  Task(const ConnectorConfig& config, const TaskIdentity& identity, const TaskIo& io);
+
+  // Does what can be done now. Returns whether that was anything.
+  bool Step();
+  // How long to wait after a step that did nothing, unless Kafka or an executor has news first.
+  absl::Duration patience() const;
+
+  // Asks the task to commit what it has read, and to leave.
+  void Stop() { stopping_ = true; }
+  // Set once it has left: OK after Stop, or else why it gave up.
+  const std::optional<absl::Status>& result() const { return result_; }
+
+  TaskStatus status() const;
+
+ private:
+  enum class Phase { kJoining, kStandby, kClaiming, kLoading, kRunning };
+  enum class Work { kClaim, kLoad, kCommit, kTend, kDiagnose };
+
+  bool FollowKafka();
+  absl::Status Resubscribe();
+  void Regroup();
+
+  bool StartWork();
+  bool StartRunningWork();
+  bool Start(Work work, absl::AnyInvocable<absl::Status()> call);
+  bool StartTending();
+
+  void Finish(const absl::Status& status);
+  void Succeed();
+  void BeginReading();
+  void Retry(const absl::Status& cause);
+  void Rejoin(const absl::Status& cause);
+  void BackOff();
+  void Recover();
+  void Leave(const absl::Status& result);
+  void Publish();
+
+  const ConnectorConfig& config_;
+  const TaskIo io_;
+  const Log log_;
+  const std::string seed_;
+  Surveyor surveyor_;
+  Intake intake_;
+  Committer committer_;  // Belongs to the job while one is running.
+  Job<absl::Status> job_;
+  Work work_ = Work::kClaim;
+
+  std::vector<std::string> subscribed_;
+  std::optional<std::vector<Partition>> given_;
+  Holding holding_;
+  bool holding_changed_ = false;
+
+  Phase phase_ = Phase::kJoining;
+  bool has_claimed_ = false;  // This holding, at least once.
+  bool is_reading_ = false;
+  std::vector<Position> before_claim_;
+  std::vector<Position> mirrored_;
+  bool tending_due_ = false;
+  size_t batch_limit_;
+
+  int failures_ = 0;
+  absl::Duration retry_at_ = -absl::InfiniteDuration();
+  std::optional<absl::Duration> outage_since_;
+  std::string last_warning_;
+  absl::Duration warned_at_;
+
+  bool stopping_ = false;
+  bool tended_at_stop_ = false;
+  absl::Status fatal_;  // Takes effect once no job is running.
+  std::optional<absl::Status> result_;
+  TaskStatus status_;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,135 @@
+#include "connector/worker/connector.h"
+
+#include "connector/source/kafka_group.h"
+#include "connector/source/kafka_reader.h"
+#include "connector/worker/identity.h"
+#include "connector/worker/idle_goal.h"
+
+namespace oncesink {
+namespace {
+
+constexpr absl::Duration kIdleCheckInterval = absl::Milliseconds(20);
+constexpr absl::Duration kIdleRetryInterval = absl::Milliseconds(500);
+
+}  // namespace
+
+struct Connector::Runner {
+  std::unique_ptr<Sink> sink;
+  Doorbell doorbell;
+  TaskStatus status;  // Guarded by the connector's mutex.
+};
+
+Connector::Connector(const ConnectorConfig& config, Doorbell& news)
+    : config_(config), news_(news) {}
+
+absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfig& config,
+                                                            bool until_idle, Doorbell& news) {
+  std::unique_ptr<Connector> self(new Connector(config, news));
+  ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::Create(config.kafka, Log(config.name)));
+  const auto tasks = static_cast<int>(config.tasks);
+  for (int i = 0; i < tasks; ++i)
+    self->runners_.emplace_back(std::make_unique<Runner>())->sink = config.MakeSink();
+  if (until_idle) self->watcher_sink_ = config.MakeSink();
+
+  self->tasks_at_work_ = tasks;
+  self->unfinished_ = tasks + (until_idle ? 1 : 0);
+  for (int i = 0; i < tasks; ++i)
+    self->threads_.emplace_back(&Connector::RunTask, self.get(), std::ref(*self->runners_[i]), i);
+  if (until_idle) self->threads_.emplace_back(&Connector::WatchForIdle, self.get());
+  return self;
+}
+
+Connector::~Connector() { Stop(); }
+
+void Connector::RunTask(Runner& runner, int index) {
+  const auto wake = [&runner] { runner.doorbell.Ring(); };
+  KafkaGroup group(config_, index, wake);
+  KafkaReader reader(config_, wake);
+  ThreadExecutor sink_thread(runner.doorbell);
+  ThreadExecutor cluster_thread(runner.doorbell);
+  Task task(
+      config_, NewIdentity(absl::StrCat("task-", index)),
+      {clock_, *cluster_, group, reader, *runner.sink, sink_thread, cluster_thread, window_bytes_});
+
+  while (!task.result()) {
+    if (stopping_.HasBeenNotified()) task.Stop();
+    const bool acted = task.Step();
+    {
+      const absl::MutexLock lock(mutex_);
+      runner.status = task.status();
+    }
+    if (!acted) runner.doorbell.Wait(task.patience());
+  }
+
+  if (!task.result()->ok()) Finish(*task.result());
+  // A survey may still be waiting for a broker.
+  if (--tasks_at_work_ == 0) cluster_->Interrupt();
+  cluster_thread.Join();
+  sink_thread.Join();
+  --unfinished_;
+  news_.Ring();
+}
+
+void Connector::WatchForIdle() {
+  IdleGoal goal(config_, *cluster_, watcher_sink_->ledger());
+  for (absl::Duration pause; !stopping_.WaitForNotificationWithTimeout(pause);) {
+    const absl::StatusOr<std::optional<Counts>> totals = goal.Check();
+    // The tasks report outages, and decide when to give up.
+    const bool outage = OutcomeOf(totals.status()) == Outcome::kUnavailable;
+    pause = outage ? kIdleRetryInterval : kIdleCheckInterval;
+    if (outage || (totals.ok() && !*totals)) continue;
+    if (totals.ok()) {
+      const absl::MutexLock lock(mutex_);
+      totals_at_idle_ = *totals;
+    }
+    Finish(totals.status());
+  }
+  --unfinished_;
+  news_.Ring();
+}
+
+// One task's reason to stop is the whole connector's.
+void Connector::Finish(const absl::Status& result) {
+  {
+    const absl::MutexLock lock(mutex_);
+    if (failure_.ok() && !result.ok())
+      Log(config_.name).Error("stopped: ", config_.Explain(result));
+    failure_.Update(result);
+  }
+  Stop();
+}
+
+void Connector::Stop() {
+  const absl::MutexLock lock(mutex_);
+  if (!stopping_.HasBeenNotified()) stopping_.Notify();
+  if (watcher_sink_ != nullptr) watcher_sink_->Interrupt();
+  for (const auto& runner : runners_) runner->doorbell.Ring();
+}
+
+void Connector::Interrupt() {
+  cluster_->Interrupt();
+  for (const auto& runner : runners_) runner->sink->Interrupt();
+}
+
+absl::Status Connector::failure() const {
+  const absl::MutexLock lock(mutex_);
+  return failure_;
+}
+
+std::optional<Counts> Connector::totals_at_idle() const {
+  const absl::MutexLock lock(mutex_);
+  return totals_at_idle_;
+}
+
+TaskStatus Connector::status() const {
+  const absl::MutexLock lock(mutex_);
+  TaskStatus all = {.state = TaskStatus::State::kStandby};
+  for (const auto& runner : runners_) {
+    all.state = std::max(all.state, runner->status.state);
+    all.counts += runner->status.counts;
+    all.lag += runner->status.lag;
+  }
+  return all;
+}
+
+}  // namespace oncesink

@@ -1,0 +1,45 @@
+"""Servers of one's own, for work that stops, copies or damages them."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from harness import ROOT
+
+
+class Server:
+    """A "kafka", "postgres" or "redis" server in a new folder."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        # Not under the system's temporary folder, which the postgres account may be unable to enter.
+        self.dir = Path(tempfile.mkdtemp(prefix=f"{kind}-", dir=os.environ["ONCESINK_DEV_HOME"]))
+        self.address = ""
+
+    def script(self, command: str, *arguments: str) -> str:
+        call = [ROOT / f"tools/dev/{self.kind}.sh", command, self.dir, *arguments]
+        return subprocess.run(call, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+    def start(self, *options: str) -> str:
+        self.address = self.script("start", *options)
+        return self.address
+
+    def stop(self) -> None:
+        self.script("stop")
+
+    def crash(self) -> None:
+        self.script("stop", "immediate" if self.kind == "postgres" else "KILL")
+
+    @property
+    def port(self) -> int:
+        return int((self.dir / "port").read_text())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.crash()
+        shutil.rmtree(self.dir)

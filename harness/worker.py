@@ -1,0 +1,64 @@
+"""The product, run as its users run it."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import Self
+
+from harness import BINARY, unique, wait_for
+
+
+class Worker:
+    """`oncesink run` in the background, with its output in a file beside the config."""
+
+    def __init__(self, config: Path, *flags: str) -> None:
+        self.log_path = config.with_name(unique("worker") + ".log")
+        with self.log_path.open("wb") as log:
+            self.process = subprocess.Popen(
+                [BINARY, "run", config, *flags], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    @property
+    def log(self) -> str:
+        return self.log_path.read_text()
+
+    def await_log(self, pattern: str, count: int = 1, timeout: float = 60) -> None:
+        def found() -> bool:
+            ended = self.process.poll() is not None
+            if len(re.findall(pattern, self.log)) >= count:
+                return True
+            if ended:
+                raise RuntimeError(f"the worker ended without logging {pattern!r}:\n{self.log}")
+            return False
+
+        wait_for(found, f"the log to show {pattern!r}", timeout)
+
+    def peak_memory(self) -> int:
+        """In bytes; 0 once the process has ended."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        peak = re.search(r"VmHWM:\s+(\d+)", status)
+        return int(peak[1]) * 1024 if peak else 0
+
+    def wait(self, timeout: float = 120) -> int:
+        return self.process.wait(timeout)
+
+    def terminate(self) -> int:
+        self.process.terminate()
+        return self.wait()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.wait()
+
+    def freeze(self) -> None:
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
