@@ -29,7 +29,7 @@ class Worker:
             if len(re.findall(pattern, self.log)) >= count:
                 return True
             if ended:
-                raise RuntimeError(f"the worker ended without logging {pattern!r}:\n{self.log}")
+                raise RuntimeError(f"no {pattern!r}, and status {self.wait()}:\n{self.log}")
             return False
 
         wait_for(found, f"the log to show {pattern!r}", timeout)

@@ -11,8 +11,10 @@ namespace {
 using postgres::Result;
 using postgres::TextParam;
 
+// For a role named like the ledger's schema, making the ledger puts that schema first in the path.
 constexpr std::string_view kSearchPath = R"(
-  SELECT nspname, row_number() OVER (ORDER BY nspname = $1, place) AS place
+  SELECT nspname, row_number() OVER (ORDER BY nspname = $1 AND nspname <> 'public', place)
+         AS place
   FROM unnest(current_schemas(false)) WITH ORDINALITY path(nspname, place)
   WHERE nspname NOT LIKE 'pg\_%')";
 

@@ -1,0 +1,11 @@
+CREATE TABLE accounts (
+  account text PRIMARY KEY,
+  balance numeric NOT NULL DEFAULT 0 CHECK (balance >= 0)
+);
+CREATE TABLE entries (
+  entry      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  payment_id text NOT NULL,
+  account    text NOT NULL REFERENCES accounts,
+  amount     numeric NOT NULL,
+  balance    numeric NOT NULL
+);

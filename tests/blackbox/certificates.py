@@ -1,0 +1,18 @@
+import subprocess
+
+
+def make_certificates(folder):
+    """Writes ca, server and client, each as .crt and .key. The server's name is localhost."""
+
+    def make(name, *extra):
+        subprocess.run(
+            f"openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.crt".split()
+            + list(extra),
+            cwd=folder,
+            check=True,
+            capture_output=True,
+        )
+
+    make("ca")
+    for name in "server", "client":
+        make(name, "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "subjectAltName=DNS:localhost")

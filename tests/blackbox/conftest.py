@@ -1,0 +1,64 @@
+import os
+
+import pytest
+from job import Job
+
+from harness.kafka import Kafka
+from harness.postgres import Database
+from harness.servers import Server
+
+
+def give_up(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def service(variable):
+    address = os.environ.get(variable)
+    if not address:
+        give_up(f"needs the real server that {variable} names; see ./dev up")
+    return address
+
+
+@pytest.fixture
+def kafka():
+    cluster = Kafka(service("KAFKA_BOOTSTRAP"))
+    yield cluster
+    cluster.delete_created()
+
+
+@pytest.fixture
+def db():
+    with Database(service("POSTGRES_URL")) as database:
+        yield database
+
+
+@pytest.fixture
+def make_job(kafka, db, tmp_path):
+    jobs = []
+
+    def make(kafka=kafka, db=db, **options):
+        jobs.append(Job(kafka, db, tmp_path, **options))
+        return jobs[-1]
+
+    yield make
+    for job in jobs:
+        job.close()
+
+
+@pytest.fixture
+def job(make_job):
+    return make_job()
+
+
+@pytest.fixture
+def own_postgres():
+    with Server("postgres") as server:
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def own_kafka(kafka):
+    with Server("kafka") as server:
+        server.start()
+        yield server

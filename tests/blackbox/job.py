@@ -1,0 +1,155 @@
+"""One connector under test: its topic, its table, its file and its workers."""
+
+import json
+import random
+import subprocess
+
+from harness import BINARY, unique, wait_for
+from harness.worker import Worker
+
+
+def oncesink(*arguments, status=0, **options):
+    result = subprocess.run(
+        [BINARY, *map(str, arguments)], capture_output=True, text=True, timeout=120, input="", **options
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def events(ids, **fields):
+    return [{"id": str(id), **fields} for id in ids]
+
+
+class Job:
+    """By default it appends to a table with no key, which would show any duplicate."""
+
+    def __init__(self, kafka, db, folder, partitions=1):
+        self.kafka, self.db, self.partitions = kafka, db, partitions
+        self.name = unique("job")
+        self.group = "oncesink-" + self.name
+        self.topic = kafka.create_topic(unique("topic"), partitions)
+        self.path = folder / f"{self.name}.json"
+        self.properties = {"bootstrap.servers": kafka.bootstrap, "session.timeout.ms": 3000}
+        self.dedup = {"id": "value.id", "ttl": "1h"}
+        self.sink = {"type": "postgres", "url": db.url, "table": "events", "mode": "insert"}
+        self.connector = {"name": self.name, "topics": [self.topic], "dedup": self.dedup, "sink": self.sink}
+        self.workers = []
+        self.sent = 0
+        db.run("CREATE TABLE IF NOT EXISTS events (id text, n integer CHECK (n >= 0), pad text)")
+
+    def use_protocol(self, protocol):
+        self.properties["group.protocol"] = protocol
+        if protocol == "consumer":
+            del self.properties["session.timeout.ms"]
+
+    def use_table(self, definition, **sink):
+        """Upserts into a table `t`, with no dedup."""
+        self.db.run(f"CREATE TABLE t {definition}")
+        self.sink.update({"table": "t", "mode": "upsert"} | sink)
+        del self.connector["dedup"]
+
+    def file(self):
+        self.path.write_text(json.dumps({"kafka": self.properties, "connectors": [self.connector]}))
+        return self.path
+
+    def send(self, *values, topic=None, **options):
+        self.kafka.send(topic or self.topic, values, **{"partition": 0} | options)
+        self.sent += len(values)
+
+    def send_keyed(self, *pairs):
+        sender = self.kafka.sender(self.topic)
+        for key, value in pairs:
+            sender.send(self.topic, value, key, partition=0)
+        sender.flush()
+        self.sent += len(pairs)
+
+    def send_with_copies(self, ids, same_partition=False, **fields):
+        """A third of the records are followed by a copy of that or any earlier ID."""
+        rng = random.Random(ids.start)
+        sender = self.kafka.sender(self.topic)
+        for id in ids:
+            for sent in (id, rng.randint(0, id)) if id % 3 == 0 else (id,):
+                partition = sent % self.partitions if same_partition else rng.randrange(self.partitions)
+                sender.send(self.topic, {"id": str(sent), **fields}, partition=partition)
+                self.sent += 1
+        sender.flush()
+
+    def start(self, *flags):
+        self.workers.append(Worker(self.file(), *flags))
+        return self.workers[-1]
+
+    def command(self, words, *flags, status=0):
+        return oncesink(*words.split(), self.file(), *flags, status=status)
+
+    def drain(self):
+        return self.command("run", "--until-idle")
+
+    def refusal(self):
+        """Why a run stops."""
+        return self.command("run", "--until-idle", status=1).stderr
+
+    def status(self):
+        return json.loads(self.command("status", "--json").stdout)["partitions"]
+
+    def counts(self):
+        partitions = self.status()
+        names = ("read", "written", "duplicates", "filtered", "rejected")
+        return {name: sum(partition[name] for partition in partitions) for name in names}
+
+    def owners(self):
+        """The process ID that holds each partition."""
+        return [p["owner"] and int(p["owner"].split(":")[1].split("/")[0]) for p in self.status()]
+
+    def letters(self):
+        return [json.loads(line) for line in self.command("dead-letters list", "--json").stdout.splitlines()]
+
+    def reasons(self):
+        return {letter["offset"]: letter["reason"] for letter in self.letters()}
+
+    def ids(self):
+        return sorted(self.db.column("SELECT id FROM events"))
+
+    def rows(self):
+        return self.db.one("SELECT count(*) FROM events")
+
+    def await_rows(self, count):
+        wait_for(lambda: self.rows() >= count, f"{count} rows")
+
+    def await_read(self):
+        wait_for(lambda: self.counts()["read"] >= self.sent, "all records to be committed")
+
+    def assert_each_once(self, count):
+        assert self.ids() == sorted(map(str, range(count)))
+        assert self.counts() == {
+            "read": self.sent,
+            "written": count,
+            "duplicates": self.sent - count,
+            "filtered": 0,
+            "rejected": 0,
+        }
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+            print(f"--- worker {worker.process.pid}\n{worker.log}")
+
+
+class Gate:
+    """Holds every insert into a table for as long as it is closed."""
+
+    def __init__(self, db, table="events"):
+        self.db = db
+        db.run(f"""
+            CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS
+                'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NEW; END';
+            CREATE TRIGGER gate BEFORE INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION gate();
+            SELECT pg_advisory_lock(1)""")
+
+    def await_writer(self, wait_event="advisory", statement="%"):
+        """Returns the process ID of a backend that waits inside such a statement."""
+        sql = """SELECT pid FROM pg_stat_activity WHERE datname = current_database()
+                 AND state = 'active' AND wait_event = %s AND query LIKE %s"""
+        return wait_for(lambda: self.db.column(sql, [wait_event, statement]), "a waiting writer")[0]
+
+    def open(self):
+        self.db.run("SELECT pg_advisory_unlock(1)")

@@ -1,0 +1,128 @@
+// A sink in memory, with faults on demand. It passes the contract tests.
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sinks/sink.h"
+
+namespace oncesink {
+
+// The server. Copy it to take a snapshot.
+struct MemoryStore {
+  struct Book {
+    IdRecipe recipe;
+    std::map<Partition, Ownership> partitions;
+    std::map<ChunkId, Chunk> chunks;
+    std::map<std::pair<Partition, Offset>, DeadLetter> letters;
+  };
+
+  std::map<std::string, Book> ledgers;
+  std::vector<std::string> ids;
+
+  bool is_down = false;
+  std::deque<absl::Status> commit_faults;  // ReplyLost comes after the commit; any other, before.
+  int chunks_loaded = 0;
+};
+
+class MemorySink final : public Sink, private Ledger {
+ public:
+  MemorySink(MemoryStore& store, std::string name) : store_(store), name_(std::move(name)) {}
+
+  absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string>) override { return std::vector<std::string>(); }
+  Ledger& ledger() override { return *this; }
+  void Interrupt() override {}
+
+  absl::Status Commit(const Lease& lease, Batch& batch) override {
+    absl::Status fault;
+    if (!store_.commit_faults.empty()) {
+      fault = store_.commit_faults.front();
+      store_.commit_faults.pop_front();
+      if (OutcomeOf(fault) != Outcome::kReplyLost) return fault;
+    }
+    std::vector<std::string> ids;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (!batch.is_write(i)) continue;
+      const Value& value = batch.record(i).value;
+      value.Field("n").text() == "-1" ? batch.Reject(i, "negative") : void(ids.emplace_back(value.Field("id").text()));
+    }
+    RETURN_IF_ERROR(Write(lease, batch.Update()));
+    store_.ids.append_range(ids);
+    return fault;
+  }
+
+ private:
+  MemoryStore::Book& book() { return store_.ledgers.at(name_); }
+  absl::Status Reach() const { return store_.is_down ? Unavailable("the store is down") : absl::OkStatus(); }
+
+  absl::StatusOr<std::optional<LedgerState>> Read() override {
+    RETURN_IF_ERROR(Reach());
+    if (!store_.ledgers.contains(name_)) return std::nullopt;
+    LedgerState state = {book().recipe};
+    for (const auto& [partition, stored] : book().partitions) state.partitions.push_back(stored);
+    return state;
+  }
+
+  absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override {
+    RETURN_IF_ERROR(Reach());
+    std::vector<ChunkRef> refs;
+    for (const auto& [id, chunk] : book().chunks) {
+      if (std::ranges::contains(partitions, chunk.ref.partition)) refs.push_back(chunk.ref);
+    }
+    return refs;
+  }
+
+  absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> refs) override {
+    RETURN_IF_ERROR(Reach());
+    std::vector<Chunk> chunks;
+    for (const ChunkRef& ref : refs) {
+      if (book().chunks.contains(ref.id)) chunks.push_back(book().chunks[ref.id]);
+    }
+    store_.chunks_loaded += static_cast<int>(chunks.size());
+    return chunks;
+  }
+
+  absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override {
+    if (!store_.ledgers.contains(name_)) return Reach();
+    for (const auto& [place, letter] : book().letters) RETURN_IF_ERROR(visit(letter));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Lease> Claim(const ClaimRequest& request) override {
+    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
+    RETURN_IF_ERROR(CheckClaim(state, request));
+    store_.ledgers[name_].recipe = request.recipe;
+    if (request.forget_ids) book().chunks.clear();
+    if (!state) {
+      for (const Position& start : *request.first_start) book().partitions[start.partition] = {start};
+    }
+    Lease lease = {request.token};
+    for (const Position& wanted : request.partitions) {
+      Ownership& stored = book().partitions.try_emplace(wanted.partition, wanted).first->second;
+      stored = {stored.position, request.owner, request.token};
+      lease.positions.push_back(stored.position);
+    }
+    return lease;
+  }
+
+  absl::Status Write(const Lease& lease, const LedgerUpdate& update) override {
+    RETURN_IF_ERROR(Reach());
+    for (const LedgerUpdate::Move& move : update.moves) {
+      const Ownership& stored = book().partitions[move.to.partition];
+      if (stored.token != lease.token || stored.position.next != move.from) return Fenced("stale");
+    }
+    for (const LedgerUpdate::Move& move : update.moves) book().partitions[move.to.partition].position = move.to;
+    for (const ChunkRef& ref : update.dropped_chunks) book().chunks.erase(ref.id);
+    for (const Chunk& chunk : update.new_chunks) book().chunks[chunk.ref.id] = chunk;
+    for (const DeadLetter& letter : update.letters) book().letters[{letter.partition, letter.offset}] = letter;
+    return absl::OkStatus();
+  }
+
+  MemoryStore& store_;
+  std::string name_;
+};
+
+}  // namespace oncesink

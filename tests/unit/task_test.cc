@@ -1,0 +1,366 @@
+#include "connector/task/task.h"
+
+#include "connector/source/fetch_sizer.h"
+#include "connector/source/log_places.h"
+#include "tests/support/sink_contract.h"
+#include "tests/unit/fake_kafka.h"
+#include "tests/unit/memory_sink.h"
+
+namespace oncesink {
+namespace {
+
+using State = TaskStatus::State;
+
+class MemoryRig final : public SinkRig {
+ public:
+  std::unique_ptr<Sink> Connect(const std::string& ledger_name) override { return std::make_unique<MemorySink>(store_, ledger_name); }
+  std::vector<std::string> Stored() override { return store_.ids; }
+  std::string RefusedNumber() const override { return "-1"; }
+
+ private:
+  MemoryStore store_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Memory, SinkContract, testing::Values([] { return std::make_unique<MemoryRig>(); }));
+
+constexpr absl::Duration kTtl = absl::Minutes(1);
+
+class TaskTest : public testing::Test {
+ protected:
+  struct Worker {
+    Worker(TaskTest& test, const std::string& name)
+        : reader(test.log_),
+          sink(test.store_, "orders"),
+          task(test.config_, {name, name}, {test.clock_, test.log_, group, reader, sink, sink_executor, cluster_executor, window_bytes}) {}
+
+    FakeGroup group;
+    FakeReader reader;
+    MemorySink sink;
+    ManualExecutor sink_executor;
+    ManualExecutor cluster_executor;
+    std::atomic<int64_t> window_bytes = 0;
+    Task task;
+  };
+
+  TaskTest() {
+    ConfigureLogs(LogFormat::kText, LogLevel::kError);
+    config_.topics = {"orders"};
+    config_.dedup = {.id = {Select("value.id")}, .ttl = kTtl};
+    config_.batch = {.max_records = 100, .max_bytes = 1 << 20};
+  }
+
+  // The timestamp is `age` before the clock's time.
+  void Append(const std::string& id, int partition = 0, absl::Duration age = {}, int n = 1) {
+    log_.partitions[partition].entries.push_back({absl::StrCat(R"({"id": ")", id, R"(", "n": )", n, "}"), absl::ToUnixMillis(clock_.Wall() - age)});
+  }
+
+  static void Settle(Worker& worker) {
+    while (worker.task.Step() || worker.sink_executor.RunWaiting() || worker.cluster_executor.RunWaiting()) {
+    }
+  }
+
+  void RunFor(absl::Duration duration, Worker& worker) {
+    Settle(worker);
+    for (const absl::Duration end = clock_.elapsed + duration; clock_.elapsed < end; Settle(worker)) clock_.elapsed += absl::Milliseconds(250);
+  }
+  void RunFor(absl::Duration duration) { RunFor(duration, worker()); }
+  void RunUntilIdle() { Settle(worker()); }
+
+  Worker& worker() { return worker_ ? *worker_ : worker_.emplace(*this, absl::StrCat("worker-", ++starts_)); }
+  void Crash() { worker_.reset(); }
+  MemoryStore::Book& ledger() { return store_.ledgers["orders"]; }
+
+  ConnectorConfig config_;
+  FakeClock clock_;
+  FakeLog log_;
+  MemoryStore store_;
+
+ private:
+  std::optional<Worker> worker_;
+  int starts_ = 0;
+};
+
+TEST_F(TaskTest, ReadsTheWholeTopicThoughGivenOnlyItsFirstPartition) {
+  Append("a", 0);
+  Append("a", 1);
+  Append("b", 1);
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+  EXPECT_EQ(worker().task.status().counts, (Counts{.written = 2, .duplicates = 1}));
+}
+
+TEST_F(TaskTest, StandsByWithoutTheFirstPartition) {
+  worker().group.next_assignment = {{"orders", 1}};
+  Append("a", 1);
+  RunUntilIdle();
+  EXPECT_EQ(worker().task.status().state, State::kStandby);
+  EXPECT_THAT(store_.ids, IsEmpty());
+}
+
+TEST_F(TaskTest, RepeatAtTheTtlIsDeliveredAndOneJustBeforeIsNot) {
+  Append("a", 0, kTtl);
+  Append("a", 0, absl::Milliseconds(1));
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+  Append("a");
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a", "a"));
+}
+
+TEST_F(TaskTest, OldTimestampCountsFromThePartitionsTime) {
+  Append("recent");
+  Append("late", 0, 10 * kTtl);
+  Append("late");
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("recent", "late"));
+}
+
+TEST_F(TaskTest, FastProducerClockNeitherExpiresNorExtendsOtherIds) {
+  Append("a");
+  Append("future", 0, -100 * kTtl);
+  Append("b");
+  RunFor(absl::Seconds(5));
+  Append("a");
+  Append("b", 0, -kTtl);
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a", "future", "b", "b"));
+}
+
+TEST_F(TaskTest, DowntimeExpiresNothing) {
+  Append("a");
+  RunUntilIdle();
+  Crash();
+  for (int i = 0; i < 1000; ++i) Append("a", 1);
+  clock_.elapsed += 100 * kTtl;
+  RunFor(absl::Seconds(3));
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+  EXPECT_THAT(ledger().chunks, IsEmpty());
+}
+
+TEST_F(TaskTest, OpenTransactionHoldsExpiryBack) {
+  Append("a", 0);
+  Append("a", 1);
+  log_.partitions[1].open_transaction_at = 0;
+  RunFor(3 * kTtl);
+  log_.partitions[1].open_transaction_at.reset();
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+}
+
+TEST_F(TaskTest, IdleTopicFreesItsStateAfterTheTtl) {
+  Append("a");
+  RunFor(kTtl - absl::Seconds(1));
+  EXPECT_THAT(ledger().chunks, SizeIs(1));
+  RunFor(absl::Seconds(5));
+  EXPECT_THAT(ledger().chunks, IsEmpty());
+  EXPECT_EQ(worker().window_bytes, 0);
+}
+
+TEST_F(TaskTest, ForeverNeverExpires) {
+  config_.dedup.ttl = absl::InfiniteDuration();
+  Append("a");
+  RunUntilIdle();
+  clock_.elapsed += absl::Hours(100'000);
+  RunFor(absl::Seconds(3));
+  Append("a");
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+}
+
+TEST_F(TaskTest, ClockThatJumpsBackStillDeduplicates) {
+  RunFor(absl::Seconds(3));
+  clock_.skew = -10 * kTtl;
+  Append("a");
+  RunFor(absl::Seconds(3));
+  Append("a");
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+}
+
+TEST_F(TaskTest, MergedChunksSurviveACrashAndThenExpire) {
+  for (int i = 0; i < 100; ++i) {
+    Append(absl::StrCat(i));
+    RunFor(absl::Milliseconds(250));
+  }
+  EXPECT_LT(ledger().chunks.size(), 20U);
+  Crash();
+  for (int i = 0; i < 100; ++i) Append(absl::StrCat(i), 1);
+  RunFor(kTtl + absl::Seconds(5));
+  EXPECT_THAT(store_.ids, SizeIs(100));
+  EXPECT_THAT(ledger().chunks, IsEmpty());
+}
+
+TEST_F(TaskTest, PositionPassesATrailingMarker) {
+  Append("a");
+  log_.partitions[0].entries.emplace_back();
+  RunUntilIdle();
+  EXPECT_EQ((ledger().partitions[{"orders", 0}].position.next), NextOffset{2});
+}
+
+TEST_F(TaskTest, OutageIsRetriedWithTheBufferAndTheWindowKept) {
+  Append("a");
+  RunUntilIdle();
+  store_.is_down = true;
+  Append("b");
+  Append("a");
+  RunFor(absl::Seconds(30));
+  EXPECT_EQ(worker().task.status().state, State::kRetrying);
+  store_.is_down = false;
+  RunFor(absl::Seconds(6));
+  EXPECT_EQ(worker().task.status().state, State::kRunning);
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+  EXPECT_THAT(ledger().letters, IsEmpty());
+  EXPECT_EQ(worker().reader.events_read, 3);
+  EXPECT_EQ(store_.chunks_loaded, 0);
+}
+
+TEST_F(TaskTest, LostReplyGoesOnFromWhatIsStored) {
+  store_.commit_faults = {ReplyLost("gone")};
+  Append("a");
+  RunUntilIdle();
+  Append("a");
+  Append("b");
+  RunFor(absl::Seconds(1));
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+  EXPECT_EQ(store_.chunks_loaded, 1);
+}
+
+TEST_F(TaskTest, RollbackOfTheSinkIsReplayedEvenWhenIdle) {
+  Append("a");
+  RunUntilIdle();
+  const MemoryStore snapshot = store_;
+  Append("b");
+  RunUntilIdle();
+  store_ = snapshot;
+  RunFor(absl::Seconds(5));
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+}
+
+TEST_F(TaskTest, FencedTaskAsksTheGroupBeforeItClaimsAgain) {
+  RunUntilIdle();
+  Worker successor(*this, "successor");
+  Settle(successor);
+  worker().group.next_assignment = {};
+  Append("a");
+  RunFor(absl::Seconds(10));
+  EXPECT_THAT(store_.ids, IsEmpty());
+  EXPECT_EQ(worker().group.joins, 2);
+  Settle(successor);
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+}
+
+TEST_F(TaskTest, ZombieThatReconnectsDoesNotTakeThePartitionsBack) {
+  RunUntilIdle();
+  store_.commit_faults = {Unavailable("the backend was ended")};
+  Append("a");
+  RunUntilIdle();
+  Worker successor(*this, "successor");
+  Settle(successor);
+  worker().group.next_assignment = {};
+  RunFor(absl::Seconds(10));
+  EXPECT_EQ((ledger().partitions[{"orders", 0}].owner), "successor");
+}
+
+TEST_F(TaskTest, StalledSinkBoundsTheBufferAndTheGroupIsStillPolled) {
+  RunUntilIdle();
+  worker().sink_executor.is_stalled = true;
+  for (int i = 0; i < 1000; ++i) Append(absl::StrCat(i));
+  RunUntilIdle();
+  const int polls = worker().group.polls;
+  RunFor(absl::Seconds(10));
+  EXPECT_EQ(worker().reader.events_read, 200);
+  EXPECT_GT(worker().group.polls, polls);
+  worker().sink_executor.is_stalled = false;
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, SizeIs(1000));
+}
+
+TEST_F(TaskTest, RebalanceDuringACommitRepeatsNothing) {
+  config_.dedup = {};
+  RunUntilIdle();
+  worker().sink_executor.is_stalled = true;
+  for (int i = 0; i < 150; ++i) Append(absl::StrCat(i));
+  RunUntilIdle();
+  worker().group.news = {{{"orders", 0}, {"orders", 1}}};
+  RunUntilIdle();
+  worker().sink_executor.is_stalled = false;
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, SizeIs(150));
+}
+
+TEST_F(TaskTest, NewPartitionJoinsTheScope) {
+  Append("a");
+  RunUntilIdle();
+  log_.partitions.emplace_back();
+  Append("a", 2);
+  Append("b", 2);
+  RunFor(absl::Seconds(2));
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+}
+
+TEST_F(TaskTest, LingerHoldsASmallBatchUntilItsTimeOrAStop) {
+  config_.batch.linger = absl::Seconds(2);
+  Append("a");
+  RunFor(absl::Seconds(1));
+  EXPECT_THAT(store_.ids, IsEmpty());
+  RunFor(absl::Seconds(1));
+  Append("b");
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+  worker().task.Stop();
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+  EXPECT_EQ(worker().task.result(), absl::OkStatus());
+}
+
+TEST_F(TaskTest, RejectsInARowAreCountedAcrossCommits) {
+  config_.rejects.max_consecutive = 3;
+  for (const int n : {-1, -1, 1, -1, -1, -1}) {
+    EXPECT_FALSE(worker().task.result());
+    Append("a" + std::to_string(store_.ids.size()), 0, {}, n);
+    RunUntilIdle();
+  }
+  EXPECT_THAT(*worker().task.result(), FailsWith("3 records in a row"));
+  EXPECT_THAT(ledger().letters, SizeIs(4));
+}
+
+TEST_F(TaskTest, RetryTimeoutRunsWhileClaimsSucceedAndCommitsFail) {
+  config_.retry_timeout = absl::Seconds(20);
+  store_.commit_faults.assign(1000, Unavailable("disk full"));
+  Append("a");
+  RunFor(absl::Seconds(19));
+  EXPECT_FALSE(worker().task.result());
+  RunFor(absl::Seconds(7));
+  EXPECT_THAT(*worker().task.result(), FailsWith("disk full"));
+}
+
+TEST(HoldingTest, TopicsDealtInTurnSpreadEvenlyOverAnyNumberOfMembers) {
+  std::vector<Topic> topics;
+  for (char name = 'a'; name < 'm'; ++name) topics.push_back({{name}, "", 6});
+  const std::vector<Partition> all = PartitionsOf(topics);
+  for (const size_t members : {1, 2, 3, 4, 6}) {
+    std::vector<Partition> held;
+    for (size_t member = 0; member < members; ++member) {
+      std::vector<Partition> given;
+      for (size_t i = member; i < all.size(); i += members) given.push_back(all[i]);
+      const Holding holding = HoldingFor(ScopeKind::kTopic, topics, given, /*dealt_in_turn=*/true);
+      EXPECT_THAT(holding.scopes, SizeIs(topics.size() / members));
+      held.append_range(holding.partitions());
+    }
+    std::ranges::sort(held);
+    EXPECT_EQ(held, all);
+  }
+}
+
+TEST(FetchSizerTest, GrowsOnlyForFullFetchesThatExpandLittle) {
+  FetchSizer sizer;
+  EXPECT_FALSE(sizer.Observe({8, 800, 800}));
+  EXPECT_FALSE(sizer.Observe({16, 64 << 10, 256 << 20}));
+  EXPECT_TRUE(sizer.Observe({24, 8 << 20, 264 << 20}));
+  EXPECT_EQ(sizer.size(), FetchSizer::kLargest);
+  EXPECT_TRUE(sizer.Observe({8, 1 << 20, 1 << 30}));
+  EXPECT_EQ(sizer.size(), FetchSizer::kBudget / 1024);
+}
+
+}  // namespace
+}  // namespace oncesink

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# PgBouncer in transaction mode, for tests. conda-forge has none, so unless one is on PATH it is
+# unpacked from the system's apt sources, with nothing installed.
+#   pgbouncer.sh fetch
+#   pgbouncer.sh start DIR POSTGRES_PORT
+#   pgbouncer.sh stop DIR [SIGNAL]
+set -euo pipefail
+# shellcheck source=tools/dev/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+home="$ONCESINK_DEV_HOME/pgbouncer"
+PATH="$PATH:/usr/sbin:$home/usr/sbin"
+
+fetch() {
+  ! command -v pgbouncer >/dev/null || return 0
+  local work="$home.part" package
+  local apt=(apt-get -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o Debug::NoLocking=1)
+  rm -rf "$work"
+  mkdir -p "$work/lists/partial" "$work/archives/partial"
+  {
+    "${apt[@]}" update || true
+    "${apt[@]}" install --yes --download-only --no-install-recommends pgbouncer
+  } >"$home.log" 2>&1 || die "cannot get PgBouncer; put one on PATH, or see $home.log"
+  for package in "$work"/archives/*.deb; do dpkg-deb --extract "$package" "$work/root"; done
+  mv "$work/root" "$home"
+  rm -rf "$work"
+}
+
+start() {
+  local dir=$1
+  mkdir -p "$dir"
+  chmod 755 "$dir"
+  echo '"postgres" ""' >"$dir/users"
+  cat >"$dir/pgbouncer.ini" <<TEXT
+[databases]
+* = host=127.0.0.1 port=$2
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = $(choose_port "$dir/port")
+unix_socket_dir =
+auth_type = trust
+auth_file = users
+pool_mode = transaction
+server_round_robin = 1
+$( ((EUID != 0)) || echo 'user = nobody')
+TEXT
+  LD_LIBRARY_PATH="$home/usr/lib/$(uname -m)-linux-gnu" launch "$dir" pgbouncer pgbouncer.ini
+  await_server "$dir" grep -q 'process up' "$dir/log"
+}
+
+stop() { halt "$1" "${2:-KILL}"; }
+
+"$@"
