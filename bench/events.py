@@ -45,7 +45,7 @@ def make_orders(count: int, seed: int) -> list[Order]:
 
 
 def publish(kafka: Kafka, orders: Iterable[Order]) -> str:
-    """Returns a new topic. Each copy follows its original by up to 50,000 records, on any partition."""
+    """Returns a new topic. A copy comes up to 50,000 records late, on any partition."""
     topic = kafka.create_topic(unique("bench"), PARTITIONS)
     sender = kafka.sender(topic)
     rng = random.Random(0)

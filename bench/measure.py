@@ -35,7 +35,7 @@ def timed(work: Callable[[], object]) -> Run:
 
 
 def run_worker(setup: Setup, topic: str, sink: dict[str, Any]) -> Run:
-    """A whole process: it starts, joins a new group, makes its ledger, drains the topic and ends."""
+    """A whole process: it starts, joins a new group, makes a ledger, drains the topic, ends."""
     connector = {
         "name": unique("bench"),
         "topics": [topic],

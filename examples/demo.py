@@ -1,4 +1,4 @@
-"""Sends payments with duplicates, kills the worker in mid-stream, and counts what Postgres holds."""
+"""Sends payments with duplicates, kills the worker in mid-stream, and counts what Postgres has."""
 
 import json
 import os
@@ -45,9 +45,7 @@ def run(db: Database, sender: Sender, topic: str, config: Path) -> bool:
     killed = Event()
     with Worker(config) as first, ThreadPoolExecutor() as pool:
         first.await_log("reading")
-        print(
-            f"A worker is running. Sending {PAYMENTS:,} payments, with copies, to {PARTITIONS} partitions."
-        )
+        print(f"Sending {PAYMENTS:,} payments, with copies, to {PARTITIONS} partitions.")
         sending = pool.submit(send_payments, sender, topic, killed)
         wait_for(lambda: rows() >= PAYMENTS // 4, "the first rows")
         first.kill()
@@ -67,7 +65,8 @@ def run(db: Database, sender: Sender, topic: str, config: Path) -> bool:
     )
     doubled = db.one("SELECT count(*) - count(DISTINCT event_id) FROM payments")
     read, duplicates = db.rows(
-        "SELECT sum(written + duplicates + filtered + rejected), sum(duplicates) FROM oncesink.partitions"
+        "SELECT sum(written + duplicates + filtered + rejected), sum(duplicates)"
+        " FROM oncesink.partitions"
     )[0]
     print("Read back from Postgres:")
     counts = {

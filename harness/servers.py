@@ -15,7 +15,7 @@ class Server:
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        # Not under the system's temporary folder, which the postgres account may be unable to enter.
+        # The account that runs Postgres may be unable to enter a private temporary folder.
         self.dir = Path(tempfile.mkdtemp(prefix=f"{kind}-", dir=os.environ["ONCESINK_DEV_HOME"]))
         self.address = ""
 

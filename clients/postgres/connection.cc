@@ -13,6 +13,13 @@ std::string OneLine(std::string_view text) {
   return absl::StrJoin(absl::StrSplit(text, absl::ByAnyChar("\n\t "), absl::SkipEmpty()), " ");
 }
 
+// libpq follows its reasons with indented advice, which says the same every time.
+std::string WithoutAdvice(std::string_view message) {
+  const std::vector<std::string_view> lines = absl::StrSplit(
+      message, '\n', [](std::string_view line) { return !line.empty() && line[0] != '\t'; });
+  return absl::StrJoin(lines, "; ");
+}
+
 std::string ErrorField(const Result& result, int field) {
   const char* text = PQresultErrorField(result.get(), field);
   return text != nullptr ? text : "";
@@ -52,7 +59,7 @@ absl::Status Connection::Open() {
 }
 
 absl::Status Connection::Break(std::string_view cause) {
-  const std::string text = OneLine(cause.empty() ? PQerrorMessage(raw()) : cause);
+  const std::string text = WithoutAdvice(cause.empty() ? PQerrorMessage(raw()) : cause);
   connection_.reset();
   return Unavailable("Postgres: ", last_error_.message.empty() ? text : last_error_.message);
 }
@@ -227,7 +234,7 @@ void Connection::Note(const Result& result, size_t statement) {
                          !ErrorField(result, PG_DIAG_INTERNAL_POSITION).empty(),
       .statement = statement,
   };
-  if (last_error_.sqlstate.empty()) last_error_.message = OneLine(PQerrorMessage(raw()));
+  if (last_error_.sqlstate.empty()) last_error_.message = WithoutAdvice(PQerrorMessage(raw()));
   if (last_error_.message.empty()) last_error_.message = "an error with no message";
   if (const std::string detail = ErrorField(result, PG_DIAG_MESSAGE_DETAIL); !detail.empty()) {
     absl::StrAppend(&last_error_.message, ": ", OneLine(detail));

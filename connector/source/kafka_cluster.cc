@@ -62,13 +62,28 @@ absl::StatusOr<kafka::Event> KafkaCluster::Ask(rd_kafka_admin_op_t operation, Se
   return Failure(RD_KAFKA_RESP_ERR__TIMED_OUT);
 }
 
-absl::StatusOr<std::vector<std::string>> KafkaCluster::ListTopics() {
+absl::StatusOr<KafkaCluster::Metadata> KafkaCluster::AskForMetadata(bool all_topics) {
   const rd_kafka_metadata_t* raw = nullptr;
   // This call cannot be interrupted, so it gets less time.
-  if (const auto code =
-          rd_kafka_metadata(client_->get(), /*all_topics=*/1, nullptr, &raw, kTimeoutMs / 2))
-    return Failure(code);
-  const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> metadata(raw);
+  const rd_kafka_resp_err_t code = rd_kafka_metadata(client_->get(), static_cast<int>(all_topics),
+                                                     nullptr, &raw, kTimeoutMs / 2);
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return Failure(code);
+  return Metadata(raw);
+}
+
+// librdkafka asks the controller about topics, and its own embedded broker names none.
+absl::Status KafkaCluster::FindStandIn() {
+  if (knows_controller_) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Metadata metadata, AskForMetadata(/*all_topics=*/false));
+  const int32_t controller = rd_kafka_controllerid(client_->get(), 0);
+  const auto brokers = absl::MakeSpan(metadata->brokers, metadata->broker_cnt);
+  if (brokers.size() == 1 && brokers[0].id != controller) stand_in_ = brokers[0].id;
+  knows_controller_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> KafkaCluster::ListTopics() {
+  ASSIGN_OR_RETURN(const Metadata metadata, AskForMetadata(/*all_topics=*/true));
   std::vector<std::string> names(metadata->topic_cnt);
   for (size_t i = 0; i < names.size(); ++i) names[i] = metadata->topics[i].topic;
   return names;
@@ -77,12 +92,15 @@ absl::StatusOr<std::vector<std::string>> KafkaCluster::ListTopics() {
 absl::StatusOr<std::vector<Topic>> KafkaCluster::Describe(absl::Span<const std::string> topics) {
   std::vector<Topic> found;
   if (topics.empty()) return found;
+  RETURN_IF_ERROR(FindStandIn());
   std::vector<const char*> names;
   for (const std::string& topic : topics) names.push_back(topic.c_str());
   const Owned<rd_kafka_TopicCollection_t, rd_kafka_TopicCollection_destroy> collection(
       rd_kafka_TopicCollection_of_topic_names(names.data(), names.size()));
   ASSIGN_OR_RETURN(const kafka::Event event,
                    Ask(RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, [&](auto* options, auto* queue) {
+                     if (stand_in_ >= 0)
+                       rd_kafka_AdminOptions_set_broker(options, stand_in_, nullptr, 0);
                      rd_kafka_DescribeTopics(client_->get(), collection.get(), options, queue);
                    }));
 

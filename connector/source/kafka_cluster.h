@@ -27,16 +27,22 @@ class KafkaCluster final : public Cluster {
   void Interrupt() { interrupted_ = true; }
 
  private:
+  using Metadata =
+      std::unique_ptr<const rd_kafka_metadata_t, kafka::Destroyer<rd_kafka_metadata_destroy>>;
   using Send = absl::FunctionRef<void(rd_kafka_AdminOptions_t*, rd_kafka_queue_t*)>;
 
   absl::StatusOr<kafka::Event> Ask(rd_kafka_admin_op_t operation, Send send);
   absl::StatusOr<Offsets> ListOffsets(absl::Span<const Partition> partitions, int64_t what,
                                       bool committed);
+  absl::Status FindStandIn();
+  absl::StatusOr<Metadata> AskForMetadata(bool all_topics);
   absl::Status Failure(rd_kafka_resp_err_t code, std::string_view about = "");
 
   std::unique_ptr<kafka::Client> client_;
   std::string client_id_;
   std::atomic<bool> interrupted_ = false;
+  std::atomic<bool> knows_controller_ = false;
+  std::atomic<int32_t> stand_in_ = -1;  // The broker to ask where there is no controller.
 };
 
 }  // namespace oncesink

@@ -10,7 +10,12 @@ from harness.worker import Worker
 
 def oncesink(*arguments, status=0, **options):
     result = subprocess.run(
-        [BINARY, *map(str, arguments)], capture_output=True, text=True, timeout=120, input="", **options
+        [BINARY, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        input="",
+        **options,
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result
@@ -32,7 +37,12 @@ class Job:
         self.properties = {"bootstrap.servers": kafka.bootstrap, "session.timeout.ms": 3000}
         self.dedup = {"id": "value.id", "ttl": "1h"}
         self.sink = {"type": "postgres", "url": db.url, "table": "events", "mode": "insert"}
-        self.connector = {"name": self.name, "topics": [self.topic], "dedup": self.dedup, "sink": self.sink}
+        self.connector = {
+            "name": self.name,
+            "topics": [self.topic],
+            "dedup": self.dedup,
+            "sink": self.sink,
+        }
         self.workers = []
         self.sent = 0
         db.run("CREATE TABLE IF NOT EXISTS events (id text, n integer CHECK (n >= 0), pad text)")
@@ -69,7 +79,9 @@ class Job:
         sender = self.kafka.sender(self.topic)
         for id in ids:
             for sent in (id, rng.randint(0, id)) if id % 3 == 0 else (id,):
-                partition = sent % self.partitions if same_partition else rng.randrange(self.partitions)
+                partition = (
+                    sent % self.partitions if same_partition else rng.randrange(self.partitions)
+                )
                 sender.send(self.topic, {"id": str(sent), **fields}, partition=partition)
                 self.sent += 1
         sender.flush()
@@ -101,7 +113,10 @@ class Job:
         return [p["owner"] and int(p["owner"].split(":")[1].split("/")[0]) for p in self.status()]
 
     def letters(self):
-        return [json.loads(line) for line in self.command("dead-letters list", "--json").stdout.splitlines()]
+        return [
+            json.loads(line)
+            for line in self.command("dead-letters list", "--json").stdout.splitlines()
+        ]
 
     def reasons(self):
         return {letter["offset"]: letter["reason"] for letter in self.letters()}

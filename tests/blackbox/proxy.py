@@ -49,7 +49,9 @@ class Proxy:
 
     def pump(self, source, sink, inspect, link):
         with contextlib.suppress(OSError):
-            while (data := source.recv(1 << 20)) and source not in self.hung and inspect(data, link):
+            while (
+                (data := source.recv(1 << 20)) and source not in self.hung and inspect(data, link)
+            ):
                 sink.sendall(data)
         if source not in self.hung:
             self.cut(source, sink)

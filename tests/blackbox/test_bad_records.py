@@ -31,7 +31,9 @@ def test_each_kind_of_bad_record(job):
 
 
 def test_dead_letter_keeps_the_whole_record(job):
-    job.send("\x1b[2Jnope", key="k\0", headers=[("a", b"1"), ("a", None), ("b", b"\xff")], timestamp=5)
+    job.send(
+        "\x1b[2Jnope", key="k\0", headers=[("a", b"1"), ("a", None), ("b", b"\xff")], timestamp=5
+    )
     assert "\x1b" not in job.drain().stderr
     (letter,) = job.letters()
     assert letter | {"reason": "", "rejected_at": ""} == {

@@ -22,8 +22,15 @@ def test_bad_usage_exits_2(arguments):
 
 def test_config_errors_come_at_once_with_their_places(tmp_path):
     path = tmp_path / "orders.json"
-    connector = {"name": "a", "topics": "t", "dedup": {"id": "value.id", "tll": "1h"}, "sink": {"type": "postgres"}}
-    path.write_text(json.dumps({"kafka": {"isolation.level": "read_uncommitted"}, "connectors": [connector]}))
+    connector = {
+        "name": "a",
+        "topics": "t",
+        "dedup": {"id": "value.id", "tll": "1h"},
+        "sink": {"type": "postgres"},
+    }
+    path.write_text(
+        json.dumps({"kafka": {"isolation.level": "read_uncommitted"}, "connectors": [connector]})
+    )
     assert oncesink("check", path, "--offline", status=2).stderr.splitlines() == [
         f"{path}: kafka.isolation.level: cannot be set: aborted records must never reach the sink",
         f'{path}: connectors[0].dedup.tll: unknown key; did you mean "ttl"?',
@@ -33,13 +40,20 @@ def test_config_errors_come_at_once_with_their_places(tmp_path):
 
 
 def test_reference_is_current():
-    assert (ROOT / "docs/configuration.md").read_text() == oncesink("config", "reference").stdout, "run ./dev docs"
+    assert (ROOT / "docs/configuration.md").read_text() == oncesink("config", "reference").stdout, (
+        "run ./dev docs"
+    )
 
 
 def test_readme_config_is_valid_and_fits_the_schema(tmp_path):
     text = re.search(r"```json\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     (path := tmp_path / "worker.json").write_text(text)
-    oncesink("check", path, "--offline", env={"KAFKA_BOOTSTRAP": "127.0.0.1:1", "POSTGRES_URL": "dbname=x"})
+    oncesink(
+        "check",
+        path,
+        "--offline",
+        env={"KAFKA_BOOTSTRAP": "127.0.0.1:1", "POSTGRES_URL": "dbname=x"},
+    )
     schema = json.loads(oncesink("config", "schema").stdout)
     jsonschema.validate(json.loads(text), schema)
     with pytest.raises(jsonschema.ValidationError):
@@ -76,7 +90,9 @@ def test_one_stopped_connector_does_not_end_the_others(make_job, tmp_path):
     good, bad = make_job(), make_job()
     bad.sink["table"] = "nowhere"
     path = tmp_path / "both.json"
-    path.write_text(json.dumps({"kafka": good.properties, "connectors": [bad.connector, good.connector]}))
+    path.write_text(
+        json.dumps({"kafka": good.properties, "connectors": [bad.connector, good.connector]})
+    )
     with Worker(path) as worker:
         worker.await_log(f"{bad.name}: stopped")
         good.send(*events(range(3)))
@@ -100,12 +116,18 @@ def test_tasks_commit_side_by_side(make_job):
 def test_until_idle_ends_when_another_worker_commits(job):
     job.start().await_log("reading")
     job.send(*events(range(5)))
-    assert job.drain().stdout == f"{job.name}: read 5, written 5, duplicates 0, filtered 0, rejected 0\n"
+    assert (
+        job.drain().stdout
+        == f"{job.name}: read 5, written 5, duplicates 0, filtered 0, rejected 0\n"
+    )
 
 
 def test_json_logs(job):
     job.send("bad\nrecord")
-    lines = [json.loads(line) for line in job.command("run", "--until-idle", "--log-format", "json").stderr.splitlines()]
+    lines = [
+        json.loads(line)
+        for line in job.command("run", "--until-idle", "--log-format", "json").stderr.splitlines()
+    ]
     assert all(line.keys() == {"time", "level", "connector", "message"} for line in lines)
     assert any(line["level"] == "warning" and "dead letter" in line["message"] for line in lines)
 
@@ -139,7 +161,9 @@ def test_secrets_reach_no_output(job, tmp_path, monkeypatch):
     report = job.command("check", status=1)
     assert f'role "${{file:{tmp_path}/user}}" does not exist' in report.stdout
 
-    job.sink.update(url="postgresql://me:literal%zzswordfish@127.0.0.1/db", mode="${env:TEST_PASSWORD}")
+    job.sink.update(
+        url="postgresql://me:literal%zzswordfish@127.0.0.1/db", mode="${env:TEST_PASSWORD}"
+    )
     errors = job.command("check", status=2).stderr
     assert "sink.url" in errors and "sink.mode" in errors
     assert "swordfish" not in errors and "hunter2" not in errors
@@ -157,7 +181,11 @@ def test_secret_file_is_read_again_on_reconnect(job, tmp_path):
 
 def test_demo_on_the_embedded_broker(db):
     result = subprocess.run(
-        ["python", "-m", "examples.demo"], env=os.environ | {"KAFKA_BOOTSTRAP": ""}, capture_output=True, text=True, timeout=180
+        ["python", "-m", "examples.demo"],
+        env=os.environ | {"KAFKA_BOOTSTRAP": ""},
+        capture_output=True,
+        text=True,
+        timeout=180,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "embedded broker" in result.stdout

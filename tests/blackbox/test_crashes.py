@@ -146,7 +146,9 @@ def test_downtime_longer_than_the_ttl(make_job):
     job.send(*events(range(101)), partition=1, timestamp=now + 1)
     assert job.db.one("SELECT count(*) FROM oncesink.chunks") > 0
 
-    long_expired = "SELECT max(committed_ms) + 5000 < extract(epoch FROM now()) * 1000 FROM oncesink.chunks"
+    long_expired = (
+        "SELECT max(committed_ms) + 5000 < extract(epoch FROM now()) * 1000 FROM oncesink.chunks"
+    )
     wait_for(lambda: job.db.one(long_expired), "the TTL to pass twice over")
     job.drain()
     job.assert_each_once(101)
@@ -179,6 +181,8 @@ def test_retry_timeout_stops_the_connector(job):
     worker = job.start()
     worker.await_log("reading")
     job.db.on_server(f"ALTER DATABASE {job.db.name} ALLOW_CONNECTIONS false")
-    job.db.run("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()")
+    job.db.run(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    )
     assert worker.wait() == 1
     assert "gave up after errors.retry_timeout" in worker.log

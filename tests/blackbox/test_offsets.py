@@ -168,7 +168,9 @@ def test_reset_backwards_under_a_running_worker(job):
     job.start()
     job.await_rows(6)
 
-    assert "--redeliver" in job.command("offsets reset", "--to", "earliest", "--yes", status=2).stderr
+    assert (
+        "--redeliver" in job.command("offsets reset", "--to", "earliest", "--yes", status=2).stderr
+    )
     job.command("offsets reset", "--to", "earliest", "--redeliver", "--dry-run")
     job.command("offsets reset", "--to", "earliest", "--redeliver", status=1)
     assert job.counts()["read"] == 6

@@ -46,7 +46,9 @@ def test_role_with_no_ddl_rights(job, role):
 
 def test_row_level_security(job, role):
     set_up_ledger(job, role)
-    job.db.run("ALTER TABLE events ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON events WITH CHECK (id <> '7')")
+    job.db.run(
+        "ALTER TABLE events ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON events WITH CHECK (id <> '7')"
+    )
     job.send(*events(range(50)))
     job.drain()
     assert job.rows() == 49
@@ -117,7 +119,9 @@ def test_promotion_of_a_lagging_replica(make_job, own_postgres):
         replica.script("replicate", own_postgres.address)
         replica.start()
         hosts = f"127.0.0.1:{replica.port},127.0.0.1:{own_postgres.port}"
-        job.sink["url"] = f"jdbc:postgresql://{hosts}/{job.db.name}?user=postgres&targetServerType=primary"
+        job.sink["url"] = (
+            f"jdbc:postgresql://{hosts}/{job.db.name}?user=postgres&targetServerType=primary"
+        )
         job.send_with_copies(range(1000))
         worker = job.start()
         job.await_read()
@@ -164,7 +168,9 @@ def test_pgbouncer_in_transaction_mode(make_job):
         job.send_with_copies(range(5001, 6000), same_partition=True)
         job.await_read()
         job.assert_each_once(6000)
-        settings = subprocess.check_output(["psql", job.sink["url"], "-Atc", "SHOW lock_timeout"], text=True)
+        settings = subprocess.check_output(
+            ["psql", job.sink["url"], "-Atc", "SHOW lock_timeout"], text=True
+        )
         assert settings == "0\n"
 
 

@@ -40,14 +40,22 @@ def test_same_key_twice_with_a_second_unique_index(job):
 def test_two_spellings_of_one_key(job, type, one, other):
     job.db.run("CREATE EXTENSION citext")
     job.use_table(f"(k {type} PRIMARY KEY, v int, w int)")
-    job.send({"k": one, "v": 1}, {"k": other, "v": 2, "w": 2}, {"k": one, "v": 3}, {"k": other, "v": 4})
+    job.send(
+        {"k": one, "v": 1}, {"k": other, "v": 2, "w": 2}, {"k": one, "v": 3}, {"k": other, "v": 4}
+    )
     job.drain()
     assert (table(job, "v, w"), job.letters()) == ([(4, 2)], [])
 
 
 def test_null_and_absent_differ(job):
     job.use_table("(id int PRIMARY KEY, n int DEFAULT 7, name text NOT NULL)")
-    job.send({"id": 1, "n": None, "name": "a"}, {"id": 2, "name": "b"}, {"id": 1, "name": "c"}, {"id": 2, "n": 8}, {"id": 3})
+    job.send(
+        {"id": 1, "n": None, "name": "a"},
+        {"id": 2, "name": "b"},
+        {"id": 1, "name": "c"},
+        {"id": 2, "n": 8},
+        {"id": 3},
+    )
     job.drain()
     assert table(job) == [(1, None, "c"), (2, 8, "b")]
     assert "not-null" in job.reasons()[4]
@@ -57,7 +65,15 @@ def test_only_a_null_value_deletes(job):
     job.use_table("(a int, b text, v int, PRIMARY KEY (a, b))")
     job.connector["dedup"] = {"id": "value.v", "ttl": "1h"}
     key, kept = {"A": 1, "b": "x"}, {"a": 1, "b": "y"}
-    job.send_keyed((key, {"v": 1}), (kept, {"v": 2}), (kept, b""), (kept, "null"), (key, None), (key, None), (None, None))
+    job.send_keyed(
+        (key, {"v": 1}),
+        (kept, {"v": 2}),
+        (kept, b""),
+        (kept, "null"),
+        (key, None),
+        (key, None),
+        (None, None),
+    )
     job.drain()
     assert table(job) == [(1, "y", 2)]
     assert list(job.reasons()) == [2, 3, 6]
@@ -70,8 +86,16 @@ def test_tombstones_are_filtered_when_appending(job):
 
 
 def test_version_guards_writes_and_deletes(job):
-    job.use_table("(k int PRIMARY KEY, v text, at timestamptz)", version="at", columns={"at": "timestamp"})
-    for timestamp, key, value in [(2000, 1, {"v": "new"}), (1000, 1, {"v": "old"}), (1500, 1, None), (1000, 2, {"v": "x"}), (1000, 2, None)]:
+    job.use_table(
+        "(k int PRIMARY KEY, v text, at timestamptz)", version="at", columns={"at": "timestamp"}
+    )
+    for timestamp, key, value in [
+        (2000, 1, {"v": "new"}),
+        (1000, 1, {"v": "old"}),
+        (1500, 1, None),
+        (1000, 2, {"v": "x"}),
+        (1000, 2, None),
+    ]:
         job.send(value, key=key, timestamp=timestamp)
     job.drain()
     assert table(job, "k, v, extract(epoch FROM at)") == [(1, "new", 2)]
@@ -79,7 +103,14 @@ def test_version_guards_writes_and_deletes(job):
 
 def test_soft_delete_with_a_timestamp(job):
     job.use_table("(k int PRIMARY KEY, v int, deleted_at timestamptz(0))", soft_delete="deleted_at")
-    for key, value in [(1, {"v": 1}), (2, {"v": 1}), (1, None), (2, None), (2, {"v": 2}), (3, None)]:
+    for key, value in [
+        (1, {"v": 1}),
+        (2, {"v": 1}),
+        (1, None),
+        (2, None),
+        (2, {"v": 2}),
+        (3, None),
+    ]:
         job.send(value, key=key, timestamp=5100)
     job.drain()
     assert table(job, "k, v, extract(epoch FROM deleted_at)") == [(1, 1, 5), (2, 2, None)]
@@ -148,7 +179,12 @@ def load_example(job, name, monkeypatch):
 def test_orders_example(job, monkeypatch):
     load_example(job, "orders", monkeypatch)
     first, second = "5f0c1b1e-7c1d-4b5e-9a0e-3d2f6a8b9c01", "5f0c1b1e-7c1d-4b5e-9a0e-3d2f6a8b9c02"
-    placed = {"customer": "ada", "total": "19.90", "items": [{"sku": "x"}], "at": "2024-10-04T13:00:00Z"}
+    placed = {
+        "customer": "ada",
+        "total": "19.90",
+        "items": [{"sku": "x"}],
+        "at": "2024-10-04T13:00:00Z",
+    }
     job.send_keyed(
         (first, placed | {"event_id": "e1"}),
         (first, {"event_id": "e3", "status": "shipped", "at": "2024-10-04T13:10:00Z"}),
@@ -183,7 +219,9 @@ def test_payments_example_has_exact_totals_under_kills_and_resends(make_job, mon
         for _ in range(10_000):
             account, amount = rng.choice(accounts), Decimal(rng.randrange(10**19)) / 100
             totals[account] += amount
-            payments.append(f'{{"payment_id": {len(payments)}, "account": "{account}", "amount": {amount}}}')
+            payments.append(
+                f'{{"payment_id": {len(payments)}, "account": "{account}", "amount": {amount}}}'
+            )
             for payment in payments[-1], rng.choice(payments):
                 sender.send(job.topic, payment, partition=rng.randrange(3))
         sender.flush()

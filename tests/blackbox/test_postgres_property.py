@@ -50,9 +50,15 @@ def random_records(rng, count):
             "parent": None if fresh else rng.choice([None, rng.randrange(keys)]),
         }
         value = {name: v for name, v in value.items() if fresh or rng.random() < 0.7}
-        value |= {"event": rng.randrange(4000), "k": rng.choice([k, f" {k:03}"]), "v": rng.randrange(20)}
+        value |= {
+            "event": rng.randrange(4000),
+            "k": rng.choice([k, f" {k:03}"]),
+            "v": rng.randrange(20),
+        }
         if rng.random() < bad_rate:
-            value |= rng.choice([{"n": -1}, {"n": "many"}, {"name": None}, {"n": 2**40}]) | {"v": 20}
+            value |= rng.choice([{"n": -1}, {"n": "many"}, {"name": None}, {"n": 2**40}]) | {
+                "v": 20
+            }
         yield k, value
 
 
@@ -65,15 +71,25 @@ class Oracle:
         if value and value["event"] in self.delivered:
             return
         try:
-            self.apply(k, value and {name: v for name, v in value.items() if name not in ("event", "k")})
+            self.apply(
+                k, value and {name: v for name, v in value.items() if name not in ("event", "k")}
+            )
             self.delivered.add(value and value["event"])
-        except (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.RaiseException, LookupError):
+        except (
+            psycopg.DataError,
+            psycopg.IntegrityError,
+            psycopg.errors.RaiseException,
+            LookupError,
+        ):
             self.rejected.append(offset)
 
     def apply(self, k, fields):
         mode, soft = self.sink.get("mode", "upsert"), "soft_delete" in self.sink
         if fields is None:
-            self.db.run(("UPDATE twin SET gone = true" if soft else "DELETE FROM twin") + " WHERE k = %s", [k])
+            self.db.run(
+                ("UPDATE twin SET gone = true" if soft else "DELETE FROM twin") + " WHERE k = %s",
+                [k],
+            )
             return
         fields |= {"gone": False} if soft else {}
         old = self.db.column("SELECT v FROM twin WHERE k = %s", [k])
@@ -90,7 +106,9 @@ class Oracle:
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("seed", [1, *(pytest.param(s, marks=pytest.mark.slow) for s in range(2, 7))])
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(s, marks=pytest.mark.slow) for s in range(2, 7))]
+)
 def test_batches_equal_one_by_one(job, case, seed):
     constraints, setup, sink = CASES[case]
     job.db.run("SET synchronous_commit = off")
@@ -102,14 +120,18 @@ def test_batches_equal_one_by_one(job, case, seed):
     rng = random.Random(f"{case} {seed}")
 
     for _ in range(4):
-        records = [record for _ in range(5) for record in random_records(rng, rng.randrange(20, 200))]
+        records = [
+            record for _ in range(5) for record in random_records(rng, rng.randrange(20, 200))
+        ]
         for i, (k, value) in enumerate(records):
             oracle.take(job.sent + i, k, value)
         job.send_keyed(*records)
         job.connector["batch.max_records"] = rng.choice([2, 7, 40, 150, 1000])
         job.drain()
 
-        assert job.db.rows("SELECT * FROM t ORDER BY k") == job.db.rows("SELECT * FROM twin ORDER BY k")
+        assert job.db.rows("SELECT * FROM t ORDER BY k") == job.db.rows(
+            "SELECT * FROM twin ORDER BY k"
+        )
         assert list(job.reasons()) == oracle.rejected
         if case == "trigger":
             log = "SELECT op, k, total FROM {}_log ORDER BY place"

@@ -13,13 +13,22 @@ def test_quoted_names_stay_distinct(job):
                   CREATE TABLE "Sales"."Order" ("userId" int PRIMARY KEY, userid int, "select" text, "a""b $1" text)""")
     job.sink.update(table='"Sales"."Order"', mode="upsert")
     del job.connector["dedup"]
-    job.send({"userId": 1, "userid": 2, "SELECT": "s", 'a"b $1': "q"}, {"userId": 3}, {"userId": 4, "USERID": 5})
+    job.send(
+        {"userId": 1, "userid": 2, "SELECT": "s", 'a"b $1': "q"},
+        {"userId": 3},
+        {"userId": 4, "USERID": 5},
+    )
     job.drain()
-    assert job.db.rows('SELECT * FROM "Sales"."Order" ORDER BY 1') == [(1, 2, "s", "q"), (3, None, None, None)]
+    assert job.db.rows('SELECT * FROM "Sales"."Order" ORDER BY 1') == [
+        (1, 2, "s", "q"),
+        (3, None, None, None),
+    ]
     assert "matches several columns" in job.reasons()[2]
 
 
-@pytest.mark.parametrize("sink", [{"table": "x" * 64}, {"columns": {"x" * 63 + "a": "key", "x" * 63 + "b": "key"}}])
+@pytest.mark.parametrize(
+    "sink", [{"table": "x" * 64}, {"columns": {"x" * 63 + "a": "key", "x" * 63 + "b": "key"}}]
+)
 def test_long_names_are_refused(job, sink):
     job.sink.update(sink)
     assert "longer than the 63 bytes" in job.command("check", "--offline", status=2).stderr
@@ -63,7 +72,11 @@ def test_hundred_columns_by_a_thousand_rows(job):
     ("definition", "sink", "message"),
     [
         ("(k int)", {}, "has no primary key"),
-        ("(k int PRIMARY KEY, order_no int)", {"key": "order_no"}, "no unique index on (order_no); add one, or set sink.key"),
+        (
+            "(k int PRIMARY KEY, order_no int)",
+            {"key": "order_no"},
+            "no unique index on (order_no); add one, or set sink.key",
+        ),
         ("(k int PRIMARY KEY DEFERRABLE)", {}, "neither partial nor deferrable"),
         ("(k int PRIMARY KEY, note text)", {"columns": {"nots": "key"}}, 'did you mean "note"'),
         ("(k int PRIMARY KEY)", {"version": "v"}, "which sink.version names"),
@@ -115,24 +128,46 @@ def test_unknown_field_can_reject(job):
 
 
 def test_create_and_add_column_lose_nothing(job):
-    job.sink.update(table="made", mode="upsert", key="id", create=True, on_unknown_field="add_column")
+    job.sink.update(
+        table="made", mode="upsert", key="id", create=True, on_unknown_field="add_column"
+    )
     job.send({"id": "a", "n": 1, "ok": True, "tags": ["x"], "later": None})
     job.drain()
-    job.send('{"id": "b", "n": 1234567890123456789.01, "x\\"; --": "s", "none": null}', {"id": "c", "xmin": 1}, {"id": "d", "y" * 64: 1})
+    job.send(
+        '{"id": "b", "n": 1234567890123456789.01, "x\\"; --": "s", "none": null}',
+        {"id": "c", "xmin": 1},
+        {"id": "d", "y" * 64: 1},
+    )
     job.drain()
     columns = "SELECT column_name, data_type FROM information_schema.columns WHERE table_name = 'made' ORDER BY ordinal_position"
-    assert job.db.rows(columns) == [("id", "text"), ("n", "numeric"), ("ok", "boolean"), ("tags", "jsonb"), ("later", "text"), ('x"; --', "text")]
-    assert job.db.rows("SELECT id, n FROM made ORDER BY id") == [("a", 1), ("b", Decimal("1234567890123456789.01"))]
+    assert job.db.rows(columns) == [
+        ("id", "text"),
+        ("n", "numeric"),
+        ("ok", "boolean"),
+        ("tags", "jsonb"),
+        ("later", "text"),
+        ('x"; --', "text"),
+    ]
+    assert job.db.rows("SELECT id, n FROM made ORDER BY id") == [
+        ("a", 1),
+        ("b", Decimal("1234567890123456789.01")),
+    ]
     assert list(job.reasons()) == [2, 3]
 
 
 def test_tables_by_topic(job):
     prefix = unique("shop")
-    parents, children = (job.kafka.create_topic(f"{prefix}.{name}") for name in ("parents", "children"))
+    parents, children = (
+        job.kafka.create_topic(f"{prefix}.{name}") for name in ("parents", "children")
+    )
     job.connector["topics"] = [parents, children]
-    job.db.run(f'CREATE TABLE "{parents}" (id text PRIMARY KEY); CREATE TABLE children (ident text)')
+    job.db.run(
+        f'CREATE TABLE "{parents}" (id text PRIMARY KEY); CREATE TABLE children (ident text)'
+    )
     del job.sink["table"], job.sink["mode"]
-    job.sink["tables"] = {children: {"table": "{{topic[1]}}", "mode": "insert", "columns": {"ident": "value.id"}}}
+    job.sink["tables"] = {
+        children: {"table": "{{topic[1]}}", "mode": "insert", "columns": {"ident": "value.id"}}
+    }
     job.send({"id": "p"}, topic=parents)
     job.send({"id": "c"}, topic=children)
     job.drain()
@@ -145,7 +180,17 @@ def test_table_from_a_record_stays_in_its_schema(job, prefix):
     job.db.on_server(f"ALTER DATABASE {job.db.name} SET search_path = oncesink, public, other")
     job.connector["ledger.prefix"] = prefix
     job.sink["table"] = "{{value.to}}"
-    escapes = ["oncesink.chunks", "chunks", "other.secret", "secret", "pg_class", 'events" --', "events\0", "e" * 64, None]
+    escapes = [
+        "oncesink.chunks",
+        "chunks",
+        "other.secret",
+        "secret",
+        "pg_class",
+        'events" --',
+        "events\0",
+        "e" * 64,
+        None,
+    ]
     job.send(*({"id": str(i), "to": to} for i, to in enumerate([*escapes, "events"])))
     job.drain()
     assert job.ids() == [str(len(escapes))]

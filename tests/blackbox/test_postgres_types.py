@@ -55,7 +55,12 @@ def check(job, types, copies=1):
     job.db.run("""CREATE TYPE color AS ENUM ('red');
                   CREATE DOMAIN short AS varchar(3) CHECK (VALUE <> 'x')""")
     job.use_table(f"(k int PRIMARY KEY, {', '.join(f'c{i} {t}' for i, t in enumerate(types))})")
-    cases = [(i, t, *case) for i, t in enumerate(types) for case in types[t].items() for _ in range(copies)]
+    cases = [
+        (i, t, *case)
+        for i, t in enumerate(types)
+        for case in types[t].items()
+        for _ in range(copies)
+    ]
     job.send(*(f'{{"k": {k}, "c{i}": {sent}}}' for k, (i, _, sent, _) in enumerate(cases)))
     job.drain()
 

@@ -65,7 +65,9 @@ def test_long_run_of_aborted_records_with_a_restart(job):
     sender = job.kafka.transactional()
     transact(sender, job.topic, events(range(6000), pad="x" * 1000), end="abort")
     worker = job.start()
-    wait_for(lambda: [p["position"] for p in job.status()] == [6001], "progress past the aborted span")
+    wait_for(
+        lambda: [p["position"] for p in job.status()] == [6001], "progress past the aborted span"
+    )
     worker.kill()
     transact(sender, job.topic, events(range(6000), pad="x" * 1000), end="abort")
     transact(sender, job.topic, events([0]))

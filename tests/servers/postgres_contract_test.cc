@@ -10,17 +10,23 @@ namespace {
 class PostgresRig final : public SinkRig {
  public:
   PostgresRig() {
-    CHECK_OK(db_.RunScript(absl::Substitute("CREATE SCHEMA $0; CREATE TABLE $0.t (place serial, id text, n int CHECK (n > 0))", schema_)));
+    CHECK_OK(db_.RunScript(absl::Substitute(
+        "CREATE SCHEMA $0; CREATE TABLE $0.t (place serial, id text, n int CHECK (n > 0))",
+        schema_)));
   }
-  ~PostgresRig() override { CHECK_OK(db_.RunScript(absl::Substitute("DROP SCHEMA $0 CASCADE", schema_))); }
+  ~PostgresRig() override {
+    CHECK_OK(db_.RunScript(absl::Substitute("DROP SCHEMA $0 CASCADE", schema_)));
+  }
 
   std::unique_ptr<Sink> Connect(const std::string& ledger_name) override {
-    const std::string json = absl::Substitute(R"({"type": "postgres", "url": "$0", "table": "$1.t", "mode": "insert"})", url_, schema_);
+    const std::string json = absl::Substitute(
+        R"({"type": "postgres", "url": "$0", "table": "$1.t", "mode": "insert"})", url_, schema_);
     return ParseSinkConfig(postgres_sink::Type(), json).make({{ledger_name, schema_}, Log()});
   }
 
   std::vector<std::string> Stored() override {
-    const postgres::Result rows = db_.Run(absl::Substitute("SELECT id FROM $0.t ORDER BY place", schema_)).value();
+    const postgres::Result rows =
+        db_.Run(absl::Substitute("SELECT id FROM $0.t ORDER BY place", schema_)).value();
     std::vector<std::string> ids(rows.rows());
     for (int i = 0; i < rows.rows(); ++i) ids[i] = rows.String(i, 0);
     return ids;
@@ -34,7 +40,8 @@ class PostgresRig final : public SinkRig {
   postgres::Connection db_{{.url = {url_}}};
 };
 
-INSTANTIATE_TEST_SUITE_P(Postgres, SinkContract, testing::Values([] { return std::make_unique<PostgresRig>(); }));
+INSTANTIATE_TEST_SUITE_P(Postgres, SinkContract,
+                         testing::Values([] { return std::make_unique<PostgresRig>(); }));
 
 }  // namespace
 }  // namespace oncesink

@@ -39,14 +39,19 @@ const IdRecipe kRecipe = {"topic", "hash"};
 // One worker's side of the protocol.
 class Owner {
  public:
-  Owner(SinkRig& rig, std::string name, const std::string& ledger = "orders") : rig_(rig), name_(std::move(name)), sink_(rig.Connect(ledger)) {}
+  Owner(SinkRig& rig, std::string name, const std::string& ledger = "orders")
+      : rig_(rig), name_(std::move(name)), sink_(rig.Connect(ledger)) {}
 
   Ledger& ledger() { return sink_->ledger(); }
   Lease& lease() { return lease_; }
 
   ClaimRequest Request(const std::vector<Partition>& partitions = {kOrders0, kOrders1}) {
-    ClaimRequest request = {.recipe = kRecipe, .owner = name_, .token = UniqueName(), .first_start = std::vector<Position>()};
-    for (const Partition& partition : partitions) request.partitions.push_back({partition, "topic-id"});
+    ClaimRequest request = {.recipe = kRecipe,
+                            .owner = name_,
+                            .token = UniqueName(),
+                            .first_start = std::vector<Position>()};
+    for (const Partition& partition : partitions)
+      request.partitions.push_back({partition, "topic-id"});
     return request;
   }
 
@@ -58,25 +63,32 @@ class Owner {
 
   // Commits the next records of the first partition, in as many commits as the sink likes. An id
   // with "!" is refused by the destination, and one with "?" was rejected before it got there.
-  absl::Status Commit(const std::vector<std::string>& ids, RejectPolicy policy = {}, std::vector<Skip> skips = {}) {
+  absl::Status Commit(const std::vector<std::string>& ids, RejectPolicy policy = {},
+                      std::vector<Skip> skips = {}) {
     const Partition partition = lease_.positions[0].partition;
     std::vector<Arrival> arrivals;
     for (const std::string& marked : ids) {
       const std::string id = marked.substr(0, marked.find_first_of("!?"));
       Arrival& arrival = arrivals.emplace_back(
-          records_.Make(absl::StrCat(R"({"id": ")", id, R"(", "n": )", marked.ends_with('!') ? rig_.RefusedNumber() : "1", "}"), id));
+          records_.Make(absl::StrCat(R"({"id": ")", id, R"(", "n": )",
+                                     marked.ends_with('!') ? rig_.RefusedNumber() : "1", "}"),
+                        id));
       arrival.record.partition = &partition;
-      arrival.record.offset = Offset{std::to_underlying(lease_.positions[0].next) + std::ssize(arrivals) - 1};
+      arrival.record.offset =
+          Offset{std::to_underlying(lease_.positions[0].next) + std::ssize(arrivals) - 1};
       arrival.record.leader_epoch = 5;
       arrival.id = MessageId({Select("value.id")}).Of(arrival.record).value();
-      if (marked.ends_with('?')) std::tie(arrival.verdict, arrival.reason) = std::pair(Verdict::kRejected, "bad");
+      if (marked.ends_with('?'))
+        std::tie(arrival.verdict, arrival.reason) = std::pair(Verdict::kRejected, "bad");
     }
 
     const std::vector<const Window*> windows(lease_.positions.size(), &window_);
     for (absl::Span<const Arrival> rest = arrivals;;) {
-      Batch batch(lease_, {rest, skips, windows, absl::Hours(1), policy, 0, 1000, ChunkId{++chunks_made_ * 100 + name_[0]}});
+      Batch batch(lease_, {rest, skips, windows, absl::Hours(1), policy, 0, 1000,
+                           ChunkId{++chunks_made_ * 100 + name_[0]}});
       RETURN_IF_ERROR(sink_->Commit(lease_, batch));
-      for (const LedgerUpdate::Move& move : batch.Update().moves) lease_.positions[move.to.partition == partition ? 0 : 1] = move.to;
+      for (const LedgerUpdate::Move& move : batch.Update().moves)
+        lease_.positions[move.to.partition == partition ? 0 : 1] = move.to;
       for (const Chunk& chunk : batch.Update().new_chunks) window_.Add(Unpack(chunk).value(), 1000);
       if (batch.is_whole() || !batch.halt().ok()) return batch.halt();
       CHECK_GT(batch.size(), 0U) << "a commit must make progress";
@@ -98,12 +110,16 @@ class Owner {
 struct Scene {
   explicit Scene(std::unique_ptr<SinkRig> made) : rig(std::move(made)) {}
 
-  Position Stored(const Partition& partition = kOrders0) { return reader.ledger().Read().value()->Find(partition)->position; }
+  Position Stored(const Partition& partition = kOrders0) {
+    return reader.ledger().Read().value()->Find(partition)->position;
+  }
 
   std::vector<int64_t> RememberedOffsets() {
     std::vector<int64_t> offsets;
-    for (const Chunk& chunk : reader.ledger().LoadChunks(reader.ledger().ListChunks({kOrders0}).value()).value()) {
-      for (const Delivery& delivery : Unpack(chunk).value()) offsets.push_back(std::to_underlying(delivery.offset));
+    for (const Chunk& chunk :
+         reader.ledger().LoadChunks(reader.ledger().ListChunks({kOrders0}).value()).value()) {
+      for (const Delivery& delivery : Unpack(chunk).value())
+        offsets.push_back(std::to_underlying(delivery.offset));
     }
     return offsets;
   }
@@ -139,14 +155,16 @@ TEST_P(SinkContract, ReadingMakesNoLedger) {
 TEST_P(SinkContract, OnlyTheFirstClaimSetsTheStartOfEveryPartition) {
   Scene s(GetParam()());
   ClaimRequest request = s.first.Request({kOrders0});
-  request.first_start = {{kOrders0, "topic-id", NextOffset{7}}, {kOrders1, "topic-id", NextOffset{9}}};
+  request.first_start = {{kOrders0, "topic-id", NextOffset{7}},
+                         {kOrders1, "topic-id", NextOffset{9}}};
   ASSERT_THAT(s.first.Claim(request), IsOk());
   EXPECT_EQ(s.first.lease().positions[0].next, NextOffset{7});
 
   request = s.second.Request({kOrders1, {"orders", 2}});
   request.first_start = {{{"orders", 2}, "topic-id", NextOffset{99}}};
   ASSERT_THAT(s.second.Claim(request), IsOk());
-  EXPECT_THAT(s.second.lease().positions, ElementsAre(Field(&Position::next, NextOffset{9}), Field(&Position::next, NextOffset{0})));
+  EXPECT_THAT(s.second.lease().positions, ElementsAre(Field(&Position::next, NextOffset{9}),
+                                                      Field(&Position::next, NextOffset{0})));
 }
 
 TEST_P(SinkContract, CommitStoresRecordsIdsAndPositionTogether) {
@@ -158,7 +176,14 @@ TEST_P(SinkContract, CommitStoresRecordsIdsAndPositionTogether) {
   EXPECT_THAT(s.RememberedOffsets(), UnorderedElementsAre(0, 1));
   EXPECT_THAT(s.Letters(), ElementsAre(Field(&DeadLetter::offset, Offset{3})));
   ASSERT_THAT(s.second.Claim(), IsOk());
-  EXPECT_EQ(s.second.lease().positions[0], (Position{kOrders0, "topic-id", NextOffset{4}, 5, 0, 0, {.written = 2, .duplicates = 1, .rejected = 1}}));
+  EXPECT_EQ(s.second.lease().positions[0],
+            (Position{kOrders0,
+                      "topic-id",
+                      NextOffset{4},
+                      5,
+                      0,
+                      0,
+                      {.written = 2, .duplicates = 1, .rejected = 1}}));
 }
 
 TEST_P(SinkContract, PositionAdvancesWithNoRecords) {
@@ -174,7 +199,8 @@ TEST_P(SinkContract, StaleLeaseWritesNothing) {
   ASSERT_THAT(s.second.Claim(), IsOk());
   EXPECT_THAT(s.first.Commit({"a", "b?"}), IsFenced());
   const Position stored = s.first.lease().positions[0];
-  EXPECT_THAT(s.first.ledger().Write(s.first.lease(), {.moves = {{stored.next, stored}}}), IsFenced());
+  EXPECT_THAT(s.first.ledger().Write(s.first.lease(), {.moves = {{stored.next, stored}}}),
+              IsFenced());
 
   EXPECT_THAT(s.rig->Stored(), IsEmpty());
   EXPECT_THAT(s.RememberedOffsets(), IsEmpty());
@@ -237,7 +263,8 @@ TEST_P(SinkContract, RefusedRecordIsALetterAndItsCopyIsTried) {
   ASSERT_THAT(s.first.Commit({"a", "b!", "c", "b!", "b", "d", "b"}), IsOk());
   EXPECT_THAT(s.rig->Stored(), ElementsAre("a", "c", "b", "d"));
   EXPECT_THAT(s.RememberedOffsets(), UnorderedElementsAre(0, 2, 4, 5));
-  EXPECT_THAT(s.Letters(), ElementsAre(Field(&DeadLetter::offset, Offset{1}), Field(&DeadLetter::offset, Offset{3})));
+  EXPECT_THAT(s.Letters(), ElementsAre(Field(&DeadLetter::offset, Offset{1}),
+                                       Field(&DeadLetter::offset, Offset{3})));
   EXPECT_EQ(s.Stored().counts, (Counts{.written = 4, .duplicates = 1, .rejected = 2}));
 }
 
@@ -259,7 +286,8 @@ TEST_P(SinkContract, ManyRefusedRecordsKeepTheOrderOfTheRest) {
 TEST_P(SinkContract, StopPolicyCommitsExactlyWhatCameBefore) {
   Scene s(GetParam()());
   ASSERT_THAT(s.first.Claim(), IsOk());
-  EXPECT_THAT(s.first.Commit({"a", "b", "c!", "d"}, {.stop = true}, {{0, NextOffset{9}}}), FailsWith("orders:0:2"));
+  EXPECT_THAT(s.first.Commit({"a", "b", "c!", "d"}, {.stop = true}, {{0, NextOffset{9}}}),
+              FailsWith("orders:0:2"));
   EXPECT_THAT(s.rig->Stored(), ElementsAre("a", "b"));
   EXPECT_THAT(s.Letters(), IsEmpty());
   EXPECT_EQ(s.Stored().next, NextOffset{2});
@@ -270,15 +298,31 @@ TEST_P(SinkContract, WriteKeepsEveryByteAndReplacesChunks) {
   ASSERT_THAT(s.first.Claim(), IsOk());
   ASSERT_THAT(s.first.Commit({"a"}), IsOk());
   const std::string bytes("\0\xff'\"\\", 5);
-  const DeadLetter full = {kOrders0, "topic-id", Offset{10}, 77, "", bytes, PackHeaders({{"h", bytes}}), Fingerprint{{'\0', 'x'}}, "it's é", 88};
+  const DeadLetter full = {kOrders0,
+                           "topic-id",
+                           Offset{10},
+                           77,
+                           "",
+                           bytes,
+                           PackHeaders({{"h", bytes}}),
+                           Fingerprint{{'\0', 'x'}},
+                           "it's é",
+                           88};
   const DeadLetter bare = {kOrders0, "topic-id", Offset{9}};
   const Chunk chunk = {{ChunkId{-5}, kOrders0, 123}, Pack({{.offset = Offset{42}}})};
   const Position position = s.first.lease().positions[0];
-  ASSERT_THAT(s.first.ledger().Write(s.first.lease(), {{{position.next, position}}, {chunk}, s.first.ledger().ListChunks({kOrders0}).value(), {full, bare}}), IsOk());
+  ASSERT_THAT(
+      s.first.ledger().Write(s.first.lease(), {{{position.next, position}},
+                                               {chunk},
+                                               s.first.ledger().ListChunks({kOrders0}).value(),
+                                               {full, bare}}),
+      IsOk());
 
   EXPECT_THAT(s.Letters(), ElementsAre(bare, full));
-  EXPECT_THAT(s.reader.ledger().ListChunks({kOrders0, kOrders1}), IsOkAndHolds(ElementsAre(chunk.ref)));
-  EXPECT_THAT(s.reader.ledger().LoadChunks({chunk.ref, {ChunkId{6}, kOrders0}}), IsOkAndHolds(ElementsAre(chunk)));
+  EXPECT_THAT(s.reader.ledger().ListChunks({kOrders0, kOrders1}),
+              IsOkAndHolds(ElementsAre(chunk.ref)));
+  EXPECT_THAT(s.reader.ledger().LoadChunks({chunk.ref, {ChunkId{6}, kOrders0}}),
+              IsOkAndHolds(ElementsAre(chunk)));
 }
 
 }  // namespace

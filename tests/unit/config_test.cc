@@ -20,8 +20,10 @@ absl::StatusOr<WorkerConfig> ParseFile(const std::string& text) {
 
 // A valid connector with more keys.
 absl::StatusOr<ConnectorConfig> Parse(const std::string& keys) {
-  ASSIGN_OR_RETURN(const WorkerConfig worker, ParseFile(R"({"kafka": {"bootstrap.servers": "b"}, "connectors": [{"name": "a",
-      "topics": "t", "sink": {"type": "postgres", "url": "dbname=d"}, )" + keys + "}]}"));
+  ASSIGN_OR_RETURN(const WorkerConfig worker,
+                   ParseFile(R"({"kafka": {"bootstrap.servers": "b"}, "connectors": [{"name": "a",
+      "topics": "t", "sink": {"type": "postgres", "url": "dbname=d"}, )" +
+                             keys + "}]}"));
   return worker.connectors[0];
 }
 
@@ -36,8 +38,11 @@ TEST(ConfigTest, Defaults) {
 }
 
 TEST(ConfigTest, FlatStringsServeAsEveryType) {
-  const ConnectorConfig c = Parse(R"("tasks": "5", "ledger.create": "FALSE", "dedup.id": "key, value[\"a,b\"]", "dedup.ttl": "1h30m",
-      "dedup": {"scope": "Partition", "max_memory": "1.5 GiB"}, "kafka.sasl": {"username": "me"}, "sink.tables.t.v1.mode": "insert")").value();
+  const ConnectorConfig c =
+      Parse(
+          R"("tasks": "5", "ledger.create": "FALSE", "dedup.id": "key, value[\"a,b\"]", "dedup.ttl": "1h30m",
+      "dedup": {"scope": "Partition", "max_memory": "1.5 GiB"}, "kafka.sasl": {"username": "me"}, "sink.tables.t.v1.mode": "insert")")
+          .value();
   EXPECT_EQ(c.tasks, 5);
   EXPECT_FALSE(c.ledger.create);
   ASSERT_THAT(c.dedup.id, SizeIs(2));
@@ -64,7 +69,8 @@ TEST(ConfigTest, EachMistakeNamesItsPlaceAndFix) {
       {R"("kafka": {"enable.auto.commit": true})", "kafka.enable.auto.commit: cannot be set"},
       {R"("kafka": {"topic.auto.offset.reset": "latest"})", "cannot be set"},
       {R"("kafka": {"sesion.timeout.ms": 1})", R"(did you mean "session.timeout.ms"?)"},
-      {R"("kafka": {"group.protocol": "consumer", "session.timeout.ms": 9000})", "the broker decides"},
+      {R"("kafka": {"group.protocol": "consumer", "session.timeout.ms": 9000})",
+       "the broker decides"},
       {R"("group": "${env:ONCESINK_UNSET}")", "the environment variable ONCESINK_UNSET is not set"},
       {R"("group": "${file:/no/such/file}")", "No such file"},
       {R"("sink.table": "${topic}")", "{{selector}}"},
@@ -72,26 +78,34 @@ TEST(ConfigTest, EachMistakeNamesItsPlaceAndFix) {
       {R"("sink.mode": "sql")", "sink.statement: is required"},
       {R"("sink.mode": "sql", "sink.statement": "/* */ commit")", "must be one statement"},
       {R"("sink.create": true)", "sink.key: is required with create"},
-      {R"("sink.tables": {"t": {"mod": "insert"}})", R"(sink.tables.t.mod: unknown key; did you mean "mode"?)"},
+      {R"("sink.tables": {"t": {"mod": "insert"}})",
+       R"(sink.tables.t.mod: unknown key; did you mean "mode"?)"},
   };
   for (const auto& [keys, message] : cases) EXPECT_THAT(Parse(keys), FailsWith(message)) << keys;
 }
 
 TEST(ConfigTest, FileTakesCommentsBomAndCrlf) {
-  EXPECT_THAT(ParseFile("\xEF\xBB\xBF// a\r\n{/* b */ \"kafka.bootstrap.servers\": [\"a\", \"b\"],\r\n\"connectors\": "
-                        R"({"name": "a", "topics": ["t"], "sink.type": "postgres", "sink.url": "dbname=d"}})"), IsOk());
+  EXPECT_THAT(
+      ParseFile(
+          "\xEF\xBB\xBF// a\r\n{/* b */ \"kafka.bootstrap.servers\": [\"a\", "
+          "\"b\"],\r\n\"connectors\": "
+          R"({"name": "a", "topics": ["t"], "sink.type": "postgres", "sink.url": "dbname=d"}})"),
+      IsOk());
 }
 
 TEST(ConfigTest, SyntaxErrorGivesThePlaceAndNotTheText) {
-  EXPECT_THAT(ParseFile("{\n  \"a\": 1,\n}"), FailsWith("line 3, column 1: not valid JSON: remove the comma"));
-  EXPECT_THAT(ParseFile(R"({"password": "hunter2\q"})").status().message(), testing::Not(HasSubstr("hunter2")));
+  EXPECT_THAT(ParseFile("{\n  \"a\": 1,\n}"),
+              FailsWith("line 3, column 1: not valid JSON: remove the comma"));
+  EXPECT_THAT(ParseFile(R"({"password": "hunter2\q"})").status().message(),
+              testing::Not(HasSubstr("hunter2")));
   EXPECT_THAT(ParseFile(std::string(100'000, '[')), FailsWith("nested"));
   EXPECT_THAT(ParseFile("\xFF\xFE{"), FailsWith("UTF-16"));
 }
 
 TEST(ConfigTest, ConnectorsCannotShareALedger) {
   const std::string rest = R"("topics": "t", "sink.type": "postgres", "sink.url": "dbname=d")";
-  EXPECT_THAT(ParseFile(R"({"kafka.bootstrap.servers": "b", "connectors": [{"name": "a", )" + rest + R"(}, {"name": "b", "ledger.name": "a", )" + rest + "}]}"),
+  EXPECT_THAT(ParseFile(R"({"kafka.bootstrap.servers": "b", "connectors": [{"name": "a", )" + rest +
+                        R"(}, {"name": "b", "ledger.name": "a", )" + rest + "}]}"),
               FailsWith("connectors[1].ledger.name"));
 }
 
@@ -102,7 +116,8 @@ TEST(ReferenceTest, ResolvedValuesAreMasked) {
 }
 
 TEST(PostgresUrlTest, TranslatesJdbcAndRefusesWhatLibpqWouldMisread) {
-  EXPECT_THAT(postgres::ToLibpqUrl("jdbc:postgresql://a:1,b:2/db?user=me&reWriteBatchedInserts=true&ssl=true"),
+  EXPECT_THAT(postgres::ToLibpqUrl(
+                  "jdbc:postgresql://a:1,b:2/db?user=me&reWriteBatchedInserts=true&ssl=true"),
               IsOkAndHolds("postgresql://a:1,b:2/db?sslmode=verify-full&user=me"));
   EXPECT_THAT(postgres::ToLibpqUrl("postgresql://me:p@ss@host/db"), FailsWith("%40"));
   EXPECT_THAT(postgres::ToLibpqUrl("localhost:5432/db"), FailsWith("not a Postgres URL"));

@@ -6,14 +6,17 @@
 namespace oncesink {
 namespace {
 
-std::expected<Fingerprint, std::string> IdOf(std::string_view json, std::vector<Selector> parts = {Select("value")}) {
+std::expected<Fingerprint, std::string> IdOf(std::string_view json,
+                                             std::vector<Selector> parts = {Select("value")}) {
   return MessageId(std::move(parts)).Of(Records().Make(json));
 }
 
-// These are stored formats. The hashes are from the reference xxhsum, over the bytes in docs/ledger.md.
+// These are stored formats. The hashes are from the reference xxhsum, over the bytes in
+// docs/ledger.md.
 TEST(MessageIdTest, GoldenValues) {
   EXPECT_EQ(absl::BytesToHexString(IdOf(R"("order-7")")->view()), "f410e485534ea6f2343f1152");
-  EXPECT_EQ(absl::BytesToHexString(IdOf(R"({"b": [1, null], "a": true})")->view()), "fe19079fe09c51d8d9a7a2a6");
+  EXPECT_EQ(absl::BytesToHexString(IdOf(R"({"b": [1, null], "a": true})")->view()),
+            "fe19079fe09c51d8d9a7a2a6");
   EXPECT_EQ(MessageId({Select("value.id")}).RecipeHash(), "d98fa52db03ba24b");
 }
 
@@ -27,19 +30,25 @@ TEST(MessageIdTest, SameOnlyWhereTheIdIs) {
 }
 
 TEST(MessageIdTest, BlankIsNoId) {
-  for (const char* json : {"null", R"("")", "{}", "[]", R"({"id": null})"}) EXPECT_FALSE(IdOf(json).has_value()) << json;
+  for (const char* json : {"null", R"("")", "{}", "[]", R"({"id": null})"})
+    EXPECT_FALSE(IdOf(json).has_value()) << json;
 }
 
 TEST(ChunkTest, GoldenBytes) {
   const Fingerprint id = {{'0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'a', 'b'}};
-  EXPECT_EQ(Pack({{id, 300, Offset{5}}, {id, 299, Offset{7}}}), "\x01\x02" "0123456789ab\xd8\x04\x0a" "0123456789ab\x01\x04");
+  EXPECT_EQ(Pack({{id, 300, Offset{5}}, {id, 299, Offset{7}}}),
+            "\x01\x02"
+            "0123456789ab\xd8\x04\x0a"
+            "0123456789ab\x01\x04");
 }
 
 TEST(ChunkTest, KeepsExtremesAndRefusesDamage) {
-  const std::vector<Delivery> deliveries = {{{}, INT64_MAX, Offset{0}}, {{}, INT64_MIN, Offset{INT64_MAX}}};
+  const std::vector<Delivery> deliveries = {{{}, INT64_MAX, Offset{0}},
+                                            {{}, INT64_MIN, Offset{INT64_MAX}}};
   const std::string packed = Pack(deliveries);
   EXPECT_THAT(Unpack({{}, packed}), IsOkAndHolds(deliveries));
-  for (size_t size = 0; size < packed.size(); ++size) EXPECT_THAT(Unpack({{}, packed.substr(0, size)}), FailsWith("damaged"));
+  for (size_t size = 0; size < packed.size(); ++size)
+    EXPECT_THAT(Unpack({{}, packed.substr(0, size)}), FailsWith("damaged"));
   EXPECT_THAT(Unpack({{}, packed + "x"}), FailsWith("damaged"));
   EXPECT_THAT(Unpack({{}, "\x02"}), FailsWith("newer"));
 }
@@ -48,7 +57,8 @@ TEST(WindowTest, ExpiringAnOldDeliveryKeepsTheNewOne) {
   const Fingerprint id = *IdOf("1");
   for (const bool newest_first : {false, true}) {
     Window window;
-    for (const int64_t time : {newest_first ? 9000 : 1000, newest_first ? 1000 : 9000}) window.Add({{id, time}}, time);
+    for (const int64_t time : {newest_first ? 9000 : 1000, newest_first ? 1000 : 9000})
+      window.Add({{id, time}}, time);
     window.ExpireThrough(8999);
     window.Sweep();
     EXPECT_EQ(window.DeliveredAt(id), 9000);

@@ -44,7 +44,9 @@ struct FakeLog final : Cluster {
     size_t readable() const { return open_transaction_at.value_or(entries.size()); }
   };
 
-  absl::StatusOr<std::vector<std::string>> ListTopics() override { return std::vector<std::string>{"orders"}; }
+  absl::StatusOr<std::vector<std::string>> ListTopics() override {
+    return std::vector<std::string>{"orders"};
+  }
   absl::StatusOr<std::vector<Topic>> Describe(absl::Span<const std::string>) override {
     return std::vector<Topic>{{"orders", "id", static_cast<int32_t>(partitions.size())}};
   }
@@ -52,12 +54,18 @@ struct FakeLog final : Cluster {
     Offsets offsets;
     for (const Partition& partition : asked) {
       const Log& log = partitions[partition.index];
-      offsets[partition] = static_cast<NextOffset>(edge == Edge::kEarliest ? 0 : edge == Edge::kEnd ? log.entries.size() : log.readable());
+      offsets[partition] = static_cast<NextOffset>(edge == Edge::kEarliest ? 0
+                                                   : edge == Edge::kEnd    ? log.entries.size()
+                                                                           : log.readable());
     }
     return offsets;
   }
-  absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition>, absl::Time) override { return Offsets(); }
-  absl::StatusOr<Offsets> GroupOffsets(const std::string&, absl::Span<const Partition>) override { return Offsets(); }
+  absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition>, absl::Time) override {
+    return Offsets();
+  }
+  absl::StatusOr<Offsets> GroupOffsets(const std::string&, absl::Span<const Partition>) override {
+    return Offsets();
+  }
   absl::StatusOr<int> CountForeignMembers(const std::string&) override { return 0; }
 
   std::vector<Log> partitions{2};
@@ -99,8 +107,12 @@ struct FakeReader final : Reader {
       if (std::cmp_greater_equal(std::to_underlying(offset), partition.readable())) continue;
       const FakeLog::Entry& entry = partition.entries[std::to_underlying(offset)];
       at[slot].next = After(offset);
-      event = {entry.value ? Event::Kind::kRecord : Event::Kind::kCaughtUp, slot,
-               {.partition = &at[slot].partition, .offset = offset, .timestamp_ms = entry.timestamp_ms, .value_bytes = entry.value},
+      event = {entry.value ? Event::Kind::kRecord : Event::Kind::kCaughtUp,
+               slot,
+               {.partition = &at[slot].partition,
+                .offset = offset,
+                .timestamp_ms = entry.timestamp_ms,
+                .value_bytes = entry.value},
                After(offset)};
       ++events_read;
     }

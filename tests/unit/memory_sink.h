@@ -32,7 +32,9 @@ class MemorySink final : public Sink, private Ledger {
  public:
   MemorySink(MemoryStore& store, std::string name) : store_(store), name_(std::move(name)) {}
 
-  absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string>) override { return std::vector<std::string>(); }
+  absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string>) override {
+    return std::vector<std::string>();
+  }
   Ledger& ledger() override { return *this; }
   void Interrupt() override {}
 
@@ -47,7 +49,8 @@ class MemorySink final : public Sink, private Ledger {
     for (size_t i = 0; i < batch.size(); ++i) {
       if (!batch.is_write(i)) continue;
       const Value& value = batch.record(i).value;
-      value.Field("n").text() == "-1" ? batch.Reject(i, "negative") : void(ids.emplace_back(value.Field("id").text()));
+      value.Field("n").text() == "-1" ? batch.Reject(i, "negative")
+                                      : void(ids.emplace_back(value.Field("id").text()));
     }
     RETURN_IF_ERROR(Write(lease, batch.Update()));
     store_.ids.append_range(ids);
@@ -56,7 +59,9 @@ class MemorySink final : public Sink, private Ledger {
 
  private:
   MemoryStore::Book& book() { return store_.ledgers.at(name_); }
-  absl::Status Reach() const { return store_.is_down ? Unavailable("the store is down") : absl::OkStatus(); }
+  absl::Status Reach() const {
+    return store_.is_down ? Unavailable("the store is down") : absl::OkStatus();
+  }
 
   absl::StatusOr<std::optional<LedgerState>> Read() override {
     RETURN_IF_ERROR(Reach());
@@ -66,7 +71,8 @@ class MemorySink final : public Sink, private Ledger {
     return state;
   }
 
-  absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override {
+  absl::StatusOr<std::vector<ChunkRef>> ListChunks(
+      absl::Span<const Partition> partitions) override {
     RETURN_IF_ERROR(Reach());
     std::vector<ChunkRef> refs;
     for (const auto& [id, chunk] : book().chunks) {
@@ -85,7 +91,8 @@ class MemorySink final : public Sink, private Ledger {
     return chunks;
   }
 
-  absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override {
+  absl::Status ForEachDeadLetter(
+      absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override {
     if (!store_.ledgers.contains(name_)) return Reach();
     for (const auto& [place, letter] : book().letters) RETURN_IF_ERROR(visit(letter));
     return absl::OkStatus();
@@ -97,7 +104,8 @@ class MemorySink final : public Sink, private Ledger {
     store_.ledgers[name_].recipe = request.recipe;
     if (request.forget_ids) book().chunks.clear();
     if (!state) {
-      for (const Position& start : *request.first_start) book().partitions[start.partition] = {start};
+      for (const Position& start : *request.first_start)
+        book().partitions[start.partition] = {start};
     }
     Lease lease = {request.token};
     for (const Position& wanted : request.partitions) {
@@ -114,10 +122,12 @@ class MemorySink final : public Sink, private Ledger {
       const Ownership& stored = book().partitions[move.to.partition];
       if (stored.token != lease.token || stored.position.next != move.from) return Fenced("stale");
     }
-    for (const LedgerUpdate::Move& move : update.moves) book().partitions[move.to.partition].position = move.to;
+    for (const LedgerUpdate::Move& move : update.moves)
+      book().partitions[move.to.partition].position = move.to;
     for (const ChunkRef& ref : update.dropped_chunks) book().chunks.erase(ref.id);
     for (const Chunk& chunk : update.new_chunks) book().chunks[chunk.ref.id] = chunk;
-    for (const DeadLetter& letter : update.letters) book().letters[{letter.partition, letter.offset}] = letter;
+    for (const DeadLetter& letter : update.letters)
+      book().letters[{letter.partition, letter.offset}] = letter;
     return absl::OkStatus();
   }
 

@@ -13,7 +13,9 @@ using State = TaskStatus::State;
 
 class MemoryRig final : public SinkRig {
  public:
-  std::unique_ptr<Sink> Connect(const std::string& ledger_name) override { return std::make_unique<MemorySink>(store_, ledger_name); }
+  std::unique_ptr<Sink> Connect(const std::string& ledger_name) override {
+    return std::make_unique<MemorySink>(store_, ledger_name);
+  }
   std::vector<std::string> Stored() override { return store_.ids; }
   std::string RefusedNumber() const override { return "-1"; }
 
@@ -21,7 +23,8 @@ class MemoryRig final : public SinkRig {
   MemoryStore store_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Memory, SinkContract, testing::Values([] { return std::make_unique<MemoryRig>(); }));
+INSTANTIATE_TEST_SUITE_P(Memory, SinkContract,
+                         testing::Values([] { return std::make_unique<MemoryRig>(); }));
 
 constexpr absl::Duration kTtl = absl::Minutes(1);
 
@@ -31,7 +34,9 @@ class TaskTest : public testing::Test {
     Worker(TaskTest& test, const std::string& name)
         : reader(test.log_),
           sink(test.store_, "orders"),
-          task(test.config_, {name, name}, {test.clock_, test.log_, group, reader, sink, sink_executor, cluster_executor, window_bytes}) {}
+          task(test.config_, {name, name},
+               {test.clock_, test.log_, group, reader, sink, sink_executor, cluster_executor,
+                window_bytes}) {}
 
     FakeGroup group;
     FakeReader reader;
@@ -51,22 +56,28 @@ class TaskTest : public testing::Test {
 
   // The timestamp is `age` before the clock's time.
   void Append(const std::string& id, int partition = 0, absl::Duration age = {}, int n = 1) {
-    log_.partitions[partition].entries.push_back({absl::StrCat(R"({"id": ")", id, R"(", "n": )", n, "}"), absl::ToUnixMillis(clock_.Wall() - age)});
+    log_.partitions[partition].entries.push_back(
+        {absl::StrCat(R"({"id": ")", id, R"(", "n": )", n, "}"),
+         absl::ToUnixMillis(clock_.Wall() - age)});
   }
 
   static void Settle(Worker& worker) {
-    while (worker.task.Step() || worker.sink_executor.RunWaiting() || worker.cluster_executor.RunWaiting()) {
+    while (worker.task.Step() || worker.sink_executor.RunWaiting() ||
+           worker.cluster_executor.RunWaiting()) {
     }
   }
 
   void RunFor(absl::Duration duration, Worker& worker) {
     Settle(worker);
-    for (const absl::Duration end = clock_.elapsed + duration; clock_.elapsed < end; Settle(worker)) clock_.elapsed += absl::Milliseconds(250);
+    for (const absl::Duration end = clock_.elapsed + duration; clock_.elapsed < end; Settle(worker))
+      clock_.elapsed += absl::Milliseconds(250);
   }
   void RunFor(absl::Duration duration) { RunFor(duration, worker()); }
   void RunUntilIdle() { Settle(worker()); }
 
-  Worker& worker() { return worker_ ? *worker_ : worker_.emplace(*this, absl::StrCat("worker-", ++starts_)); }
+  Worker& worker() {
+    return worker_ ? *worker_ : worker_.emplace(*this, absl::StrCat("worker-", ++starts_));
+  }
   void Crash() { worker_.reset(); }
   MemoryStore::Book& ledger() { return store_.ledgers["orders"]; }
 
