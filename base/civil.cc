@@ -106,6 +106,7 @@ class Parser {
     Skip("-/., ");
     const Part second = DatePart();
     Skip("-/., ");
+    if (first.month != 0 && AtTimeOfDay()) return YearLast(first.month, second.digits);
     const Part third = DatePart();
 
     if (first.digits.size() == 4) {
@@ -120,6 +121,17 @@ class Parser {
     // store half of a feed and reject the other half.
     if (dotted) return SetDay(year, ToInt(second.digits), first.digits);
     return BadData("is ambiguous: the day or the month may come first; write it as YYYY-MM-DD");
+  }
+
+  // "Fri Oct 4 13:05:00 UTC 2024", as Java and the date command print it.
+  absl::Status YearLast(int month, std::string_view day_digits) {
+    const size_t space = rest_.rfind(' ');
+    const std::string_view year = rest_.substr(space + 1);
+    if (space == std::string_view::npos || year.size() != 4 ||
+        year.find_first_not_of("0123456789") != std::string_view::npos)
+      return Malformed();
+    rest_ = rest_.substr(0, space);
+    return SetDay(ToInt(year), month, day_digits);
   }
 
   absl::Status SetDay(int year, int month, std::string_view day_digits) {
@@ -196,16 +208,20 @@ class Parser {
       } else if (Eat(":")) {
         minutes = Digits();
       }
-      if (hours.empty() || ToInt(hours) > 15 || minutes.size() != 2 || ToInt(minutes) > 59) {
+      if (hours.empty() || hours.size() > 2 || ToInt(hours) > 15 || minutes.size() != 2 ||
+          ToInt(minutes) > 59) {
         return Malformed();
       }
       time_.utc_offset_seconds = (ToInt(hours) * 60 + ToInt(minutes)) * (west ? -60 : 60);
     }
     // After an offset, Java, JavaScript and Go add the zone's name, which tells nothing more.
     Skip(" ");
+    rest_ = rest_.substr(0, rest_.find(" m=+"));  // Go's monotonic clock.
     const bool bracketed = (rest_.starts_with('[') && rest_.ends_with(']')) ||
                            (rest_.starts_with('(') && rest_.ends_with(')'));
-    const bool abbreviated = rest_.size() >= 3 && Run(absl::ascii_isupper) == rest_;
+    const bool abbreviated =
+        rest_.size() >= 3 && (Run(absl::ascii_isupper) == rest_ ||
+                              (rest_.size() == 3 && rest_[0] == (west ? '-' : '+')));
     if (time_.utc_offset_seconds && (bracketed || abbreviated)) rest_ = {};
     return absl::OkStatus();
   }

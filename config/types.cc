@@ -126,6 +126,16 @@ Type<Deferred> DeferredText() {
           }};
 }
 
+Type<Deferred> DeferredUrl(absl::Status (*check)(std::string_view)) {
+  return {{"URL"}, [check](const Field& field) -> std::optional<Deferred> {
+            const std::optional<std::string> url = field.Text();
+            if (!url) return std::nullopt;
+            if (const absl::Status status = check(*url); !status.ok())
+              return field.Fail(status.message());
+            return Deferred{field.node().text};
+          }};
+}
+
 Type<bool> Boolean() {
   return Parsed<bool>({"boolean", R"({"type": ["boolean", "string"]})"},
                       [](std::string_view text) -> absl::StatusOr<bool> {

@@ -47,6 +47,8 @@ Type<std::string> Text();
 // Letters, digits, '.', '_' and '-', as in a topic's name.
 Type<std::string> Name();
 Type<Deferred> DeferredText();
+// `check` sees the resolved text, and must not repeat it: a URL may hold a password.
+Type<Deferred> DeferredUrl(absl::Status (*check)(std::string_view));
 Type<bool> Boolean();
 Type<int64_t> Integer(int64_t least, int64_t most);
 Type<absl::Duration> Duration(absl::Duration least, absl::Duration most);

@@ -27,7 +27,7 @@ void DeclareDedup(config::Options& options, DedupConfig& dedup) {
   options.Add("dedup.on_missing_id", dedup.on_missing_id,
               config::Choice<OnMissingId>({"reject", "pass"}), Default("reject"),
               "For an absent, null or empty ID. Such records are never each other's duplicates, "
-              "and a tombstone always passes.");
+              "and a tombstone with no ID always passes.");
   options.Add("dedup.max_memory", dedup.max_memory, config::Size(1 << 20, int64_t{1} << 42),
               Default("1GiB"),
               "The most that this connector's remembered IDs may take in one worker. Past it the "

@@ -1,6 +1,7 @@
 CREATE TABLE accounts (
   account text PRIMARY KEY,
-  balance numeric NOT NULL DEFAULT 0 CHECK (balance >= 0)
+  -- Postgres takes "NaN" and "Infinity" for numbers, and sorts both above zero.
+  balance numeric NOT NULL DEFAULT 0 CHECK (balance >= 0 AND balance < 'Infinity')
 );
 CREATE TABLE entries (
   entry      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from harness import unique, wait_for
@@ -29,7 +29,7 @@ class Sender:
                 "bootstrap.servers": bootstrap,
                 "enable.idempotence": True,
                 "delivery.report.only.error": True,
-                "on_delivery": lambda error, _: error and self._errors.append(error),
+                "on_delivery": lambda error, _: self._errors.append(error),
                 "log_level": 0,
                 **{name.replace("_", "."): value for name, value in settings.items()},
             }

@@ -20,7 +20,7 @@ class Server:
         self.address = ""
 
     def script(self, command: str, *arguments: str) -> str:
-        call = [ROOT / f"tools/dev/{self.kind}.sh", command, self.dir, *arguments]
+        call = [f"{ROOT}/tools/dev/{self.kind}.sh", command, str(self.dir), *arguments]
         return subprocess.run(call, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
     def start(self, *options: str) -> str:

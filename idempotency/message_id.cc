@@ -50,6 +50,8 @@ std::expected<Fingerprint, std::string> MessageId::Of(const Record& record) {
     }
     AppendCanonical(value, canonical_);
   }
+  // With an ID from the key, a delete would otherwise be a duplicate of the write that it undoes.
+  if (record.is_tombstone()) canonical_ += 't';
   Fingerprint fingerprint;
   std::copy_n(StableHash(canonical_).begin(), fingerprint.bytes.size(), fingerprint.bytes.begin());
   return fingerprint;

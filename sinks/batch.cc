@@ -17,8 +17,10 @@ void AdvanceTime(int64_t& partition_ms, const Record& record, int64_t now_ms) {
 
 }  // namespace
 
-Batch::Batch(const Lease& lease, const Input& input)
+Batch::Batch(const Lease& lease, const Clock& clock, const Input& input)
     : lease_(lease),
+      clock_(clock),
+      now_ms_(absl::ToUnixMillis(clock.Wall())),
       input_(input),
       ttl_ms_(absl::ToInt64Milliseconds(input.ttl)),
       size_(input.arrivals.size()) {
@@ -26,7 +28,7 @@ Batch::Batch(const Lease& lease, const Input& input)
   for (const Arrival& arrival : input_.arrivals) items_.push_back({arrival.verdict});
   if (!input_.windows.empty()) Judge();
   for (size_t i = 0; i < size_; ++i) {
-    if (verdict(i) == Verdict::kRejected) ApplyPolicy(i);
+    if (verdict(i) == Verdict::kRejected) ApplyPolicy(i, RejectsBefore(i + 1));
   }
 }
 
@@ -43,7 +45,7 @@ void Batch::Judge() {
       if (ahead.id) input_.windows[ahead.slot]->Prefetch(*ahead.id);
     }
     const Arrival& arrival = input_.arrivals[i];
-    AdvanceTime(times[arrival.slot], arrival.record, input_.now_ms);
+    AdvanceTime(times[arrival.slot], arrival.record, now_ms_);
     if (!is_write(i) || !arrival.id) continue;
 
     items_[i].time_ms = std::max(times[arrival.slot], arrival.record.timestamp_ms);
@@ -86,28 +88,28 @@ void Batch::Withdraw(size_t i, Verdict verdict) {
 void Batch::Reject(size_t i, std::string_view reason) {
   Withdraw(i, Verdict::kRejected);
   reasons_[i] = reason;
-  ApplyPolicy(i);
+  ApplyPolicy(i, RejectsAround(i));
 }
 
 bool Batch::RejectAffectsLater(size_t i) const {
   return items_[i].next_copy != kNoCopy || input_.policy.stop ||
-         RejectsBefore(i).count + 1 >= input_.policy.max_consecutive;
+         RejectsAround(i).count >= input_.policy.max_consecutive;
 }
 
-void Batch::ApplyPolicy(size_t i) {
+void Batch::ApplyPolicy(size_t i, Run run) {
   if (input_.policy.stop) {
     Truncate(i);
     halt_ = NeedsOperator(
         "record ", record(i).place(), " was rejected, and errors.on_reject is stop: ", reason(i),
         "; mend the cause, or set the record aside with: oncesink offsets skip FILE --record ",
         record(i).place());
-  } else if (const Run run = RejectsBefore(i + 1); run.count >= input_.policy.max_consecutive) {
+  } else if (run.count >= input_.policy.max_consecutive) {
     // They stay in Kafka, to be read again once the config is right.
     Truncate(run.first);
     halt_ = NeedsOperator(
         run.count,
         " records in a row were rejected, which looks like a wrong config; mend it, or raise "
-        "errors.max_consecutive. The last was ",
+        "errors.max_consecutive. One was ",
         record(i).place(), ": ", reason(i));
   }
 }
@@ -120,6 +122,16 @@ Batch::Run Batch::RejectsBefore(size_t end) const {
     if (verdict(i) == Verdict::kRejected) run = {run.count + 1, i};
   }
   run.count += input_.rejects_in_a_row;
+  return run;
+}
+
+// The run that rejecting `i` makes, with those after it that were rejected before the sink saw
+// them.
+Batch::Run Batch::RejectsAround(size_t i) const {
+  Run run = RejectsBefore(i);
+  ++run.count;
+  for (size_t next = i + 1; next < size_ && !is_write(next); ++next)
+    run.count += static_cast<int>(verdict(next) == Verdict::kRejected);
   return run;
 }
 
@@ -159,7 +171,7 @@ DeadLetter Batch::Letter(size_t i) const {
       .packed_headers = PackHeaders(arrival.record.headers),
       .fingerprint = arrival.id,
       .reason = Presentable(reason(i)),
-      .rejected_ms = input_.now_ms,
+      .rejected_ms = now_ms_,
   };
 }
 
@@ -181,7 +193,7 @@ const LedgerUpdate& Batch::Update() {
         advance(arrival.slot, After(arrival.record.offset), arrival.record.leader_epoch);
     CHECK(position.next == After(arrival.record.offset))
         << "out of order: " << arrival.record.place();
-    AdvanceTime(position.time_ms, arrival.record, input_.now_ms);
+    AdvanceTime(position.time_ms, arrival.record, now_ms_);
     switch (verdict(i)) {
       case Verdict::kWrite:
         ++position.counts.written;
@@ -209,9 +221,10 @@ const LedgerUpdate& Batch::Update() {
     if (!moved[slot]) continue;
     if (!deliveries[slot].empty()) {
       const ChunkId id{std::to_underlying(input_.first_chunk_id) + static_cast<int64_t>(slot)};
-      // If the clock has gone back, the chunk must still not be born expired.
-      const int64_t committed_ms =
-          std::max(input_.now_ms, input_.windows[slot]->expired_through_ms() + 1);
+      // The clock is read anew, since the writes may have waited long. If it has gone back, the
+      // chunk must still not be born expired.
+      const int64_t committed_ms = std::max(absl::ToUnixMillis(clock_.Wall()),
+                                            input_.windows[slot]->expired_through_ms() + 1);
       update.new_chunks.push_back(
           {{id, moved[slot]->partition, committed_ms}, Pack(deliveries[slot])});
     }

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
+#include "base/clock.h"
 #include "dedup/window.h"
 #include "idempotency/ledger/ledger.h"
 #include "record/record.h"
@@ -52,11 +53,11 @@ class Batch {
     absl::Duration ttl;
     RejectPolicy policy;
     int64_t rejects_in_a_row = 0;  // At the end of the batch before.
-    int64_t now_ms = 0;
+
     ChunkId first_chunk_id{};
   };
 
-  Batch(const Lease& lease, const Input& input);
+  Batch(const Lease& lease, const Clock& clock, const Input& input);
 
   size_t size() const { return size_; }
   const Record& record(size_t i) const { return input_.arrivals[i].record; }
@@ -110,12 +111,15 @@ class Batch {
   void JudgeAfter(size_t earlier, size_t copy);
   void JudgeAgainstDelivery(size_t i);
   void Withdraw(size_t i, Verdict verdict);
-  void ApplyPolicy(size_t i);
+  void ApplyPolicy(size_t i, Run run);
+  Run RejectsAround(size_t i) const;
   Run RejectsBefore(size_t end) const;
   std::string_view reason(size_t i) const;
   DeadLetter Letter(size_t i) const;
 
   const Lease& lease_;
+  const Clock& clock_;
+  const int64_t now_ms_;
   const Input input_;
   const int64_t ttl_ms_;
   std::vector<Item> items_;

@@ -3,6 +3,7 @@
 #include <syslog.h>
 
 #include <array>
+#include <thread>
 
 #include "absl/cleanup/cleanup.h"
 
@@ -118,6 +119,11 @@ void Client::OnError(rd_kafka_resp_err_t code, const char* reason) {
 std::string Client::last_error() const {
   const absl::MutexLock lock(mutex_);
   return last_error_;
+}
+
+void Client::DestroyInBackground(std::unique_ptr<Client> client) {
+  rd_kafka_queue_cb_event_enable(client->consumer_queue(), nullptr, nullptr);
+  std::thread([client = std::move(client)] mutable { client.reset(); }).detach();
 }
 
 Client::~Client() {

@@ -66,6 +66,8 @@ class Client {
 
   static absl::StatusOr<std::unique_ptr<Client>> Create(Setup setup);
   ~Client();
+  // Destroying a handle waits for its coordinator, so one that is cut off gets a thread for that.
+  static void DestroyInBackground(std::unique_ptr<Client> client);
 
   rd_kafka_t* get() const { return handle_; }
   // Null without a group.id.

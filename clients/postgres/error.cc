@@ -19,7 +19,9 @@ absl::Status ServerError::ToStatus() const {
   if (is({"42601", "42602"}) && !points_into_sql) return BadData(text);
   // So do the reg* types for a name that does not exist.
   if (is({"42P01", "42704", "42883"}) && routine.starts_with("reg")) return BadData(text);
-  if (is({"02", "08", "25", "28", "3D", "40", "53", "55", "57", "58", "72", "F0", "HV", "XX"})) {
+  // 2200H is a sequence that has run out, which is no record's fault.
+  if (is({"02", "08", "2200H", "25", "28", "3D", "40", "53", "55", "57", "58", "72", "F0", "HV",
+          "XX"})) {
     return Unavailable(text);
   }
   if (is({"0", "24", "26", "2B", "2D", "2F", "34", "38", "39", "3B", "3F", "42", "54011",

@@ -54,25 +54,19 @@ std::string FromJdbc(std::string_view url) {
 bool PasswordIsCutShort(std::string_view url) {
   const size_t start = url.find("://");
   if (start == std::string_view::npos) return false;
-  url = url.substr(start + 3, url.find('?') - start - 3);
+  url.remove_prefix(start + 3);
+  // Only a '?' after the first '@' or '/' begins the parameters, which may hold an '@' of their
+  // own.
+  url = url.substr(0, url.find('?', url.find_first_of("@/")));
   const size_t at = url.rfind('@');
   return at != std::string_view::npos && url.find_first_of("@/") < at;
-}
-
-config::Type<config::Deferred> UrlType() {
-  return {{"URL"}, [](const config::Field& field) -> std::optional<config::Deferred> {
-            const std::optional<std::string> text = field.Text();
-            if (!text) return std::nullopt;
-            if (const auto url = ToLibpqUrl(*text); !url.ok())
-              return field.Fail(url.status().message());
-            return config::Deferred{field.node().text};
-          }};
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> ToLibpqUrl(std::string_view url) {
   url = absl::StripAsciiWhitespace(url);
+  if (url.empty()) return BadData("is empty; write postgresql://user@host:5432/database");
   std::string libpq =
       url.starts_with("jdbc:postgresql:") ? FromJdbc(url.substr(5)) : std::string(url);
   if (PasswordIsCutShort(libpq)) {
@@ -85,8 +79,9 @@ absl::StatusOr<std::string> ToLibpqUrl(std::string_view url) {
   // Of libpq's messages, only this one cannot quote a password.
   const std::string hint = cause.starts_with("invalid URI query parameter")
                                ? absl::StrCat(" (", absl::StripAsciiWhitespace(cause), ")")
-                               : "";
-  const bool ok = parsed != nullptr && !libpq.empty();
+                           : cause.starts_with("invalid percent") ? " (a plain % is written %25)"
+                                                                  : "";
+  const bool ok = parsed != nullptr;
   PQconninfoFree(parsed);
   PQfreemem(error);
   if (!ok)
@@ -108,7 +103,9 @@ std::optional<std::string> RoleOf(const Settings& settings) {
 }
 
 void DeclareSettings(config::Options& options, Settings& settings) {
-  options.Add("url", settings.url, UrlType(), config::Required(),
+  options.Add("url", settings.url,
+              config::DeferredUrl([](std::string_view url) { return ToLibpqUrl(url).status(); }),
+              config::Required(),
               "A libpq connection string or a `jdbc:postgresql:` URL. With several hosts, the one "
               "that takes writes is used.");
   options.Add("user", settings.user, config::DeferredText(), config::Unset("the URL's"),

@@ -57,8 +57,10 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      if (argc == 1 || (app_.get_subcommands().empty() && error.get_exit_code() != 0)) {
-        if (argc > 1) Complain("oncesink", absl::StrCat(Quoted(argv[1]), " is not a command"));
+      if (std::string_view(error.what()).contains("subcommand is required")) {
+        const int word = app_.get_subcommands().empty() ? 1 : 2;
+        if (argc > word)
+          Complain("oncesink", absl::StrCat(Quoted(argv[word]), " is not a command"));
         absl::FPrintF(stderr, "%s", app_.help());
         return kBadUsage;
       }
@@ -220,7 +222,9 @@ class CommandLine {
 int main(int argc, char** argv) try {
   // A dropped connection must be an error code, not the end of the process.
   std::signal(SIGPIPE, SIG_IGN);
-  return oncesink::cli::CommandLine().Run(argc, argv);
+  const int status = oncesink::cli::CommandLine().Run(argc, argv);
+  // Libraries' exit handlers would pull the ground from under a Kafka handle that is still closing.
+  std::_Exit(std::fflush(stdout) == 0 ? status : oncesink::cli::kFailed);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "oncesink: %s\n", error.what());
   return oncesink::cli::kFailed;

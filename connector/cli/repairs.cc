@@ -28,12 +28,13 @@ absl::StatusOr<bool> Confirm(Consent consent) {
   return NeedsOperator("nothing was changed; answer y, or pass --yes");
 }
 
-std::string Effect(const ResetStep& step, const ResetRequest& request) {
+std::string Effect(const ResetStep& step, bool drops_remembered) {
   if (step.recreated) return "moves to the recreated topic";
   if (step.goes_back()) {
-    return absl::StrCat(
-        "reads ", Distance(step.to, step.from.next), " offsets again, and ",
-        request.redeliver ? "delivers them again" : "drops those whose IDs are still remembered");
+    return absl::StrCat("reads ", Distance(step.to, step.from.next), " offsets again, and ",
+                        drops_remembered
+                            ? "delivers again all but those whose IDs are still remembered"
+                            : "delivers them again");
   }
   if (step.to == step.from.next) return "none";
   return absl::StrCat(
@@ -45,17 +46,14 @@ std::string Effect(const ResetStep& step, const ResetRequest& request) {
 
 absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& request,
                           Consent consent) {
-  if (request.keep_ids && !config.dedup.enabled()) {
-    Log(config.name)
-        .Warning("there is no dedup, so every record that is read again is delivered again");
-  }
   ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
   Repair repair(config, *clients.cluster, clients.sink->ledger());
   ASSIGN_OR_RETURN(const std::vector<ResetStep> plan, repair.PlanReset(request));
   std::vector<Row> rows = {{"PARTITION", "FROM", "TO", "EFFECT"}};
   for (const ResetStep& step : plan) {
     rows.push_back({absl::StrCat(step.from.partition), absl::StrCat(step.from.next),
-                    absl::StrCat(step.to), Effect(step, request)});
+                    absl::StrCat(step.to),
+                    Effect(step, request.keep_ids && config.dedup.enabled())});
   }
   PrintTable(rows);
   ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));

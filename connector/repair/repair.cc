@@ -130,6 +130,8 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
       to.topic_id = step.topic_id;
       to.next = step.to;
       to.leader_epoch = kNoLeaderEpoch;
+      // Or every record that is read again would count as delivered at the newest one's time.
+      if (step.goes_back() || step.recreated) to.time_ms = 0;
       if (request.redeliver && step.goes_back()) {
         ++to.generation;
         RETURN_IF_ERROR(ForgetFrom(to.partition, to.next, update));
@@ -178,8 +180,7 @@ absl::Status Repair::SkipRecord(const Partition& partition, Offset offset, Reade
       return BadData("a worker has passed ", record.place(), " meanwhile");
     const Arrival skipped = {
         .record = record, .verdict = Verdict::kRejected, .reason = "skipped by an operator"};
-    return Batch(narrowed, {.arrivals = {&skipped, 1}, .now_ms = absl::ToUnixMillis(absl::Now())})
-        .Update();
+    return Batch(narrowed, SystemClock(), {.arrivals = {&skipped, 1}}).Update();
   });
 }
 

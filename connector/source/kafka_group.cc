@@ -141,7 +141,9 @@ void KafkaGroup::Leave() {
       rd_kafka_queue_poll_callback(queue.get(), kLeaveCheckMs);
     }
   }
-  client_.reset();
+  if (rd_kafka_consumer_closed(client_->get()) == 0)
+    kafka::Client::DestroyInBackground(std::move(client_));
+  client_ = nullptr;
   given_.clear();
   changed_ = false;
 }

@@ -15,6 +15,15 @@ namespace {
 constexpr int64_t kIdsPerLoad = 1'000'000;
 constexpr absl::Duration kRejectReportInterval = absl::Seconds(10);
 
+bool HasGoneBack(const Lease& before, const Lease& now) {
+  return std::ranges::any_of(before.positions, [&](const Position& old) {
+    const auto same =
+        std::ranges::lower_bound(now.positions, old.partition, {}, &Position::partition);
+    return same != now.positions.end() && same->partition == old.partition &&
+           (same->next < old.next || same->topic_id != old.topic_id);
+  });
+}
+
 }  // namespace
 
 Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster,
@@ -41,6 +50,14 @@ size_t Committer::SlotOf(const Partition& partition) const {
   return found - lease_.positions.begin();
 }
 
+void Committer::Rest() { window_bytes_ -= std::exchange(own_bytes_, 0); }
+
+void Committer::Forget() {
+  scope_by_slot_.clear();
+  window_by_slot_.clear();
+  scopes_.clear();
+}
+
 absl::Status Committer::Claim(const Holding& holding, bool renew) {
   RETURN_IF_ERROR(CheckSinkOnce(holding));
   ASSIGN_OR_RETURN(ClaimRequest request, MakeRequest(holding));
@@ -52,8 +69,9 @@ absl::Status Committer::Claim(const Holding& holding, bool renew) {
     if (lease.positions[slot].topic_id.empty())
       lease.positions[slot].topic_id = request.partitions[slot].topic_id;
   }
+  // IDs expire because positions have passed the copies, which a rollback or a reset undoes.
+  if (HasGoneBack(lease_, lease)) Forget();
   lease_ = std::move(lease);
-  lease_was_used_ = true;
   return AdoptScopes(holding);
 }
 
@@ -126,14 +144,15 @@ absl::Status Committer::Load() {
 
 absl::Status Committer::Commit(const Pending& pending) {
   CHECK(is_loaded());
-  Batch batch(lease_, {.arrivals = pending.arrivals,
-                       .skips = pending.skips,
-                       .windows = window_by_slot_,
-                       .ttl = config_.dedup.ttl,
-                       .policy = config_.rejects,
-                       .rejects_in_a_row = rejects_in_a_row_,
-                       .now_ms = absl::ToUnixMillis(clock_.Wall()),
-                       .first_chunk_id = NewChunkId()});
+  Batch batch(lease_, clock_,
+              {.arrivals = pending.arrivals,
+               .skips = pending.skips,
+               .windows = window_by_slot_,
+               .ttl = config_.dedup.ttl,
+               .policy = config_.rejects,
+               .rejects_in_a_row = rejects_in_a_row_,
+
+               .first_chunk_id = NewChunkId()});
   RETURN_IF_ERROR(sink_.Commit(lease_, batch));
 
   const LedgerUpdate& update = batch.Update();
@@ -147,7 +166,7 @@ absl::Status Committer::Commit(const Pending& pending) {
   for (const Chunk& chunk : update.new_chunks)
     scope_by_slot_[SlotOf(chunk.ref.partition)]->AddCommitted(chunk);
   rejects_in_a_row_ = batch.rejects_in_a_row();
-  lease_was_used_ = true;
+
   ReportRejects(update);
   receipt_.halt.Update(AccountForMemory());
   return absl::OkStatus();
@@ -164,6 +183,7 @@ void Committer::ReportRejects(const LedgerUpdate& update) {
 }
 
 absl::Status Committer::Tend(const LogEnds& log) {
+  RETURN_IF_ERROR(VerifyLease());
   std::map<const Scope*, std::vector<const Position*>> positions;
   for (size_t slot = 0; slot < scope_by_slot_.size(); ++slot)
     positions[scope_by_slot_[slot]].push_back(&lease_.positions[slot]);
@@ -175,10 +195,7 @@ absl::Status Committer::Tend(const LogEnds& log) {
     needs_tending_ |= scope.Tidy(update, [this] { return NewChunkId(); });
   }
   RETURN_IF_ERROR(AccountForMemory());
-  if (update.dropped_chunks.empty()) {
-    return std::exchange(lease_was_used_, false) || needs_tending_ ? absl::OkStatus()
-                                                                   : VerifyLease();
-  }
+  if (update.dropped_chunks.empty()) return absl::OkStatus();
 
   std::set<size_t> touched;
   for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(SlotOf(chunk.partition));
@@ -187,7 +204,7 @@ absl::Status Committer::Tend(const LogEnds& log) {
   return sink_.ledger().Write(lease_, update);
 }
 
-// With nothing to commit, nothing else would notice a reset, or a failover that lost commits.
+// On a quiet partition, nothing else would notice a reset, or a failover that lost commits.
 absl::Status Committer::VerifyLease() {
   ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink_.ledger().Read());
   for (const Position& position : lease_.positions) {

@@ -35,15 +35,20 @@ class Committer {
   // `window_bytes` is shared by all tasks of the connector.
   Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
             const Clock& clock, std::atomic<int64_t>& window_bytes);
-  ~Committer() { window_bytes_ -= own_bytes_; }
+  ~Committer() { Rest(); }
 
   // With `renew`, it succeeds only if nobody else has claimed since our last claim.
   absl::Status Claim(const Holding& holding, bool renew);
   // Loads some of the chunks that the claim found. Commit must wait until is_loaded().
   absl::Status Load();
   absl::Status Commit(const Pending& pending);
-  // Expires and merges chunks, and makes sure that an idle lease is still good.
+  // Expires and merges chunks, once it is sure that the whole lease is still good.
   absl::Status Tend(const LogEnds& log);
+
+  // Between claims. Rest stops counting the windows against the limit, since another task may be
+  // loading the same ones, and Forget frees them.
+  void Rest();
+  void Forget();
 
   const Lease& lease() const { return lease_; }
   bool is_loaded() const { return to_load_.empty(); }
@@ -80,7 +85,7 @@ class Committer {
 
   Receipt receipt_;
   int64_t rejects_in_a_row_ = 0;
-  bool lease_was_used_ = false;
+
   bool needs_tending_ = false;
   absl::Duration quiet_about_rejects_until_ = -absl::InfiniteDuration();
   int64_t unreported_rejects_ = 0;

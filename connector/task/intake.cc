@@ -28,6 +28,7 @@ void Intake::Start(absl::Span<const Position> from) {
   filling_.Clear();
   sealed_.Clear();
   next_.clear();
+  caught_up_.assign(from.size(), false);
   for (const Position& position : from) next_.push_back(position.next);
   failure_ = reader_.Start(from);
 }
@@ -55,7 +56,8 @@ bool Intake::Fill() {
 absl::Status Intake::Accept(const Reader::Event& event) {
   NextOffset& next = next_[event.slot];
   if (filling_.empty()) filling_.first_at = clock_.Steady();
-  if (event.kind == Reader::Event::Kind::kCaughtUp) {
+  caught_up_[event.slot] = event.kind == Reader::Event::Kind::kCaughtUp;
+  if (caught_up_[event.slot]) {
     if (event.next <= next) return absl::OkStatus();
     next = event.next;
     std::erase_if(filling_.skips, [&](const Skip& skip) { return skip.slot == event.slot; });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <algorithm>
 #include <vector>
 
 #include "base/arena.h"
@@ -34,6 +34,8 @@ class Intake {
   const absl::Status& failure() const { return failure_; }
 
   bool empty() const { return sealed_.empty() && filling_.empty(); }
+  // Whether the last word on every partition was that nothing more is readable.
+  bool is_caught_up() const { return !std::ranges::contains(caught_up_, false); }
   // How long until Peek should be called: none if a batch is ready, forever if nothing is pending.
   absl::Duration TimeUntilDue() const;
 
@@ -66,7 +68,8 @@ class Intake {
   MessageId message_id_;
   Buffer filling_;
   Buffer sealed_;
-  std::vector<NextOffset> next_;  // By slot.
+  std::vector<NextOffset> next_;  // These two by slot.
+  std::vector<bool> caught_up_;
   absl::Status failure_;
 };
 

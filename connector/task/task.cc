@@ -13,6 +13,8 @@ namespace {
 constexpr absl::Duration kLongestWait = absl::Milliseconds(50);
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(100);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(5);
+// Long enough for a rebalance, which often gives the same scopes back.
+constexpr absl::Duration kKeepWindowsFor = absl::Seconds(60);
 constexpr absl::Duration kRepeatWarningAfter = absl::Seconds(30);
 
 std::string Summary(const Holding& holding) {
@@ -113,6 +115,8 @@ void Task::Regroup() {
               "the work, set dedup.scope to partition, if copies of a message share a Kafka key");
   }
   phase_ = given_ ? Phase::kStandby : Phase::kJoining;
+  committer_.Rest();
+  forget_at_ = io_.clock.Steady() + kKeepWindowsFor;
   outage_since_.reset();
 }
 
@@ -127,6 +131,7 @@ bool Task::StartWork() {
   switch (phase_) {
     case Phase::kJoining:
     case Phase::kStandby:
+      if (io_.clock.Steady() >= forget_at_) committer_.Forget();
       return false;
     case Phase::kClaiming:
       return io_.clock.Steady() >= retry_at_ &&
@@ -219,7 +224,8 @@ void Task::Succeed() {
     case Work::kTend:
       tending_due_ |= committer_.needs_tending();
       // Reading the ledger proves little while records wait that could not be written.
-      if (intake_.empty() && intake_.failure().ok() && status_.lag == 0) Recover();
+      if (intake_.empty() && intake_.failure().ok() && (status_.lag == 0 || intake_.is_caught_up()))
+        Recover();
       return;
     case Work::kDiagnose:
       return;

@@ -92,6 +92,7 @@ class Task {
   std::optional<std::vector<Partition>> given_;
   Holding holding_;
   bool holding_changed_ = false;
+  absl::Duration forget_at_;
 
   Phase phase_ = Phase::kJoining;
   bool has_claimed_ = false;  // This holding, at least once.

@@ -124,6 +124,11 @@ absl::StatusOr<Binding> Binding::Make(const TableConfig& config, Table table) {
     ASSIGN_OR_RETURN(binding.version, Resolve(binding, *config.version, "version"));
   }
   if (config.soft_delete) RETURN_IF_ERROR(BindSoftDelete(binding));
+  if (binding.version &&
+      (binding.is_key(*binding.version) || binding.version == binding.soft_delete)) {
+    return BadData(
+        "sink.version must name a column of its own, neither a key nor the one of soft_delete");
+  }
   const bool deletes_by_default =
       (config.mode != Mode::kInsert || config.soft_delete) && !binding.key.empty();
   binding.deletes =
@@ -157,6 +162,11 @@ absl::StatusOr<std::vector<std::string>> CheckFitness(const Binding& binding,
                                  ", so a tombstone would hold up the connector; grant it, or set "
                                  "sink.on_tombstone to ignore"));
   }
+  if (binding.version && std::ranges::contains(std::array{oid::kText, oid::kVarchar, oid::kBpchar},
+                                               table.columns[*binding.version].type.oid)) {
+    notes.push_back(absl::StrCat("version column ", table.columns[*binding.version].name,
+                                 " compares as text, where \"9\" is higher than \"10\""));
+  }
   if (table.unlogged)
     notes.push_back(
         absl::StrCat(table.name.shown(),
@@ -168,8 +178,7 @@ absl::StatusOr<std::vector<std::string>> CheckFitness(const Binding& binding,
                                    ".", column.name));
     const bool has_source = value_has_fields || binding.selectors[i] != nullptr ||
                             binding.is_key(i) || binding.soft_delete == i;
-    // A trigger might fill it.
-    if (column.is_required() && !has_source && !table.order_matters) {
+    if (column.is_required() && !has_source && !table.has_triggers) {
       return NeedsOperator("column ", column.name, " of ", table.name.shown(),
                            " is required, and nothing fills it; add it to sink.columns");
     }

@@ -45,7 +45,9 @@ absl::StatusOr<std::optional<TableName>> Catalog::Find(const TableName& wanted) 
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace LEFT JOIN ()",
                                                             kSearchPath, R"() path USING (nspname)
     WHERE lower(relname) = lower($3) AND relkind IN ('r', 'p', 'v', 'm', 'f')
-      AND CASE $2 WHEN '' THEN place IS NOT NULL ELSE lower(n.nspname) = lower($2) END
+      AND CASE WHEN $2 = '' THEN place IS NOT NULL
+               WHEN EXISTS (SELECT FROM pg_namespace WHERE nspname = $2) THEN n.nspname = $2
+               ELSE lower(n.nspname) = lower($2) END
     ORDER BY exact DESC, place)"),
                                                {TextParam(ledger_schema_), TextParam(wanted.schema),
                                                 TextParam(wanted.name)}));
@@ -67,6 +69,13 @@ absl::StatusOr<bool> Catalog::CanCreateIn(const std::string& schema) {
       db_.Run("SELECT FROM pg_namespace WHERE nspname = $1 AND has_schema_privilege(oid, 'CREATE')",
               {TextParam(schema)}));
   return allowed.rows() > 0;
+}
+
+absl::StatusOr<bool> Catalog::IsTaken(const TableName& name) {
+  ASSIGN_OR_RETURN(const Result taken,
+                   db_.Run("SELECT to_regclass($1) IS NOT NULL OR to_regtype($1) IS NOT NULL",
+                           {TextParam(name.quoted())}));
+  return taken.Bool(0, 0);
 }
 
 absl::StatusOr<std::vector<std::string>> Catalog::Pin(absl::Span<const TableName> names) {
@@ -114,7 +123,7 @@ absl::Status Catalog::LoadTraits(Table& table) {
       SELECT conrelid IN (TABLE family) AS outgoing, confrelid IN (TABLE family) AS incoming
       FROM pg_constraint WHERE contype = 'f')
     SELECT relkind IN ('r', 'p'), relpersistence <> 'p', row_security_active(oid),
-      EXISTS (SELECT FROM links WHERE outgoing OR incoming),
+      EXISTS (SELECT FROM links WHERE outgoing OR incoming), EXISTS (TABLE triggers),
       EXISTS (TABLE triggers) OR EXISTS (
         SELECT FROM pg_index JOIN family ON indrelid = id WHERE indisunique OR indisexclusion
         GROUP BY indrelid HAVING count(*) > 1 OR bool_or(indisexclusion)),
@@ -130,9 +139,10 @@ absl::Status Catalog::LoadTraits(Table& table) {
                    " is a view or a foreign table; name the table behind it, or use mode sql");
   }
   int column = 1;
-  for (bool* trait : {&table.unlogged, &table.row_security, &table.has_foreign_keys,
-                      &table.order_matters, &table.statements_matter, &table.can_select,
-                      &table.can_insert, &table.can_update, &table.can_delete, &table.is_owner}) {
+  for (bool* trait :
+       {&table.unlogged, &table.row_security, &table.has_foreign_keys, &table.has_triggers,
+        &table.order_matters, &table.statements_matter, &table.can_select, &table.can_insert,
+        &table.can_update, &table.can_delete, &table.is_owner}) {
     *trait = row.Bool(0, column++);
   }
   return absl::OkStatus();
@@ -146,7 +156,8 @@ absl::Status Catalog::LoadColumns(Table& table) {
       attidentity <> '' OR coalesce(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false),
       EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c' AND attnum = ANY(conkey)),
       coalesce(collisdeterministic, true),
-      attidentity = '' AND NOT has_sequence_privilege(pg_get_serial_sequence(attrelid::regclass::text, attname), 'USAGE')
+      attidentity = '' AND NOT has_sequence_privilege(pg_get_serial_sequence(attrelid::regclass::text, attname), 'USAGE'),
+      EXISTS (SELECT FROM pg_constraint WHERE confrelid = attrelid AND attnum = ANY(confkey))
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     LEFT JOIN pg_collation c ON c.oid = attcollation
@@ -163,7 +174,7 @@ absl::Status Catalog::LoadColumns(Table& table) {
     table.columns.push_back({rows.String(i, 0), rows.String(i, 1), types[i],
                              static_cast<int>(rows.Int(i, 4)), rows.Bool(i, 5), rows.Bool(i, 6),
                              rows.Bool(i, 7), rows.Bool(i, 8), rows.Bool(i, 9), rows.Bool(i, 10),
-                             rows.Bool(i, 11), rows.Bool(i, 12)});
+                             rows.Bool(i, 11), rows.Bool(i, 12), rows.Bool(i, 13)});
   }
   return absl::OkStatus();
 }

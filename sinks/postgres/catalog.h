@@ -39,6 +39,7 @@ struct Column {
   bool checked = false;  // A CHECK constraint reads it.
   bool exact_collation = true;
   bool lacks_sequence_right = false;
+  bool referenced = false;  // By a foreign key.
 
   bool is_required() const { return not_null && !has_default && !generated; }
 };
@@ -58,6 +59,7 @@ struct Table {
   bool unlogged = false;
   bool row_security = false;
   bool has_foreign_keys = false;  // To it, or from it.
+  bool has_triggers = false;
   // A row's fate may depend on rows with other keys that were written before it.
   bool order_matters = false;
   // Something runs at the end of a statement, and would see rows that are yet to come.
@@ -78,6 +80,9 @@ class Catalog {
   // Where a table with no schema is made.
   absl::StatusOr<std::string> DefaultSchema();
   absl::StatusOr<bool> CanCreateIn(const std::string& schema);
+
+  // Whether something else, such as an index or a type, has the name.
+  absl::StatusOr<bool> IsTaken(const TableName& name);
 
   absl::StatusOr<Table> Load(const TableName& name);
   // Keeps the definitions as they are until the transaction ends, and returns their signatures.

@@ -126,6 +126,29 @@ absl::Status EncodeArray(const Value& array, const SqlType& element, const Encod
   return absl::OkStatus();
 }
 
+// The server would read the bounds by its own date style and zone.
+absl::Status EncodeTimeRange(const Value& value, Oid bound_type, const Encoding& encoding,
+                             std::string& out) {
+  const std::string_view text = Trimmed(value);
+  if (absl::EqualsIgnoreCase(text, "empty")) return EncodeText(value, {}, out);
+  const size_t comma = text.find(',');
+  if (comma == std::string_view::npos || !std::string_view("[(").contains(text.front()) ||
+      !std::string_view("])").contains(text.back())) {
+    return BadData(Describe(value), " is not a range such as [2024-10-04,2024-10-05)");
+  }
+  out += text.front();
+  for (const std::string_view bound :
+       {text.substr(1, comma - 1), text.substr(comma + 1, text.size() - comma - 2)}) {
+    const std::string_view bare =
+        absl::StripSuffix(absl::StripPrefix(absl::StripAsciiWhitespace(bound), "\""), "\"");
+    if (!bare.empty())
+      RETURN_IF_ERROR(Encode(Value::String(bare), {.oid = bound_type}, encoding, out));
+    out += ',';
+  }
+  out.back() = text.back();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool HasBinaryForm(const SqlType& type) {
@@ -179,6 +202,12 @@ absl::Status Encode(const Value& value, const SqlType& type, const Encoding& enc
       return internal::EncodeTimeOfDay(value, type, encoding, out);
     case oid::kInterval:
       return internal::EncodeInterval(value, type, encoding, out);
+    case oid::kDateRange:
+      return EncodeTimeRange(value, oid::kDate, encoding, out);
+    case oid::kTimestampRange:
+      return EncodeTimeRange(value, oid::kTimestamp, encoding, out);
+    case oid::kTimestampTzRange:
+      return EncodeTimeRange(value, oid::kTimestampTz, encoding, out);
     default:
       return EncodeText(value, type, out);
   }
@@ -200,7 +229,7 @@ int InfinitySign(std::string_view text) {
 absl::Status TooPrecise(const Value& value) {
   return BadData(
       Describe(value),
-      " has more digits than the column keeps; widen it, or set sink.on_precision_loss to round");
+      " has more digits than the column keeps; to allow that, set sink.on_precision_loss to round");
 }
 
 }  // namespace internal

@@ -126,10 +126,39 @@ absl::StatusOr<absl::Duration> Timestamp(const Value& value, bool zoned, const E
   return local.pre - absl::UnixEpoch() + (wall - whole);
 }
 
+// Postgres rounds an interval's fractions of years and months, and what is finer than `places`.
+bool WouldBeRounded(std::string_view interval, int32_t places) {
+  const auto mentions = [&](std::string_view a, std::string_view b) {
+    return interval.contains(a) || interval.contains(b);
+  };
+  if ((places < 6 && mentions("micro", "us")) || (places < 3 && mentions("millis", "ms")))
+    return true;
+  for (size_t point = interval.find('.'); point != std::string_view::npos;
+       point = interval.find('.', point + 1)) {
+    std::string_view unit = interval.substr(point + 1);
+    const std::string_view fraction = unit.substr(0, unit.find_first_not_of("0123456789"));
+    unit = absl::StripLeadingAsciiWhitespace(unit.substr(fraction.size()));
+    const bool in_iso_date = interval.starts_with('p') && point < interval.find('t');
+    const bool is_exact_unit =
+        unit.empty() || unit.starts_with('s') || unit.starts_with('h') || unit.starts_with("min") ||
+        unit.starts_with("day") ||
+        (interval.starts_with('p') && (!in_iso_date || unit.starts_with('d')));
+    if (fraction.find_first_not_of('0', is_exact_unit ? places : 0) != std::string_view::npos)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::Status EncodeDate(const Value& value, const Encoding& encoding, std::string& out) {
   if (AppendInfinity<int32_t>(value, encoding, out)) return absl::OkStatus();
+  // No count of days is this large, so the string can only be ISO 8601's basic form.
+  if (const std::string_view text = Trimmed(value);
+      value.kind() == Value::Kind::kString && encoding.unit == TimeUnit::kNone &&
+      text.size() == 8 && (text.starts_with("19") || text.starts_with("20")) && ParseInt64(text)) {
+    return EncodeDate(Value::String(absl::StrCat(text, "Z")), encoding, out);
+  }
   ASSIGN_OR_RETURN(std::optional<absl::Duration> time, Counted(value, encoding));
   if (!time) {
     ASSIGN_OR_RETURN(const WrittenTime written, Written(value));
@@ -216,11 +245,8 @@ absl::Status EncodeInterval(const Value& value, const SqlType& type, const Encod
 
   const std::string_view text = Trimmed(value);
   if (text.empty() || text.contains('\0')) return BadData(Describe(value), " is not an interval");
-  if (const size_t point = text.rfind('.'); point != std::string_view::npos && !encoding.round) {
-    std::string_view fraction = text.substr(point + 1);
-    fraction = fraction.substr(0, fraction.find_first_not_of("0123456789"));
-    if (fraction.find_first_not_of('0', places) != std::string_view::npos) return TooPrecise(value);
-  }
+  if (!encoding.round && WouldBeRounded(absl::AsciiStrToLower(text), places))
+    return TooPrecise(value);
   // Postgres reads ISO 8601 durations only in upper case.
   out += text[0] == 'p' ? absl::AsciiStrToUpper(text) : text;
   return absl::OkStatus();

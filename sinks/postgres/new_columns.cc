@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "clients/postgres/wire.h"
+#include "record/decimal.h"
 #include "sinks/postgres/table_target.h"
 
 namespace oncesink::postgres_sink {
@@ -14,8 +15,7 @@ namespace {
 
 using postgres::QuoteName;
 
-// One more than Postgres allows, so that it is the server that refuses.
-constexpr size_t kMaxColumns = 1601;
+constexpr size_t kMaxColumns = 1600;
 constexpr std::array<std::string_view, 6> kSystemColumns = {"ctid", "xmin", "xmax",
                                                             "cmin", "cmax", "tableoid"};
 
@@ -40,48 +40,59 @@ std::string_view TypeFor(const Value& value, TimeUnit unit) {
 }  // namespace
 
 NewColumns::Wanted* NewColumns::Want(std::string_view name) {
-  if (!CheckName(name).ok() || std::ranges::contains(kSystemColumns, name) ||
-      wanted_.size() == kMaxColumns)
-    return nullptr;
+  if (!CheckName(name).ok() || std::ranges::contains(kSystemColumns, name)) return nullptr;
   const auto [entry, is_new] =
       by_lower_name_.try_emplace(absl::AsciiStrToLower(name), wanted_.size());
   if (is_new) wanted_.push_back({std::string(name)});
   return &wanted_[entry->second];
 }
 
+// The first value decides, so that the result does not depend on where batches end.
 void NewColumns::Observe(std::string_view name, const Value& value) {
   Wanted* wanted = Want(name);
+  if (wanted == nullptr || !wanted->type.empty()) return;
   const auto unit = config_.time_units.find(name);
-  const std::string_view type =
-      TypeFor(value, unit != config_.time_units.end() ? unit->second : TimeUnit::kNone);
-  if (wanted == nullptr || type.empty() || wanted->type == type) return;
-  // Values of several kinds: jsonb keeps each as it is.
-  wanted->type = wanted->type.empty() ? type : "jsonb";
+  wanted->type = TypeFor(value, unit != config_.time_units.end() ? unit->second : TimeUnit::kNone);
+  // As text, "9" would be higher than "10".
+  if (wanted->type == "text" && absl::EqualsIgnoreCase(name, config_.version.value_or(""))) {
+    wanted->type = Decimal::Parse(value.text()) ? "numeric" : "timestamptz";
+  }
 }
 
 void NewColumns::Observe(const Record& record,
                          absl::FunctionRef<bool(std::string_view)> has_column) {
-  Selector::Scratch scratch;
+  if (record.is_tombstone()) return;
+  std::vector<Value> found;
+  std::vector<Selector::Scratch> scratch(config_.columns.size());
   for (const auto& [name, selector] : config_.columns) {
-    if (!has_column(name)) Observe(name, selector.Pick(record, scratch));
+    if (!has_column(name))
+      found.push_back(selector.Pick(record, scratch[found.size()]).Named(name));
   }
-  if (record.value.kind() == Value::Kind::kObject) {
-    for (const Value& field : record.value.children()) {
-      if (has_column(field.name()) || config_.columns.contains(field.name()) ||
-          IsReadElsewhere(field.name(), config_))
-        continue;
-      Observe(field.name(), field);
-    }
+  for (const Value& field : record.value.children()) {
+    if (record.value.kind() != Value::Kind::kObject || has_column(field.name())) continue;
+    if (!config_.columns.contains(field.name()) && !IsReadElsewhere(field.name(), config_))
+      found.push_back(field);
   }
+  // A record that will be rejected anyway should leave no column behind.
   for (const std::string& name : config_.key) {
-    const Wanted* wanted = has_column(name) ? nullptr : Want(name);
-    if (wanted == nullptr || !wanted->type.empty()) continue;
+    const auto fills = [&](const Value& field) {
+      return !field.is_nullish() && absl::EqualsIgnoreCase(field.name(), name);
+    };
+    if (has_column(name) || std::ranges::any_of(found, fills)) continue;
+    const Value key = record.key.is_container() ? record.key.Field(name) : record.key;
+    if (key.is_nullish()) return;
     // A bare key that is all digits today need not be tomorrow.
-    Observe(name, record.key.is_container() ? record.key.Field(name) : Value::String(""));
+    found.push_back((record.key.is_container() ? key : Value::String("")).Named(name));
   }
+  const auto is_new = [&](const Value& field) {
+    return !by_lower_name_.contains(absl::AsciiStrToLower(field.name()));
+  };
+  if (existing_ + wanted_.size() + std::ranges::count_if(found, is_new) > kMaxColumns) return;
+  for (const Value& field : found) Observe(field.name(), field);
 }
 
 std::string NewColumns::CreateTable(const TableName& table) {
+  if (wanted_.empty()) return "";
   const auto require = [&](std::string_view name, std::string_view type) {
     if (Wanted* wanted = Want(name); wanted != nullptr && wanted->type.empty()) wanted->type = type;
   };

@@ -15,12 +15,12 @@ namespace oncesink::postgres_sink {
 // cannot promise that the next number is whole, or that the next string is a date.
 class NewColumns {
  public:
-  explicit NewColumns(const TableConfig& config) : config_(config) {}
+  NewColumns(const TableConfig& config, size_t existing) : config_(config), existing_(existing) {}
 
   void Observe(const Record& record, absl::FunctionRef<bool(std::string_view)> has_column);
 
+  // Both are empty if no record has shown a column yet.
   std::string CreateTable(const TableName& table);
-  // Empty if no value has shown a type yet.
   std::string AlterTable(const TableName& table) const;
 
  private:
@@ -33,6 +33,7 @@ class NewColumns {
   void Observe(std::string_view name, const Value& value);
 
   const TableConfig& config_;
+  const size_t existing_;
   std::vector<Wanted> wanted_;
   absl::flat_hash_map<std::string, size_t> by_lower_name_;
 };

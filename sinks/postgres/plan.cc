@@ -51,6 +51,8 @@ std::vector<Statement> Plan(absl::Span<const Row* const> rows, const Cells& cell
     }
     groups[*chosen].push_back(&entry);
     after_key = *chosen + 1;
+    // Its key, which the server chooses, could be any later row's.
+    if (entry.key.empty()) floor = *chosen;
   }
 
   std::vector<Statement> statements;

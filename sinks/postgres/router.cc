@@ -134,16 +134,18 @@ absl::StatusOr<Target*> Router::Prepare(const Key& key, absl::Span<const size_t>
     bool exists = false;
     ASSIGN_OR_RETURN(const TableName name, Locate(key, exists));
     if (!exists) {
-      NewColumns columns(config);
+      NewColumns columns(config, 0);
       for (const size_t i : writes)
         columns.Observe(batch.record(i), [](std::string_view) { return false; });
-      RETURN_IF_ERROR(RunDdl(columns.CreateTable(name)));
+      const std::string create = columns.CreateTable(name);
+      if (create.empty()) return &missing_table_;
+      RETURN_IF_ERROR(RunDdl(create));
     }
     ASSIGN_OR_RETURN(target, Open(key, name));
   }
   if (config.on_unknown_field != OnUnknownField::kAddColumn) return target;
 
-  NewColumns columns(config);
+  NewColumns columns(config, target->binding().table.columns.size());
   const auto has_column = [&](std::string_view name) {
     return config.columns.contains(name) ? !target->binding().Candidates(name).empty()
                                          : target->HasColumnFor(name);
@@ -172,6 +174,13 @@ absl::StatusOr<TableName> Router::Locate(const Key& key, bool& exists) {
   }
 
   const TableName name = found.value_or(wanted);
+  ASSIGN_OR_RETURN(const bool taken, exists ? false : catalog_.IsTaken(name));
+  if (taken) {
+    // Another worker may have made it a moment ago.
+    ASSIGN_OR_RETURN(const std::optional<TableName> made, catalog_.Find(name));
+    exists = made == name;
+    if (!exists) return BadData(name.shown(), " is the name of something that is not a table");
+  }
   const bool in_ledger_schema = name.schema == context_.ledger.prefix;
   if (name.schema.starts_with("pg_") || name.schema == "information_schema" ||
       (in_ledger_schema &&
@@ -185,10 +194,6 @@ absl::StatusOr<TableName> Router::Locate(const Key& key, bool& exists) {
 absl::StatusOr<TableTarget*> Router::Open(const Key& key, const TableName& name) {
   tables_.erase(key);
   ASSIGN_OR_RETURN(Table table, catalog_.Load(name));
-  // Locking takes a right, and to lack it for a table that a record chose is not an outage.
-  if (!table.can_insert && !table.can_update && !key.first->table.is_per_topic()) {
-    return BadData("this role may not write to ", name.shown());
-  }
   ASSIGN_OR_RETURN(const std::vector<std::string> signatures, catalog_.Pin({name}));
   if (signatures[0] != table.signature) {
     ASSIGN_OR_RETURN(table, catalog_.Load(name));

@@ -14,6 +14,18 @@
 
 namespace oncesink::postgres_sink {
 
+// Stands in for a table that `create` has not been able to make from any record yet.
+class MissingTable final : public Target {
+ public:
+  bool Ignores(const Record& record) const override { return record.is_tombstone(); }
+  absl::Status Build(const Record&, Row&, Cells&) override {
+    return BadData(
+        "cannot create the table from this record, which needs every column of sink.key, and 1 to "
+        "1600 fields");
+  }
+  std::string KeyOf(const Row&, const Cells&) const override { return ""; }
+};
+
 // Finds each record's target, and keeps what it knows of tables in step with the server.
 // Used by one thread at a time.
 class Router {
@@ -50,6 +62,7 @@ class Router {
   Catalog catalog_;
   std::map<Key, std::unique_ptr<TableTarget>> tables_;
   std::map<const TableConfig*, StatementTarget> statements_;
+  MissingTable missing_table_;
 };
 
 }  // namespace oncesink::postgres_sink

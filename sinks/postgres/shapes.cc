@@ -40,9 +40,9 @@ class Sql {
   Sql(const Binding& binding, const std::vector<uint32_t>& columns)
       : binding_(binding), columns_(columns), table_(binding.table.name.quoted() + " AS t") {}
 
-  std::string Insert(std::string_view condition = "") const {
-    return absl::Substitute("INSERT INTO $0 ($1) OVERRIDING SYSTEM VALUE SELECT $1 FROM s$2",
-                            table_, Join(columns_, ", ", "$0"), condition);
+  std::string Insert() const {
+    return absl::Substitute("INSERT INTO $0 ($1) OVERRIDING SYSTEM VALUE SELECT $1 FROM s", table_,
+                            Join(columns_, ", ", "$0"));
   }
 
   std::string OnConflict(bool overwrite) const {
@@ -67,8 +67,12 @@ class Sql {
     return absl::Substitute("DELETE FROM $0 USING s WHERE $1 AND $2", table_, Match(), Guard("s"));
   }
 
-  std::string WhereMissing() const {
-    return absl::Substitute(" WHERE NOT EXISTS (SELECT FROM $0 WHERE $1)", table_, Match());
+  std::string IsMissing() const {
+    return absl::Substitute("NOT EXISTS (SELECT FROM $0 WHERE $1)", table_, Match());
+  }
+
+  std::string IsChangeable() const {
+    return absl::Substitute("EXISTS (SELECT FROM $0 WHERE $1 AND $2)", table_, Match(), Guard("s"));
   }
 
   // Several unnest calls in a select list advance together, and unlike in FROM store nothing.
@@ -121,10 +125,6 @@ class Sql {
   const std::string table_;
 };
 
-std::string AlsoUpdate(const Sql& sql) {
-  return sql.Update().empty() ? "" : absl::StrCat(", changed AS (", sql.Update(), ") ");
-}
-
 }  // namespace
 
 Shapes::Shapes(const Binding& binding) : binding_(binding), order_(OrderOf(binding)) {}
@@ -148,60 +148,91 @@ void Shapes::Trim() {
 // Postgres checks the row that it would insert before it looks for a conflict, so a plain upsert
 // of only some columns can fail even though the row exists.
 bool Shapes::IsPartial(const std::vector<uint32_t>& columns) const {
-  const auto is_absent = [&](size_t column) {
-    return !std::ranges::binary_search(columns, column);
-  };
-  if (std::ranges::any_of(binding_.key, is_absent)) return false;
-  for (size_t i = 0; i < binding_.table.columns.size(); ++i) {
-    const Column& column = binding_.table.columns[i];
+  const Table& table = binding_.table;
+  const bool reads_whole_rows = table.row_security || table.has_triggers ||
+                                std::ranges::any_of(table.columns, &Column::generated);
+  return std::ranges::any_of(table.columns, [&](const Column& column) {
     const bool constrained = column.is_required() || column.checked || column.type.is_domain ||
-                             binding_.table.row_security;
-    if (constrained && is_absent(i)) return true;
-  }
-  return false;
+                             (reads_whole_rows && !column.has_default);
+    return constrained && !column.generated && !Has(columns, column);
+  });
+}
+
+bool Shapes::Has(const std::vector<uint32_t>& columns, const Column& column) const {
+  return std::ranges::binary_search(columns, &column - binding_.table.columns.data());
 }
 
 Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
-  const TableConfig& config = *binding_.config;
-  const Sql sql(binding_, columns);
+  const Mode mode = binding_.config->mode;
+  const Table& table = binding_.table;
   Shape shape = {.order = order_,
-                 .linked = binding_.table.has_foreign_keys,
-                 .sortable = order_ == Order::kByKey && config.mode != Mode::kInsert};
+                 .linked = table.has_foreign_keys,
+                 .sortable = order_ == Order::kByKey && mode != Mode::kInsert};
   for (const uint32_t column : columns) {
-    shape.array_types.push_back(
-        binding_.encodings[column].binary ? binding_.table.columns[column].type.oid : oid::kText);
+    shape.array_types.push_back(binding_.encodings[column].binary ? table.columns[column].type.oid
+                                                                  : oid::kText);
+    // Foreign keys are checked when a statement ends, by when another row may have taken the old
+    // value.
+    if (table.columns[column].referenced && !binding_.is_key(column) && mode == Mode::kUpsert)
+      shape.order = Order::kOneByOne;
   }
 
-  bool only_inserts = false;
-  if (action == Action::kTombstone) {
-    shape.sql = sql.Source(false) + (binding_.soft_delete ? sql.Update() : sql.Delete());
-  } else if (config.mode == Mode::kUpdate && config.on_no_rows == OnNoRows::kReject) {
-    shape.sql =
-        absl::StrCat(sql.Source(true), AlsoUpdate(sql), "SELECT ctid FROM s", sql.WhereMissing());
-    shape.no_rows = NoRows::kReturnsOrdinals;
-    shape.no_rows_reason =
-        absl::StrCat("table ", binding_.table.name.shown(), " has no row with this key to update");
-  } else if (config.mode == Mode::kUpdate) {
-    shape.sql = sql.Source(false) + (sql.Update().empty() ? "SELECT" : sql.Update());
-  } else if (config.mode == Mode::kUpsert && IsPartial(columns)) {
-    shape.sql = absl::StrCat(sql.Source(false), AlsoUpdate(sql), sql.Insert(sql.WhereMissing()),
-                             sql.OnConflict(true));
-    // Rows that are fit to insert might well be new.
-    const auto is_present = [&](const Column& column) {
-      return !column.is_required() ||
-             std::ranges::binary_search(columns, &column - binding_.table.columns.data());
-    };
-    if (std::ranges::all_of(binding_.table.columns, is_present)) shape.copy = CopyFor(columns);
+  const Sql sql(binding_, columns);
+  const auto has = [&](size_t column) { return Has(columns, table.columns[column]); };
+  const bool finds_rows = action == Action::kTombstone || mode == Mode::kUpdate;
+  if (finds_rows ||
+      (mode == Mode::kUpsert && std::ranges::all_of(binding_.key, has) && IsPartial(columns))) {
+    SetJoinSql(action, columns, shape);
+    // A join visits its rows in any order.
+    if (order_ == Order::kInOrder) shape.order = Order::kOneByOne;
   } else {
+    // A key that a sequence makes up must not overwrite the row that happens to have it.
+    const bool has_key = std::ranges::all_of(binding_.key, [&](size_t column) {
+      return has(column) || table.columns[column].generated;
+    });
     shape.sql = absl::StrCat(
         sql.Source(false), sql.Insert(),
-        config.mode == Mode::kInsert ? "" : sql.OnConflict(config.mode == Mode::kUpsert));
-    shape.copy = CopyFor(columns);
-    only_inserts = true;
+        mode == Mode::kInsert || !has_key ? "" : sql.OnConflict(mode == Mode::kUpsert));
   }
-  // A join visits its rows in any order.
-  if (order_ == Order::kInOrder && !only_inserts) shape.order = Order::kOneByOne;
+  const auto fits_a_new_row = [&](const Column& column) {
+    return !column.is_required() || table.has_triggers || Has(columns, column);
+  };
+  if (!finds_rows && std::ranges::all_of(table.columns, fits_a_new_row))
+    shape.copy = CopyFor(columns);
   return shape;
+}
+
+// Deletes, updates, and upserts that update first.
+void Shapes::SetJoinSql(Action action, const std::vector<uint32_t>& columns, Shape& shape) const {
+  const TableConfig& config = *binding_.config;
+  const Sql sql(binding_, columns);
+  const std::string change =
+      action == Action::kTombstone && !binding_.soft_delete ? sql.Delete() : sql.Update();
+  const bool writes = action == Action::kWrite;
+
+  // Row-level security hides a row from UPDATE and DELETE without an error.
+  const bool may_be_hidden = binding_.table.row_security && !change.empty();
+  std::vector<std::string> failures;
+  if (writes && config.mode == Mode::kUpdate && config.on_no_rows == OnNoRows::kReject)
+    failures.push_back(sql.IsMissing());
+  if (may_be_hidden)
+    failures.push_back(absl::StrCat("(ctid NOT IN (TABLE changed) AND ", sql.IsChangeable(), ")"));
+
+  shape.sql = sql.Source(!failures.empty());
+  if (!change.empty())
+    absl::StrAppend(&shape.sql, ", changed AS (", change,
+                    may_be_hidden ? " RETURNING s.ctid) " : ") ");
+  if (writes && config.mode == Mode::kUpsert) {
+    absl::StrAppend(&shape.sql, ", added AS (", sql.Insert(), " WHERE ", sql.IsMissing(),
+                    sql.OnConflict(true), ") ");
+  }
+  absl::StrAppend(&shape.sql, "SELECT", failures.empty() ? "" : " ctid FROM s WHERE ",
+                  absl::StrJoin(failures, " OR "));
+  if (failures.empty()) return;
+  shape.no_rows = NoRows::kReturnsOrdinals;
+  shape.no_rows_reason =
+      absl::StrCat("table ", binding_.table.name.shown(), " has no row with this key",
+                   may_be_hidden ? " that row-level security lets this role change" : " to update");
 }
 
 const CopyPlan* Shapes::CopyFor(const std::vector<uint32_t>& columns) {

@@ -26,6 +26,8 @@ class Shapes {
   using Key = std::pair<Action, std::vector<uint32_t>>;
 
   Shape Make(Action action, const std::vector<uint32_t>& columns);
+  void SetJoinSql(Action action, const std::vector<uint32_t>& columns, Shape& shape) const;
+  bool Has(const std::vector<uint32_t>& columns, const Column& column) const;
   bool IsPartial(const std::vector<uint32_t>& columns) const;
   const CopyPlan* CopyFor(const std::vector<uint32_t>& columns);
 

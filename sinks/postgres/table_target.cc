@@ -120,7 +120,7 @@ absl::Status TableTarget::OnUnknown(const Value& field) {
                         Quoted(field.name()));
   };
   if (policy == OnUnknownField::kAddColumn)
-    return BadData(problem(), ", and Postgres allows no column of that name");
+    return BadData(problem(), ", and Postgres allows no such name, or no more columns");
   if (policy == OnUnknownField::kReject) return BadData(problem());
   if (warned_.size() < kMaxWarnings &&
       warned_.emplace(field.name().substr(0, kMaxRememberedName)).second) {
@@ -172,8 +172,9 @@ absl::Status TableTarget::PickKey(const Record& record) {
     const Column& definition = binding_.table.columns[column];
     Value& pick = picks_[column];
     // When appending, a Kafka key such as a customer's ID must not take the place of a serial.
-    if (pick.is_absent() && (finds_a_row || mode != Mode::kInsert || !definition.has_default))
-      pick = FromRecordKey(record, column);
+    const bool server_chooses =
+        !finds_a_row && (definition.generated || (mode == Mode::kInsert && definition.has_default));
+    if (pick.is_absent() && !server_chooses) pick = FromRecordKey(record, column);
     if (!pick.is_nullish() || (mode == Mode::kInsert && !finds_a_row)) continue;
     if (pick.is_absent() && (definition.has_default || definition.generated) && !finds_a_row)
       continue;

@@ -7,6 +7,7 @@ from job import Gate, events
 from proxy import Proxy
 
 from harness import wait_for
+from harness.kafka import Kafka
 from harness.postgres import Database
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["classic", "consumer"])
@@ -186,3 +187,15 @@ def test_retry_timeout_stops_the_connector(job):
     )
     assert worker.wait() == 1
     assert "gave up after errors.retry_timeout" in worker.log
+
+
+def test_sigterm_does_not_wait_for_a_dead_broker(make_job, own_kafka):
+    job = make_job(kafka=Kafka(own_kafka.address))
+    job.use_protocol("consumer")
+    job.connector["batch"] = {"max_records": 10, "linger": "1h"}
+    job.send(*events(range(15)))
+    worker = job.start()
+    job.await_rows(10)
+    own_kafka.crash()
+    assert worker.terminate() == 0
+    assert job.rows() == 15

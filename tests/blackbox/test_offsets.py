@@ -187,3 +187,13 @@ def test_reset_refuses_an_offset_outside_the_log(job):
     job.drain()
     assert "outside" in job.command("offsets reset", "--to", "7", "--yes", status=2).stderr
     assert json.loads(job.command("status", "--json").stdout)["partitions"][0]["position"] == 0
+
+
+def test_redelivery_repeats_an_id_that_came_back_after_its_ttl(job):
+    job.dedup["ttl"] = "1h"
+    for day in range(3):
+        job.send({"id": "daily"}, timestamp=1_700_000_000_000 + day * 86_400_000)
+    job.drain()
+    job.command("offsets reset", "--to", "earliest", "--redeliver", "--yes")
+    job.drain()
+    assert job.rows() == 6

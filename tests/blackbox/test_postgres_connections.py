@@ -193,3 +193,25 @@ def test_tls_with_host_name_verification(make_job, own_postgres):
         job.send(*events(range(20_000), pad="x" * 100))
         job.drain()
     job.assert_each_once(20_000)
+
+
+@pytest.mark.parametrize("mode", ["upsert", "update"])
+def test_row_that_a_policy_shields_is_not_counted_as_written(job, role, mode):
+    set_up_ledger(job, role)
+    job.use_table("(k int PRIMARY KEY, v int, other int)", mode=mode)
+    job.db.run(f"""INSERT INTO t VALUES (1, 0), (2, 0), (3, 0); GRANT ALL ON t TO {role};
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY see ON t FOR SELECT USING (true);
+        CREATE POLICY change ON t USING (k <> 1)""")
+    job.send_keyed((1, {"v": 5}), (2, {"v": 5}), (1, None), (3, None), (4, None))
+    job.drain()
+    assert job.db.rows("SELECT k, v FROM t ORDER BY k") == [(1, 0), (2, 5)]
+    assert list(job.reasons()) == [0, 2]
+
+
+def test_exhausted_sequence_is_an_outage(job):
+    job.db.run("CREATE SEQUENCE s MAXVALUE 2; ALTER TABLE events ALTER n SET DEFAULT nextval('s')")
+    job.send(*events(range(5)))
+    job.start().await_log("reached maximum value.*retrying")
+    job.db.run("ALTER SEQUENCE s NO MAXVALUE")
+    job.await_read()
+    job.assert_each_once(5)

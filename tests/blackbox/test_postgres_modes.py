@@ -230,9 +230,66 @@ def test_payments_example_has_exact_totals_under_kills_and_resends(make_job, mon
     job.send(
         {"payment_id": "unknown", "account": "nobody", "amount": 1},
         {"payment_id": "overdraft", "account": accounts[0], "amount": "-1e30"},
+        {"payment_id": "nan", "account": accounts[0], "amount": "NaN"},
     )
     job.drain()
     assert dict(job.db.rows("SELECT * FROM accounts")) == totals
     assert entries() == len(payments)
-    unknown, overdraft = job.reasons().values()
-    assert "changed no row" in unknown and "check constraint" in overdraft
+    unknown, overdraft, nan = job.reasons().values()
+    assert (
+        "changed no row" in unknown
+        and "check constraint" in overdraft
+        and "check constraint" in nan
+    )
+
+
+def test_delete_is_no_duplicate_of_the_write_with_its_key(job):
+    job.use_table("(k int PRIMARY KEY, v int)")
+    job.connector["dedup"] = {"id": "key", "ttl": "1h"}
+    job.send_keyed((1, {"v": 1}), (1, None))
+    job.drain()
+    assert table(job) == []
+
+
+def test_key_from_a_sequence_overwrites_nothing(job):
+    job.use_table("(k serial PRIMARY KEY, v text)")
+    job.send({"k": 1, "v": "explicit"}, {"v": "collides"})
+    job.drain()
+    assert (table(job), list(job.reasons())) == ([(1, "explicit")], [1])
+    job.send({"k": 9, "v": "x"}, {"v": "first"}, {"k": 3, "v": "last"})
+    job.db.run("SELECT setval('t_k_seq', 2)")
+    job.drain()
+    assert table(job) == [(1, "explicit"), (3, "last"), (9, "x")]
+
+
+def test_generated_key(job):
+    job.use_table("(k text GENERATED ALWAYS AS (lower(email)) STORED PRIMARY KEY, email text)")
+    job.send_keyed(("a", {"email": "A"}), ("b", {"email": "B"}), ("b", {"email": "b"}), ("a", None))
+    job.drain()
+    assert (table(job), job.letters()) == ([("b", "b")], [])
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "(k int PRIMARY KEY, a int, b int, s int GENERATED ALWAYS AS (a + b) STORED NOT NULL)",
+        """(k int PRIMARY KEY, a int, b int);
+        CREATE FUNCTION vet() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN ASSERT NEW.b > 0; RETURN NEW; END';
+        CREATE TRIGGER vet BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION vet()""",
+    ],
+)
+def test_partial_update_of_a_row_that_is_checked_whole(job, definition):
+    job.use_table(definition)
+    job.send({"k": 1, "a": 1, "b": 2}, {"k": 1, "a": 5})
+    job.drain()
+    assert (table(job, "k, a, b"), job.letters()) == ([(1, 5, 2)], [])
+
+
+def test_referenced_value_cannot_change_hands_within_a_batch(job):
+    job.use_table("(k int PRIMARY KEY, code text UNIQUE)")
+    job.db.run(
+        "INSERT INTO t VALUES (1, 'A'), (2, 'B'); CREATE TABLE child (code text REFERENCES t (code)); INSERT INTO child VALUES ('A')"
+    )
+    job.send({"k": 1, "code": "X"}, {"k": 2, "code": "A"})
+    job.drain()
+    assert (table(job), list(job.reasons())) == ([(1, "A"), (2, "B")], [0, 1])

@@ -227,3 +227,31 @@ def test_bad_records_do_not_shrink_commits(job):
     job.drain()
     assert (job.rows(), len(job.letters())) == (1980, 20)
     assert job.db.one("SELECT count(*) FROM oncesink.chunks") == 1
+
+
+def test_records_that_cannot_make_a_table_leave_none_behind(job):
+    job.db.run("CREATE TYPE made_taken AS ENUM ()")
+    job.sink.update(table="made_{{value.id}}", mode="upsert", key="k", create=True, version="v")
+    wide = {f"c{i}": 1 for i in range(1700)}
+    job.send(
+        {"id": "keyless", "v": 1},
+        {"id": "taken", "k": 1, "v": 1},
+        {"id": "wide", "k": 1, "v": 1} | wide,
+    )
+    job.drain()
+    del job.connector["dedup"]
+    job.command("ledger forget-ids", "--yes")
+    job.send({"id": "ok", "k": 1, "v": "10"}, {"id": "ok", "k": "1", "v": "9"})
+    job.drain()
+    assert job.db.column("SELECT tablename FROM pg_tables WHERE tablename LIKE 'made%'") == [
+        "made_ok"
+    ]
+    assert (job.db.rows("SELECT k, v FROM made_ok"), list(job.reasons())) == ([(1, 10)], [0, 1, 2])
+
+
+def test_schema_that_differs_only_in_case_is_out_of_reach(job):
+    job.db.run('CREATE SCHEMA ev; CREATE SCHEMA "EV"; CREATE TABLE "EV".secret (id text)')
+    job.sink["table"] = "ev.{{value.id}}"
+    job.send({"id": "secret"})
+    job.drain()
+    assert "does not exist" in job.reasons()[0]

@@ -84,8 +84,9 @@ class Owner {
 
     const std::vector<const Window*> windows(lease_.positions.size(), &window_);
     for (absl::Span<const Arrival> rest = arrivals;;) {
-      Batch batch(lease_, {rest, skips, windows, absl::Hours(1), policy, 0, 1000,
-                           ChunkId{++chunks_made_ * 100 + name_[0]}});
+      Batch batch(lease_, clock_,
+                  {rest, skips, windows, absl::Hours(1), policy, 0,
+                   ChunkId{++chunks_made_ * 100 + name_[0]}});
       RETURN_IF_ERROR(sink_->Commit(lease_, batch));
       for (const LedgerUpdate::Move& move : batch.Update().moves)
         lease_.positions[move.to.partition == partition ? 0 : 1] = move.to;
@@ -102,6 +103,7 @@ class Owner {
   std::unique_ptr<Sink> sink_;
   Lease lease_;
   Window window_;
+  SystemClock clock_;
   Records records_;
   int64_t chunks_made_ = 0;
 };

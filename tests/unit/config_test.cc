@@ -120,6 +120,8 @@ TEST(PostgresUrlTest, TranslatesJdbcAndRefusesWhatLibpqWouldMisread) {
                   "jdbc:postgresql://a:1,b:2/db?user=me&reWriteBatchedInserts=true&ssl=true"),
               IsOkAndHolds("postgresql://a:1,b:2/db?sslmode=verify-full&user=me"));
   EXPECT_THAT(postgres::ToLibpqUrl("postgresql://me:p@ss@host/db"), FailsWith("%40"));
+  EXPECT_THAT(postgres::ToLibpqUrl("postgresql://me:a?b@c@host/db"), FailsWith("%40"));
+  EXPECT_THAT(postgres::ToLibpqUrl("postgresql://host/db?user=me@corp"), IsOk());
   EXPECT_THAT(postgres::ToLibpqUrl("localhost:5432/db"), FailsWith("not a Postgres URL"));
 }
 

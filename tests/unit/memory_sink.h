@@ -25,6 +25,7 @@ struct MemoryStore {
 
   bool is_down = false;
   std::deque<absl::Status> commit_faults;  // ReplyLost comes after the commit; any other, before.
+  std::function<void()> during_commit = [] {};
   int chunks_loaded = 0;
 };
 
@@ -52,6 +53,7 @@ class MemorySink final : public Sink, private Ledger {
       value.Field("n").text() == "-1" ? batch.Reject(i, "negative")
                                       : void(ids.emplace_back(value.Field("id").text()));
     }
+    store_.during_commit();
     RETURN_IF_ERROR(Write(lease, batch.Update()));
     store_.ids.append_range(ids);
     return fault;

@@ -166,7 +166,8 @@ TEST(CivilTest, ReadsTimesAsPeopleWriteThem) {
        {"2024-10-04T13:05:00Z", "2024-10-04t13:05z", "2024-10-04 15:05:00+02",
         " 2024-10-04 08:05:00,000 -0500 ", "20241004T130500Z", "2024/10/4 13:05 UTC",
         "Fri, 04 Oct 2024 13:05:00 GMT", "October 4, 2024 1:05 PM UTC", "04.10.2024 18:35 +05:30",
-        "2024-10-04T15:05:00+02:00[Europe/Berlin]", "2024-10-04 13:05:00 +0000 UTC",
+        "2024-10-04T15:05:00+02:00[Europe/Berlin]", "2024-10-04 13:05:00 +0000 UTC m=+0.001",
+        "2024-10-04 16:05:00 +0300 +03", "Fri Oct 04 13:05:00 UTC 2024",
         "Fri Oct 04 2024 15:05:00 GMT+0200 (CEST)"}) {
     EXPECT_THAT(ParseMoment(text), IsOkAndHolds(absl::FromUnixSeconds(1728047100))) << text;
   }
@@ -181,6 +182,7 @@ TEST(CivilTest, NamesTheCauseOfARefusal) {
                                     {"2024-10-04 13:05", "no zone"},
                                     {"1728047100", "bare number"},
                                     {"yesterday", "not a date"},
+                                    {"2024-10-04T13:05+013", "not a date"},
                                     {"", "not a date"}}) {
     EXPECT_THAT(ParseMoment(text), FailsWith(cause));
   }

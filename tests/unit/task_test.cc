@@ -247,6 +247,74 @@ TEST_F(TaskTest, RollbackOfTheSinkIsReplayedEvenWhenIdle) {
   EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
 }
 
+TEST_F(TaskTest, RollbackUndoesExpiryToo) {
+  Append("a");
+  RunUntilIdle();
+  const MemoryStore snapshot = store_;
+  Append("a");
+  RunFor(2 * kTtl);
+  store_ = snapshot;
+  RunFor(absl::Seconds(5));
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+  EXPECT_EQ((ledger().partitions[{"orders", 0}].position.counts.duplicates), 1);
+}
+
+TEST_F(TaskTest, RollbackOfAQuietPartitionIsNoticedWhileAnotherIsBusy) {
+  RunUntilIdle();
+  const MemoryStore snapshot = store_;
+  Append("quiet", 0);
+  RunUntilIdle();
+  store_ = snapshot;
+  for (int i = 0; i < 20; ++i) {
+    Append(absl::StrCat(i), 1);
+    RunFor(absl::Milliseconds(250));
+  }
+  EXPECT_THAT(store_.ids, testing::Contains("quiet"));
+  EXPECT_THAT(store_.ids, SizeIs(21));
+}
+
+TEST_F(TaskTest, TtlRunsFromTheEndOfASlowCommit) {
+  store_.during_commit = [&] { clock_.elapsed += 2 * kTtl; };
+  Append("a");
+  RunFor(absl::Seconds(3));
+  store_.during_commit = [] {};
+  log_.partitions[0].entries.push_back(log_.partitions[0].entries[0]);
+  RunUntilIdle();
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+}
+
+TEST_F(TaskTest, StandbyDoesNotCountItsOldWindow) {
+  Append("a");
+  RunUntilIdle();
+  EXPECT_GT(worker().window_bytes, 0);
+  worker().group.news.emplace();
+  RunUntilIdle();
+  EXPECT_EQ(worker().window_bytes, 0);
+}
+
+TEST_F(TaskTest, OutageEndsThoughAnOpenTransactionLeavesLag) {
+  log_.partitions[0].entries.emplace_back();
+  log_.partitions[1].entries.emplace_back();
+  Append("a");
+  log_.partitions[0].open_transaction_at = 1;
+  RunUntilIdle();
+  store_.is_down = true;
+  RunFor(absl::Seconds(3));
+  store_.is_down = false;
+  RunFor(absl::Seconds(8));
+  EXPECT_EQ(worker().task.status().state, State::kRunning);
+}
+
+TEST_F(TaskTest, RunOfRejectsMayBeginInTheSink) {
+  config_.rejects.max_consecutive = 3;
+  Append("a", 0, {}, -1);
+  Append("");
+  Append("");
+  RunUntilIdle();
+  EXPECT_THAT(*worker().task.result(), FailsWith("3 records in a row"));
+  EXPECT_THAT(ledger().letters, IsEmpty());
+}
+
 TEST_F(TaskTest, FencedTaskAsksTheGroupBeforeItClaimsAgain) {
   RunUntilIdle();
   Worker successor(*this, "successor");
