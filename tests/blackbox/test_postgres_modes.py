@@ -253,7 +253,9 @@ def test_delete_is_no_duplicate_of_the_write_with_its_key(job):
 
 def test_key_from_a_sequence_overwrites_nothing(job):
     job.use_table("(k serial PRIMARY KEY, v text)")
-    job.send({"k": 1, "v": "explicit"}, {"v": "collides"})
+    job.send({"k": 1, "v": "explicit"})
+    job.drain()
+    job.send({"v": "collides"})
     job.drain()
     assert (table(job), list(job.reasons())) == ([(1, "explicit")], [1])
     job.send({"k": 9, "v": "x"}, {"v": "first"}, {"k": 3, "v": "last"})

@@ -20,14 +20,23 @@ check_layers() {
   done
 }
 
-# Prints a file and the project's headers that it reaches.
-with_headers() { g++ -std=c++23 -MM -MG -nostdinc -iquote . "$1" | tr ' ' '\n' | grep -E '/.*\.(h|cc)$'; }
+# Prints the files, and all of the project's headers that they reach.
+with_headers() {
+  local found header
+  found=$(
+    printf '%s\n' "$@"
+    sed -nE 's/^#include "(.*)"/\1/p' "$@" | while read -r header; do
+      [[ ! -e "$header" ]] || echo "$header"
+    done
+  )
+  mapfile -t found < <(sort -u <<<"$found")
+  if ((${#found[@]} > $#)); then with_headers "${found[@]}"; else printf '%s\n' "${found[@]}"; fi
+}
 
 # clang-tidy is slow, so a file that passed is skipped until it or a header of it changes.
 tidy() {
-  local inputs stamp
-  inputs=$(with_headers "$1" | xargs git ls-files --cached --others -- .clang-tidy tests/.clang-tidy)
-  stamp="$ONCESINK_ENV/.tidy/$(xargs sha256sum <<<"$inputs" | digest)"
+  local stamp
+  stamp="$ONCESINK_ENV/.tidy/$(with_headers "$1" | xargs sha256sum .clang-tidy CMakeLists.txt | digest)"
   [[ ! -e "$stamp" ]] || return 0
   clang-tidy --quiet -p build/release "$1" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
 }
