@@ -10,6 +10,7 @@ option(ONCESINK_TESTS "Build the tests" ON)
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(re2 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
@@ -17,6 +18,7 @@ find_package(PkgConfig REQUIRED)
 # Before 2.13.2, error events moved the consumer's position.
 pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka>=2.13.2)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq>=14)
+pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis>=1.1)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 
 # Designated initializers leave members to their defaults on purpose, and Abseil's status macros
@@ -34,7 +36,8 @@ target_link_libraries(oncesink_core
     absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
     absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq
   PRIVATE
-    nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson PkgConfig::rdkafka PkgConfig::xxhash)
+    nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
+    PkgConfig::rdkafka PkgConfig::xxhash)
 
 add_executable(oncesink connector/cli/main.cc)
 target_compile_definitions(oncesink PRIVATE ONCESINK_VERSION="${PROJECT_VERSION}")

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from bench import postgres
+from bench import postgres, redis
 from bench.measure import Setup
 from harness.kafka import Kafka
 
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "postgres-new": postgres.new_rows,
     "postgres-update": postgres.updates,
     "postgres-bad": postgres.bad_records,
+    "redis": redis.sets,
 }
 
 

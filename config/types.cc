@@ -59,6 +59,25 @@ std::optional<double> TakeQuantity(std::string_view& text, absl::Span<const Unit
   return std::nullopt;
 }
 
+// Splits at the commas that are outside brackets, which a selector may hold.
+std::vector<std::string> SplitList(std::string_view text) {
+  std::vector<std::string> items(1);
+  int depth = 0;
+  for (const char c : text) {
+    depth += static_cast<int>(c == '[') - static_cast<int>(c == ']');
+    if (c == ',' && depth == 0) {
+      items.emplace_back();
+    } else {
+      items.back() += c;
+    }
+  }
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  std::erase(items, "");
+  return items;
+}
+
+}  // namespace
+
 absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Duration least,
                                              absl::Duration most) {
   std::string_view text = absl::StripAsciiWhitespace(written);
@@ -78,25 +97,6 @@ absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Dur
   if (total > most) return BadData("must be at most ", absl::FormatDuration(most));
   return total;
 }
-
-// Splits at the commas that are outside brackets, which a selector may hold.
-std::vector<std::string> SplitList(std::string_view text) {
-  std::vector<std::string> items(1);
-  int depth = 0;
-  for (const char c : text) {
-    depth += static_cast<int>(c == '[') - static_cast<int>(c == ']');
-    if (c == ',' && depth == 0) {
-      items.emplace_back();
-    } else {
-      items.back() += c;
-    }
-  }
-  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
-  std::erase(items, "");
-  return items;
-}
-
-}  // namespace
 
 Type<std::string> Text() {
   return Parsed<std::string>({"text"}, [](std::string_view text) -> absl::StatusOr<std::string> {

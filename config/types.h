@@ -43,6 +43,9 @@ Type<T> Parsed(Shape shape, std::function<absl::StatusOr<T>(std::string_view)> p
           }};
 }
 
+absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Duration least,
+                                             absl::Duration most);
+
 Type<std::string> Text();
 // Letters, digits, '.', '_' and '-', as in a topic's name.
 Type<std::string> Name();

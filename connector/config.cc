@@ -116,7 +116,7 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("ledger.name", c.ledger.name, config::Name(), Unset("`name`"),
               "Keep this when you rename a connector.");
   options.Add("ledger.prefix", c.ledger.prefix, config::Name(), Default("oncesink"),
-              "The ledger's Postgres schema.");
+              "The ledger's Postgres schema, or the start of its Redis keys.");
   options.Add("ledger.create", c.ledger.create, config::Boolean(), Default("true"),
               "With `false` the worker runs no DDL at all; `oncesink ledger sql` prints what a DBA "
               "must run.");

@@ -7,9 +7,10 @@
 namespace oncesink {
 namespace {
 
-constexpr size_t kSmallChunk = 1024;
+constexpr size_t kSmallChunk = 256;
 constexpr size_t kFewestToMerge = 8;
-constexpr size_t kMostToDrop = 2000;
+// In one update, merged or expired: a store may serve nobody else meanwhile.
+constexpr size_t kMostToDrop = 1000;
 
 }  // namespace
 
@@ -46,7 +47,7 @@ void Scope::AddCommitted(const Chunk& chunk) {
   Remember(chunk.ref);
   if (deliveries.size() >= kSmallChunk) return;
 
-  std::vector<Crumbs>& runs = crumbs_[chunk.ref.partition];
+  std::deque<Crumbs>& runs = crumbs_[chunk.ref.partition];
   if (runs.empty() || IsFull(runs.back(), chunk.ref.committed_ms))
     runs.push_back({.first_ms = chunk.ref.committed_ms});
   runs.back().chunks.push_back(chunk.ref);
@@ -84,23 +85,24 @@ void Scope::CheckGoal(absl::Span<const Position* const> positions) {
 }
 
 bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
-  for (auto& [partition, runs] : crumbs_) {
+  const auto has_room = [&] { return update.dropped_chunks.size() < kMostToDrop; };
+  // Its first chunk is about to go.
+  for (auto& [partition, runs] : crumbs_)
     std::erase_if(runs, [&](const Crumbs& run) { return window_.HasExpired(run.first_ms); });
-    for (Crumbs& run : runs) {
-      const bool growing = &run == &runs.back();
-      if (run.chunks.size() >= (growing ? kFewestToMerge : 2)) Merge(run, new_id(), update);
-    }
-    if (!runs.empty()) runs.erase(runs.begin(), runs.end() - 1);
-  }
-
-  size_t dropped = 0;
-  while (!chunks_.empty() && window_.HasExpired(chunks_.begin()->first.first) &&
-         dropped++ < kMostToDrop) {
+  while (has_room() && !chunks_.empty() && window_.HasExpired(chunks_.begin()->first.first)) {
     const auto& [key, partition] = *chunks_.begin();
     update.dropped_chunks.push_back({key.second, partition, key.first});
     chunks_.erase(chunks_.begin());
   }
-  return window_.Sweep() || dropped > kMostToDrop;
+
+  for (auto& [partition, runs] : crumbs_) {
+    for (; has_room() && runs.size() > 1; runs.pop_front()) {
+      if (runs.front().chunks.size() > 1) Merge(runs.front(), new_id(), update);
+    }
+    if (has_room() && !runs.empty() && runs.back().chunks.size() >= kFewestToMerge)
+      Merge(runs.back(), new_id(), update);
+  }
+  return window_.Sweep() || !has_room();
 }
 
 void Scope::Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <utility>
@@ -68,7 +69,7 @@ class Scope {
   Window window_;
   absl::btree_map<Key, Partition> chunks_;
   // The last of a partition's runs is the one that still grows.
-  std::map<Partition, std::vector<Crumbs>> crumbs_;
+  std::map<Partition, std::deque<Crumbs>> crumbs_;
   std::optional<Goal> goal_;
 };
 

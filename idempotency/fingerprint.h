@@ -12,6 +12,11 @@ namespace oncesink {
 struct Fingerprint {
   std::array<char, 12> bytes{};
 
+  static Fingerprint From(std::string_view stored) {
+    Fingerprint fingerprint;
+    stored.copy(fingerprint.bytes.data(), fingerprint.bytes.size());
+    return fingerprint;
+  }
   std::string_view view() const { return {bytes.data(), bytes.size()}; }
 
   friend bool operator==(const Fingerprint&, const Fingerprint&) = default;

@@ -40,6 +40,10 @@ class Template {
 
   const std::vector<Part>& parts() const { return parts_; }
   bool has_holes() const { return !parts_.empty() && parts_[0].hole.has_value(); }
+  // The hole, if the template is nothing else. What fills it can then keep its type.
+  const Hole* only_hole() const {
+    return parts_.size() == 1 && parts_[0].text.empty() && has_holes() ? &*parts_[0].hole : nullptr;
+  }
   // Whether all records of one topic give the same text.
   bool depends_only_on_topic() const;
 

@@ -74,4 +74,21 @@ struct SinkType {
   std::string reference;            // Markdown.
 };
 
+// A sink type whose keys are declared once, and that `configure` makes sinks from.
+template <typename Config>
+SinkType MakeSinkType(std::string name, void (*declare)(config::Options&, Config&),
+                      void (*check)(const config::Options&, Config&),
+                      SinkConfig (*configure)(const std::shared_ptr<const Config>&)) {
+  const config::Type<Config> object = config::ObjectOf<Config>("object", declare, check);
+  const auto parse = [object, configure](const config::Field& field) {
+    return object.parse(field).transform([&](Config&& parsed) {
+      return configure(std::make_shared<const Config>(std::move(parsed)));
+    });
+  };
+  return {std::move(name),
+          {object.shape, parse},
+          absl::StrCat(config::MarkdownOf(declare), "\n",
+                       configure(std::make_shared<const Config>()).batch.Describe())};
+}
+
 }  // namespace oncesink

@@ -3,11 +3,12 @@
 #include <vector>
 
 #include "sinks/postgres/postgres.h"
+#include "sinks/redis/redis.h"
 #include "sinks/sink.h"
 
 namespace oncesink::cli {
 
 // Every kind of sink that the worker knows.
-inline std::vector<SinkType> BuiltInSinks() { return {postgres_sink::Type()}; }
+inline std::vector<SinkType> BuiltInSinks() { return {postgres_sink::Type(), redis_sink::Type()}; }
 
 }  // namespace oncesink::cli

@@ -47,7 +47,7 @@ absl::StatusOr<std::vector<Delivery>> Unpack(const Chunk& chunk) {
   std::vector<Delivery> deliveries(count);
   Delivery previous;
   for (Delivery& delivery : deliveries) {
-    reader.Take(sizeof(Fingerprint)).copy(delivery.fingerprint.bytes.data(), sizeof(Fingerprint));
+    delivery.fingerprint = Fingerprint::From(reader.Take(sizeof(Fingerprint)));
     delivery.time_ms = Plus(previous.time_ms, reader.SignedVarint());
     delivery.offset = Offset{Plus(std::to_underlying(previous.offset), reader.SignedVarint())};
     previous = delivery;

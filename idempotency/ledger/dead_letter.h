@@ -28,9 +28,14 @@ struct DeadLetter {
   friend bool operator==(const DeadLetter&, const DeadLetter&) = default;
 };
 
-// A stored format: see docs/ledger.md.
+// These are stored formats: see docs/ledger.md.
+
 std::string PackHeaders(absl::Span<const Header> headers);
 // The headers point into `packed`.
 absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed);
+
+// For stores that keep a letter as one value.
+std::string PackLetter(const DeadLetter& letter);
+absl::StatusOr<DeadLetter> UnpackLetter(std::string_view packed);
 
 }  // namespace oncesink

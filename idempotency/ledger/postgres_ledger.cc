@@ -83,7 +83,7 @@ ChunkRef ChunkAt(const Result& rows, int row) {
 }
 
 DeadLetter LetterAt(const Result& rows, int row) {
-  DeadLetter letter = {
+  return {
       .partition = PartitionAt(rows, row),
       .topic_id = rows.String(row, 3),
       .offset = Offset{rows.Int(row, 2)},
@@ -91,13 +91,10 @@ DeadLetter LetterAt(const Result& rows, int row) {
       .key = std::optional<std::string>(rows.NullableBytes(row, 5)),
       .value = std::optional<std::string>(rows.NullableBytes(row, 6)),
       .packed_headers = rows.String(row, 7),
+      .fingerprint = rows.NullableBytes(row, 8).transform(Fingerprint::From),
       .reason = rows.String(row, 9),
       .rejected_ms = rows.Int(row, 10),
   };
-  if (const auto bytes = rows.NullableBytes(row, 8)) {
-    bytes->copy(letter.fingerprint.emplace().bytes.data(), sizeof(Fingerprint));
-  }
-  return letter;
 }
 
 postgres::Param BytesParam(std::optional<std::string> bytes) { return {std::move(bytes), true}; }

@@ -64,8 +64,7 @@ class PostgresSink final : public Sink {
   bool has_committed_ = false;  // Since the tables were last forgotten.
 };
 
-SinkConfig Configure(Config parsed) {
-  const auto config = std::make_shared<const Config>(std::move(parsed));
+SinkConfig Configure(const std::shared_ptr<const Config>& config) {
   return {
       .make =
           [config](const SinkContext& context) {
@@ -82,17 +81,6 @@ SinkConfig Configure(Config parsed) {
 
 }  // namespace
 
-SinkType Type() {
-  const config::Type<Config> object =
-      config::ObjectOf<Config>("object", DeclareConfig, CheckConfig);
-  return {
-      .name = "postgres",
-      .config = {object.shape,
-                 [object](const config::Field& field) {
-                   return object.parse(field).transform(Configure);
-                 }},
-      .reference = absl::StrCat(config::MarkdownOf(DeclareConfig), "\n", kBatch.Describe()),
-  };
-}
+SinkType Type() { return MakeSinkType("postgres", DeclareConfig, CheckConfig, Configure); }
 
 }  // namespace oncesink::postgres_sink

@@ -14,5 +14,5 @@ def make_certificates(folder):
         )
 
     make("ca")
-    for name in "server", "client":
-        make(name, "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "subjectAltName=DNS:localhost")
+    for name, host in ("server", "localhost"), ("client", "elsewhere.example"):
+        make(name, "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", f"subjectAltName=DNS:{host}")

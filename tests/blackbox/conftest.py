@@ -1,7 +1,8 @@
 import os
 
 import pytest
-from job import Job
+from job import PostgresJob
+from redis_job import RedisJob
 
 from harness.kafka import Kafka
 from harness.postgres import Database
@@ -37,7 +38,7 @@ def make_job(kafka, db, tmp_path):
     jobs = []
 
     def make(kafka=kafka, db=db, **options):
-        jobs.append(Job(kafka, db, tmp_path, **options))
+        jobs.append(PostgresJob(kafka, db, tmp_path, **options))
         return jobs[-1]
 
     yield make
@@ -62,3 +63,12 @@ def own_kafka(kafka):
     with Server("kafka") as server:
         server.start()
         yield server
+
+
+@pytest.fixture
+def redis_job(kafka, tmp_path):
+    with Server("redis") as server:
+        server.start()
+        job = RedisJob(kafka, server, tmp_path, partitions=3)
+        yield job
+        job.close()

@@ -1,10 +1,11 @@
-"""One connector under test: its topic, its table, its file and its workers."""
+"""One connector under test: its topic, its sink, its file and its workers."""
 
 import json
 import random
+import re
 import subprocess
 
-from harness import BINARY, unique, wait_for
+from harness import BINARY, ROOT, unique, wait_for
 from harness.worker import Worker
 
 
@@ -25,18 +26,26 @@ def events(ids, **fields):
     return [{"id": str(id), **fields} for id in ids]
 
 
-class Job:
-    """By default it appends to a table with no key, which would show any duplicate."""
+def load_example(job, name):
+    """Runs the example as it is, but on the job's topic and group."""
+    text = (ROOT / f"examples/{name}.json").read_text()
+    own = f'"topics": ["{job.topic}"], "group": "{job.group}", "kafka.session.timeout.ms": 3000'
+    job.path.write_text(re.sub(r'"topics": \[.*?\]', own, text))
+    job.file = lambda: job.path
 
-    def __init__(self, kafka, db, folder, partitions=1):
-        self.kafka, self.db, self.partitions = kafka, db, partitions
+
+class Job:
+    """A subclass fills in `sink`, and reads it back with ids() and rows()."""
+
+    def __init__(self, kafka, folder, partitions):
+        self.kafka, self.partitions = kafka, partitions
         self.name = unique("job")
         self.group = "oncesink-" + self.name
         self.topic = kafka.create_topic(unique("topic"), partitions)
         self.path = folder / f"{self.name}.json"
         self.properties = {"bootstrap.servers": kafka.bootstrap, "session.timeout.ms": 3000}
         self.dedup = {"id": "value.id", "ttl": "1h"}
-        self.sink = {"type": "postgres", "url": db.url, "table": "events", "mode": "insert"}
+        self.sink = {}
         self.connector = {
             "name": self.name,
             "topics": [self.topic],
@@ -45,18 +54,11 @@ class Job:
         }
         self.workers = []
         self.sent = 0
-        db.run("CREATE TABLE IF NOT EXISTS events (id text, n integer CHECK (n >= 0), pad text)")
 
     def use_protocol(self, protocol):
         self.properties["group.protocol"] = protocol
         if protocol == "consumer":
             del self.properties["session.timeout.ms"]
-
-    def use_table(self, definition, **sink):
-        """Upserts into a table `t`, with no dedup."""
-        self.db.run(f"CREATE TABLE t {definition}")
-        self.sink.update({"table": "t", "mode": "upsert"} | sink)
-        del self.connector["dedup"]
 
     def file(self):
         self.path.write_text(json.dumps({"kafka": self.properties, "connectors": [self.connector]}))
@@ -121,12 +123,6 @@ class Job:
     def reasons(self):
         return {letter["offset"]: letter["reason"] for letter in self.letters()}
 
-    def ids(self):
-        return sorted(self.db.column("SELECT id FROM events"))
-
-    def rows(self):
-        return self.db.one("SELECT count(*) FROM events")
-
     def await_rows(self, count):
         wait_for(lambda: self.rows() >= count, f"{count} rows")
 
@@ -147,6 +143,28 @@ class Job:
         for worker in self.workers:
             worker.kill()
             print(f"--- worker {worker.process.pid}\n{worker.log}")
+
+
+class PostgresJob(Job):
+    """By default it appends to a table with no key, which would show any duplicate."""
+
+    def __init__(self, kafka, db, folder, partitions=1):
+        super().__init__(kafka, folder, partitions)
+        self.db = db
+        self.sink.update(type="postgres", url=db.url, table="events", mode="insert")
+        db.run("CREATE TABLE IF NOT EXISTS events (id text, n integer CHECK (n >= 0), pad text)")
+
+    def use_table(self, definition, **sink):
+        """Upserts into a table `t`, with no dedup."""
+        self.db.run(f"CREATE TABLE t {definition}")
+        self.sink.update({"table": "t", "mode": "upsert"} | sink)
+        del self.connector["dedup"]
+
+    def ids(self):
+        return sorted(self.db.column("SELECT id FROM events"))
+
+    def rows(self):
+        return self.db.one("SELECT count(*) FROM events")
 
 
 class Gate:

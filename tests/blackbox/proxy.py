@@ -28,7 +28,11 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self.listener.accept()
-                server = socket.create_connection(("127.0.0.1", self.target))
+                try:
+                    server = socket.create_connection(("127.0.0.1", self.target))
+                except ConnectionError:
+                    client.close()
+                    continue
                 self.sockets += [client, server]
                 link = {"seen": 0, "doomed": False}
                 for ends in (client, server, self.watch), (server, client, self.censor):

@@ -1,10 +1,10 @@
 """Write modes, keys, and the order inside a batch."""
 
 import random
-import re
 from decimal import Decimal
 
 import pytest
+from job import load_example
 
 from harness import ROOT, wait_for
 
@@ -166,18 +166,14 @@ def test_wrong_statement_is_found_before_any_record(job, statement, message):
     assert message in job.command("check", status=1).stdout
 
 
-def load_example(job, name, monkeypatch):
-    """Runs the example as it is, but on this test's topic and group."""
+def set_up_example(job, name, monkeypatch):
     monkeypatch.setenv("POSTGRES_URL", job.db.url)
     job.db.run((ROOT / f"examples/{name}.sql").read_text())
-    text = (ROOT / f"examples/{name}.json").read_text()
-    own = f'"topics": ["{job.topic}"], "group": "{job.group}", "kafka.session.timeout.ms": 3000'
-    job.path.write_text(re.sub(r'"topics": \[.*?\]', own, text))
-    job.file = lambda: job.path
+    load_example(job, name)
 
 
 def test_orders_example(job, monkeypatch):
-    load_example(job, "orders", monkeypatch)
+    set_up_example(job, "orders", monkeypatch)
     first, second = "5f0c1b1e-7c1d-4b5e-9a0e-3d2f6a8b9c01", "5f0c1b1e-7c1d-4b5e-9a0e-3d2f6a8b9c02"
     placed = {
         "customer": "ada",
@@ -202,7 +198,7 @@ def test_orders_example(job, monkeypatch):
 
 def test_payments_example_has_exact_totals_under_kills_and_resends(make_job, monkeypatch):
     job = make_job(partitions=3)
-    load_example(job, "payments", monkeypatch)
+    set_up_example(job, "payments", monkeypatch)
     accounts = [f"o'account-{i}" for i in range(200)]
     job.db.run("INSERT INTO accounts SELECT unnest(%s::text[])", [accounts])
     rng = random.Random(1)

@@ -1,0 +1,159 @@
+#include "clients/redis/connection.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "hiredis/hiredis.h"
+
+namespace oncesink::redis {
+namespace {
+
+constexpr absl::Duration kConnectTimeout = absl::Seconds(5);
+
+void AppendHeader(char kind, size_t count, std::string& out) {
+  std::array<char, 24> header = {kind};
+  char* end = std::to_chars(header.data() + 1, header.data() + header.size() - 2, count).ptr;
+  *end++ = '\r';
+  *end++ = '\n';
+  out.append(header.data(), end - header.data());
+}
+
+// hiredis's own formatter allocates for each command, and copies each word twice.
+void Encode(Command command, std::string& out) {
+  AppendHeader('*', command.size(), out);
+  for (const std::string_view word : command) {
+    AppendHeader('$', word.size(), out);
+    out += word;
+    out += "\r\n";
+  }
+}
+
+absl::Status Classify(std::string_view error) {
+  const auto is = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts,
+                               [&](std::string_view start) { return error.starts_with(start); });
+  };
+  if (is({"MOVED", "ASK", "CLUSTERDOWN", "CROSSSLOT"}) || error.contains("cluster mode"))
+    return ClusterIsRefused();
+  if (is({"OOM", "LOADING", "BUSY", "READONLY", "MASTERDOWN", "MISCONF", "NOREPLICAS", "NOSCRIPT",
+          "EXECABORT", "TRYAGAIN", "UNBLOCKED", "NOPERM", "NOAUTH", "WRONGPASS", "DENIED",
+          "ERR max number of clients", "ERR ACL failure", "ERR The user executing",
+          "ERR Script killed"})) {
+    return Unavailable("Redis: ", error);
+  }
+  return NeedsOperator("Redis: ", error);
+}
+
+Reply Convert(const redisReply& raw, absl::Status& refusal) {
+  Reply reply = {.is_nil = raw.type == REDIS_REPLY_NIL, .number = raw.integer};
+  if (raw.str != nullptr) reply.text.assign(raw.str, raw.len);
+  if (raw.type == REDIS_REPLY_ERROR) refusal.Update(Classify(reply.text));
+  reply.items.reserve(raw.elements);
+  for (const redisReply* item : absl::MakeSpan(raw.element, raw.elements))
+    reply.items.push_back(Convert(*item, refusal));
+  return reply;
+}
+
+}  // namespace
+
+absl::Status ClusterIsRefused() {
+  return NeedsOperator(
+      "Redis runs in cluster mode, where records and the ledger lie in different slots and cannot "
+      "change in one step; use a server that is not a cluster");
+}
+
+Connection::Connection(Settings settings)
+    : settings_(std::move(settings)), context_(nullptr, redisFree) {}
+
+void Connection::Close() {
+  stream_.reset();
+  context_.reset();
+}
+
+absl::Status Connection::Open() {
+  ASSIGN_OR_RETURN(const std::string url, settings_.url.Get());
+  absl::StatusOr<Address> address = Address::Parse(url);
+  if (!address.ok()) return Unavailable("the Redis URL has changed: ", address.status().message());
+  ASSIGN_OR_RETURN(const std::string user, settings_.user ? settings_.user->Get() : address->user);
+  ASSIGN_OR_RETURN(const std::string password,
+                   settings_.password ? settings_.password->Get() : address->password);
+  const std::string place = absl::StrCat("Redis at ", address->host, ":", address->port);
+
+  const timeval timeout = absl::ToTimeval(std::min(kConnectTimeout, settings_.timeout));
+  context_.reset(redisConnectWithTimeout(address->host.c_str(), address->port, timeout));
+  if (context_ == nullptr || context_->err != 0)
+    return Unavailable(place, ": ", context_ != nullptr ? context_->errstr : "out of memory");
+  redisEnableKeepAlive(context_.get());
+  stream_.emplace(context_->fd);
+  if (address->tls)
+    RETURN_IF_ERROR(
+        At(place, stream_->StartTls(address->host, settings_.tls, waiter_, settings_.timeout)));
+
+  std::string greeting;
+  size_t count = 0;
+  const auto add = [&](Command command) {
+    Encode(command, greeting);
+    ++count;
+  };
+  if (!user.empty() || !password.empty())
+    add({"AUTH", user.empty() ? "default" : std::string_view(user), password});
+  if (address->database != 0) add({"SELECT", absl::StrCat(address->database)});
+  absl::Status refusal;
+  RETURN_IF_ERROR(At(place, Exchange(greeting, count, refusal).status()));
+  return refusal;
+}
+
+void Connection::Queue(Command command) {
+  Encode(command, request_);
+  ++queued_;
+}
+
+absl::StatusOr<std::vector<Reply>> Connection::Flush(bool writes) {
+  absl::Status status = context_ != nullptr ? absl::OkStatus() : Open();
+  absl::StatusOr<std::vector<Reply>> replies;
+  if (status.ok()) {
+    replies = Exchange(request_, queued_, status);
+    if (!replies.ok() && status.ok()) {
+      status =
+          writes ? ReplyLost("Redis: ", replies.status().message()) : At("Redis", replies.status());
+    }
+  }
+  request_.clear();
+  queued_ = 0;
+  if (status.ok()) return replies;
+  // After a failover, only a new connection finds the new primary.
+  Close();
+  return status;
+}
+
+absl::StatusOr<Reply> Connection::Run(Command command, bool writes) {
+  Queue(command);
+  ASSIGN_OR_RETURN(std::vector<Reply> replies, Flush(writes));
+  return std::move(replies.back());
+}
+
+absl::StatusOr<std::vector<Reply>> Connection::Exchange(std::string_view request, size_t count,
+                                                        absl::Status& refusal) {
+  std::vector<Reply> replies;
+  replies.reserve(count);
+  std::array<char, 1 << 16> buffer;
+  while (replies.size() < count) {
+    ASSIGN_OR_RETURN(const size_t written, request.empty() ? 0 : stream_->Write(request));
+    request.remove_prefix(written);
+    ASSIGN_OR_RETURN(const size_t read, stream_->Read(absl::MakeSpan(buffer)));
+    if (written + read == 0)
+      RETURN_IF_ERROR(waiter_.Wait(stream_->socket(), !request.empty(), settings_.timeout));
+
+    redisReaderFeed(context_->reader, buffer.data(), read);
+    for (void* raw = nullptr; replies.size() < count; freeReplyObject(raw)) {
+      if (redisReaderGetReply(context_->reader, &raw) != REDIS_OK)
+        return Unavailable("this is not a Redis server, or it wants TLS");
+      if (raw == nullptr) break;
+      replies.push_back(Convert(*static_cast<redisReply*>(raw), refusal));
+    }
+  }
+  return replies;
+}
+
+}  // namespace oncesink::redis

@@ -1,0 +1,55 @@
+#include "clients/redis/server_info.h"
+
+#include <map>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+
+namespace oncesink::redis {
+
+// INFO tells all this, and managed services often block CONFIG.
+absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis) {
+  ASSIGN_OR_RETURN(const Reply reply, redis.Run({"INFO"}));
+  std::map<std::string_view, std::string_view> info;
+  for (const std::string_view line : absl::StrSplit(reply.text, "\r\n"))
+    info.insert(absl::StrSplit(line, absl::MaxSplits(':', 1)));
+
+  const std::string_view version = info["redis_version"];
+  if (int major = 0; absl::SimpleAtoi(version.substr(0, version.find('.')), &major) && major < 7) {
+    return NeedsOperator("Redis ", version,
+                         " may run out of memory in the middle of a script; use 7.0 or later");
+  }
+  if (info["cluster_enabled"] == "1") return ClusterIsRefused();
+  const std::string_view policy = info["maxmemory_policy"];
+  if (policy.starts_with("allkeys")) {
+    return NeedsOperator("Redis's maxmemory-policy is ", policy,
+                         ", which may evict the ledger and so repeat or lose records; "
+                         "set it to noeviction or a volatile policy");
+  }
+  if (info["role"] == "slave") {
+    redis.Close();
+    return Unavailable("Redis is a read-only replica; point the sink at its primary");
+  }
+
+  std::vector<std::string> notes;
+  if (info["aof_enabled"] == "1") {
+    notes.emplace_back(
+        "Redis keeps an append-only file. A crash may lose its last steps, each whole with its "
+        "position, "
+        "and the worker delivers those records again");
+  } else {
+    notes.emplace_back(
+        "Redis keeps no append-only file. A restart takes data and ledger back to the last "
+        "snapshot together, "
+        "and the worker delivers the rest again if Kafka still has it. With no snapshot the "
+        "connector stops");
+  }
+  if (policy.starts_with("volatile")) {
+    notes.push_back(absl::StrCat("Redis's maxmemory-policy is ", policy,
+                                 ". The ledger is safe, but keys that have a TTL "
+                                 "may be evicted early, and are not written again"));
+  }
+  return notes;
+}
+
+}  // namespace oncesink::redis

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/time/time.h"
+#include "base/status.h"
+#include "config/options.h"
+
+namespace oncesink::redis {
+
+struct TlsFiles {
+  std::string ca;  // Empty for the system's.
+  std::string certificate;
+  std::string key;
+};
+
+struct Settings {
+  config::Deferred url;
+  std::optional<config::Deferred> user;
+  std::optional<config::Deferred> password;
+  TlsFiles tls;
+  absl::Duration timeout = absl::Seconds(10);
+};
+
+void DeclareSettings(config::Options& options, Settings& settings);
+void CheckSettings(const config::Options& options, const Settings& settings);
+
+struct Address {
+  // redis://[[user]:password@]host[:port][/database], or rediss://. An error never repeats it.
+  static absl::StatusOr<Address> Parse(std::string_view url);
+
+  bool tls = false;
+  std::string user;
+  std::string password;
+  std::string host;
+  int port = 6379;
+  int database = 0;
+};
+
+}  // namespace oncesink::redis

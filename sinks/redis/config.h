@@ -1,0 +1,60 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "clients/redis/settings.h"
+#include "config/options.h"
+#include "record/filter.h"
+#include "record/template.h"
+
+namespace oncesink::redis_sink {
+
+enum class Verb { kSet, kHset, kXadd, kRpush, kSadd, kZadd, kIncrby, kHincrby };
+
+// The command's name in Redis.
+std::string_view NameOf(Verb verb);
+
+// One thing that a record does.
+struct CommandConfig {
+  Verb verb = Verb::kSet;
+  Template key;
+  std::optional<Template> value;
+  std::optional<Template> field;
+  std::optional<Template> score;
+  std::optional<Template> ttl;
+  std::optional<std::string> version;
+  std::optional<bool> ignores_tombstones;
+  Filter filter;
+
+  bool is_counter() const { return verb == Verb::kIncrby || verb == Verb::kHincrby; }
+  bool deletes() const {
+    return !ignores_tombstones.value_or(verb != Verb::kSet && verb != Verb::kHset);
+  }
+};
+
+struct Config {
+  redis::Settings server;
+  int64_t wait_replicas = 0;
+  CommandConfig single;
+  std::vector<CommandConfig> commands;  // Holds `single` if the file has no list.
+
+  // Only SET and UNLINK cannot fail, whatever their key holds.
+  bool needs_script() const {
+    return std::ranges::any_of(commands,
+                               [](const CommandConfig& c) { return c.verb != Verb::kSet; });
+  }
+};
+
+void DeclareConfig(config::Options& options, Config& config);
+void CheckConfig(const config::Options& options, Config& config);
+
+// What a filled template means to Redis.
+absl::StatusOr<int64_t> ParseTtlMs(std::string_view text);
+absl::StatusOr<int64_t> ParseIncrement(std::string_view text);
+absl::StatusOr<std::string_view> ParseScore(std::string_view text);
+
+}  // namespace oncesink::redis_sink

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sinks/sink.h"
+
+namespace oncesink::redis_sink {
+
+// Commands and ledger in one atomic step of one server.
+SinkType Type();
+
+}  // namespace oncesink::redis_sink

@@ -1,0 +1,181 @@
+#include "sinks/redis/translator.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "idempotency/ledger/redis_ledger.h"
+#include "record/decimal.h"
+
+namespace oncesink::redis_sink {
+namespace {
+
+// Lua passes a command fewer than 8,000 arguments.
+constexpr size_t kMaxFields = 3000;
+
+// What hset and xadd spread over fields. Absent where the value is only text.
+Value ObjectOf(const CommandConfig& config, const Record& record) {
+  Selector::Scratch scratch;
+  const Template::Hole* hole = config.value ? config.value->only_hole() : nullptr;
+  const Value value = !config.value     ? record.value
+                      : hole != nullptr ? hole->selector.Pick(record, scratch)
+                                        : Value();
+  return value.kind() == Value::Kind::kObject ? value : Value();
+}
+
+// Of a repeated field the last counts, and this is asked only once an object is known to be small.
+bool IsFinal(const Value& object, const Value& field) {
+  return object.Field(field.name()).name().data() == field.name().data();
+}
+
+}  // namespace
+
+absl::Status Translator::Add(const Record& record) {
+  const size_t before = out_.size();
+  for (const CommandConfig& config : configs_) {
+    const absl::Status status = AddOne(config, record);
+    if (status.ok()) continue;
+    out_.Truncate(before);
+    return configs_.size() > 1
+               ? At(absl::StrCat("commands[", &config - configs_.data(), "]"), status)
+               : status;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string_view> Translator::Render(std::string_view option, const Template& text,
+                                                    const Record& record) {
+  scratch_.clear();
+  if (const absl::Status status = text.Render(record, scratch_); !status.ok())
+    return At(option, status);
+  return out_.Keep(scratch_);
+}
+
+absl::StatusOr<std::string_view> Translator::ValueOf(const CommandConfig& config,
+                                                     const Record& record) {
+  if (!config.value) return config.is_counter() ? "1" : *record.value_bytes;
+  ASSIGN_OR_RETURN(const std::string_view text, Render("value", *config.value, record));
+  if (!config.is_counter()) return text;
+  const absl::StatusOr<int64_t> amount = ParseIncrement(text);
+  if (!amount.ok()) return At("value", amount.status());
+  return out_.Keep(absl::AlphaNum(*amount).Piece());
+}
+
+// In milliseconds; empty for none.
+absl::StatusOr<std::string_view> Translator::TtlOf(const CommandConfig& config,
+                                                   const Record& record) {
+  if (!config.ttl) return "";
+  ASSIGN_OR_RETURN(const std::string_view text, Render("ttl", *config.ttl, record));
+  // An optional hole that stays empty leaves at most a unit.
+  Selector::Scratch scratch;
+  if (config.ttl->has_holes() &&
+      config.ttl->parts()[0].hole->selector.Pick(record, scratch).is_nullish())
+    return "";
+  const absl::StatusOr<int64_t> ttl_ms = ParseTtlMs(text);
+  if (!ttl_ms.ok()) return At("ttl", ttl_ms.status());
+  return out_.Keep(absl::AlphaNum(*ttl_ms).Piece());
+}
+
+absl::Status Translator::AddOne(const CommandConfig& config, const Record& record) {
+  if ((record.is_tombstone() && !config.deletes()) || !config.filter.Passes(record))
+    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string_view key, Render("key", config.key, record));
+  if (RedisLedger::IsReserved(key)) return BadData("key ", Quoted(key), " is reserved for ledgers");
+
+  if (record.is_tombstone() && config.field && config.verb != Verb::kXadd) {
+    ASSIGN_OR_RETURN(const std::string_view field, Render("field", *config.field, record));
+    out_.Add({"HDEL", key, field});
+  } else if (record.is_tombstone()) {
+    // DEL of a large key would hold Redis up.
+    out_.Add({"UNLINK", key});
+  } else {
+    ASSIGN_OR_RETURN(const std::string_view ttl_ms, TtlOf(config, record));
+    RETURN_IF_ERROR(AddWrite(config, record, key, ttl_ms));
+    if (!ttl_ms.empty() && config.verb != Verb::kSet) out_.Add({"PEXPIRE", key, ttl_ms});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Translator::AddWrite(const CommandConfig& config, const Record& record,
+                                  std::string_view key, std::string_view ttl_ms) {
+  if (!config.field && (config.verb == Verb::kHset || config.verb == Verb::kXadd)) {
+    const Value object = ObjectOf(config, record);
+    if (object.children().size() > kMaxFields)
+      return BadData("the value has more than ", kMaxFields, " fields");
+    if (config.verb == Verb::kHset) return AddHash(config, object, key, !ttl_ms.empty());
+    if (!object.is_absent()) return AddEntry(object, key);
+  }
+
+  out_.Add({NameOf(config.verb), key});
+  if (config.verb == Verb::kXadd) out_.Extend("*");
+  if (config.field || config.verb == Verb::kXadd) {
+    ASSIGN_OR_RETURN(const std::string_view field,
+                     config.field ? Render("field", *config.field, record) : "value");
+    out_.Extend(field);
+  }
+  if (config.score) {
+    ASSIGN_OR_RETURN(const std::string_view text, Render("score", *config.score, record));
+    const absl::StatusOr<std::string_view> score = ParseScore(text);
+    RETURN_IF_ERROR(At("score", score.status()));
+    out_.Extend(*score);
+  }
+  ASSIGN_OR_RETURN(const std::string_view value, ValueOf(config, record));
+  out_.Extend(value);
+  if (config.verb == Verb::kSet && !ttl_ms.empty()) {
+    out_.Extend("PX");
+    out_.Extend(ttl_ms);
+  }
+  return absl::OkStatus();
+}
+
+void Translator::ExtendWithFields(const Value& object) {
+  for (const Value& field : object.children()) {
+    if (field.is_nullish()) continue;
+    out_.Extend(field.name());
+    scratch_.clear();
+    if (field.is_container()) AppendJson(field, scratch_);
+    out_.Extend(field.is_container() ? out_.Keep(scratch_) : field.text());
+  }
+}
+
+absl::Status Translator::AddEntry(const Value& object, std::string_view key) {
+  if (std::ranges::all_of(object.children(), &Value::is_nullish))
+    return BadData("a stream entry needs a field that is not null");
+  out_.Add({"XADD", key, "*"});
+  ExtendWithFields(object);
+  return absl::OkStatus();
+}
+
+absl::Status Translator::AddHash(const CommandConfig& config, const Value& object,
+                                 std::string_view key, bool has_ttl) {
+  if (object.children().empty())
+    return BadData("the value is not an object with fields; to store it whole, set sink.field");
+  const auto is_removed = [&](const Value& field) {
+    return field.is_nullish() && IsFinal(object, field);
+  };
+  const bool sets = !std::ranges::all_of(object.children(), &Value::is_nullish);
+  const bool removes = std::ranges::any_of(object.children(), is_removed);
+
+  if (config.version) {
+    const Value version = object.Field(*config.version);
+    if (version.is_container() || !IsJsonNumber(version.text()) ||
+        version.text().find_first_of("eE") != std::string_view::npos) {
+      return BadData("version field ", *config.version, " is ", Describe(version),
+                     ", not a plain number");
+    }
+    const int guarded =
+        static_cast<int>(sets) + static_cast<int>(removes) + static_cast<int>(has_ttl);
+    out_.Add({kIfNewer, key, *config.version, version.text(),
+              out_.Keep(absl::AlphaNum(guarded).Piece())});
+  }
+  if (sets) {
+    out_.Add({"HSET", key});
+    ExtendWithFields(object);
+  }
+  if (removes) out_.Add({"HDEL", key});
+  for (const Value& field : object.children()) {
+    if (removes && is_removed(field)) out_.Extend(field.name());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace oncesink::redis_sink

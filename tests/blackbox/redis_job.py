@@ -1,0 +1,43 @@
+"""A Job whose sink is a Redis server of its own."""
+
+from job import Job
+from redis import Redis
+
+
+class RedisJob(Job):
+    """By default each record adds to a counter, a list and a stream, which would show any repeat."""
+
+    def __init__(self, kafka, server, folder, partitions=1):
+        super().__init__(kafka, folder, partitions)
+        self.attach(server)
+        self.use(
+            commands=[
+                {"command": "incrby", "key": "count"},
+                {"command": "rpush", "key": "list", "value": "{{value.id}}"},
+                {"command": "xadd", "key": "stream"},
+            ]
+        )
+
+    def attach(self, server):
+        self.server = server
+        self.redis = Redis(port=server.port, host="127.0.0.1", decode_responses=True)
+
+    def use(self, **sink):
+        self.sink.clear()
+        self.sink.update({"type": "redis", "url": self.server.address} | sink)
+
+    def use_without_dedup(self, **sink):
+        self.use(**sink)
+        del self.connector["dedup"]
+
+    def data_keys(self):
+        return sorted(key for key in self.redis.scan_iter() if ":~ledger:" not in key)
+
+    def rows(self):
+        return self.redis.llen("list")
+
+    def ids(self):
+        ids = self.redis.lrange("list", 0, -1)
+        assert int(self.redis.get("count") or 0) == len(ids)
+        assert [fields["id"] for _, fields in self.redis.xrange("stream")] == ids
+        return sorted(ids)
