@@ -38,7 +38,7 @@ class Options {
   void Add(std::string key, Target& target, Type<T> type, Absence absence, std::string help) {
     options_.push_back({std::move(key), std::move(type.shape), std::move(absence), std::move(help),
                         [&target, parse = std::move(type.parse)](const Field& field) {
-                          if (std::optional<T> value = parse(field)) target = *std::move(value);
+                          if (std::optional<T> value = parse(field)) target = T(*std::move(value));
                         }});
   }
 

@@ -85,8 +85,9 @@ Type<std::vector<T>> ListOf(Type<T> item) {
             std::optional<std::vector<T>> items(std::in_place);
             const bool ok = internal::ForEachItem(field, [&](const Field& element) {
               std::optional<T> value = item.parse(element);
-              if (value) items->push_back(*std::move(value));
-              return value.has_value();
+              if (!value) return false;
+              items->push_back(*std::move(value));
+              return true;
             });
             if (!ok) items.reset();
             return items;
@@ -103,8 +104,9 @@ Type<Map<T>> MapOf(Type<T> type) {
             const bool ok =
                 internal::ForEachMember(field, [&](const std::string& key, const Field& member) {
                   std::optional<T> value = type.parse(member);
-                  if (value) map->emplace(key, *std::move(value));
-                  return value.has_value();
+                  if (!value) return false;
+                  map->emplace(key, *std::move(value));
+                  return true;
                 });
             if (!ok) map.reset();
             return map;

@@ -34,7 +34,12 @@ absl::Status Explain(error_code error) {
     case simdjson::STRING_ERROR:
       return BadData("not valid JSON: a string has a bad escape or a lone surrogate");
     case simdjson::NUMBER_ERROR:
-      return BadData("not valid JSON: a malformed number or word");
+      return BadData(
+          "not valid JSON: a malformed number or word. NaN needs quotes, and plain text needs the "
+          "format text");
+    case simdjson::TAPE_ERROR:
+    case simdjson::INCOMPLETE_ARRAY_OR_OBJECT:
+      return BadData("not valid JSON: a comma, colon, quote or bracket is missing or out of place");
     case simdjson::TRAILING_CONTENT:
       return BadData("not valid JSON: more follows the first value");
     default:

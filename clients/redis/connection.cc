@@ -30,6 +30,8 @@ void Encode(Command command, std::string& out) {
 }
 
 absl::Status Classify(std::string_view error) {
+  // For a command that it does not know, Redis repeats the arguments, and those of AUTH are secret.
+  error = error.substr(0, error.find(", with args"));
   const auto is = [&](std::initializer_list<std::string_view> starts) {
     return std::ranges::any_of(starts,
                                [&](std::string_view start) { return error.starts_with(start); });

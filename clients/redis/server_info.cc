@@ -8,7 +8,7 @@
 namespace oncesink::redis {
 
 // INFO tells all this, and managed services often block CONFIG.
-absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis) {
+absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t wanted_replicas) {
   ASSIGN_OR_RETURN(const Reply reply, redis.Run({"INFO"}));
   std::map<std::string_view, std::string_view> info;
   for (const std::string_view line : absl::StrSplit(reply.text, "\r\n"))
@@ -43,6 +43,11 @@ absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis) {
         "snapshot together, "
         "and the worker delivers the rest again if Kafka still has it. With no snapshot the "
         "connector stops");
+  }
+  if (int64_t replicas = 0;
+      absl::SimpleAtoi(info["connected_slaves"], &replicas) && replicas < wanted_replicas) {
+    notes.push_back(absl::StrCat("Redis has ", replicas, " replicas and wait_replicas is ",
+                                 wanted_replicas, ", so nothing moves until more connect"));
   }
   if (policy.starts_with("volatile")) {
     notes.push_back(absl::StrCat("Redis's maxmemory-policy is ", policy,

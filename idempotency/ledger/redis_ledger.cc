@@ -161,13 +161,13 @@ absl::Status RedisLedger::CheckNoAnomaly() {
 
 absl::StatusOr<Lease> RedisLedger::Claim(const ClaimRequest& request) {
   // After a failover this may be a server with other settings.
-  RETURN_IF_ERROR(redis::Inspect(redis_).status());
+  RETURN_IF_ERROR(redis::Inspect(redis_, wait_replicas_).status());
   RETURN_IF_ERROR(CheckNoAnomaly());
   for (int attempt = 1;; ++attempt) {
     ASSIGN_OR_RETURN(const std::optional<LedgerState> before, Read());
     RETURN_IF_ERROR(CheckClaim(before, request));
     // A script, since a busy owner's commits would break every WATCH.
-    const absl::Status status = ClaimStep(before, request).RunScript(redis_, {}).status();
+    absl::Status status = ClaimStep(before, request).RunScript(redis_, {}).status();
     if (status.ok()) break;
     if (OutcomeOf(status) != Outcome::kFenced) return status;
     if (attempt == kClaimAttempts)

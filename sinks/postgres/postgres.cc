@@ -30,7 +30,7 @@ class PostgresSink final : public Sink {
   Ledger& ledger() override { return ledger_; }
 
   absl::Status Commit(const Lease& lease, Batch& batch) override {
-    const absl::Status status = TryCommit(lease, batch);
+    absl::Status status = TryCommit(lease, batch);
     if (status.ok()) return status;
     // A table may have been replaced, and after a failover the catalog may be an older one.
     const bool relied_on_cache = router_.Forget() && std::exchange(has_committed_, false);

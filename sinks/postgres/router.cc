@@ -173,7 +173,7 @@ absl::StatusOr<TableName> Router::Locate(const Key& key, bool& exists) {
     ASSIGN_OR_RETURN(wanted.schema, catalog_.DefaultSchema());
   }
 
-  const TableName name = found.value_or(wanted);
+  TableName name = found.value_or(wanted);
   ASSIGN_OR_RETURN(const bool taken, exists ? false : catalog_.IsTaken(name));
   if (taken) {
     // Another worker may have made it a moment ago.

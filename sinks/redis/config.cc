@@ -40,8 +40,8 @@ void DeclareCommand(Options& options, CommandConfig& c) {
               "it is higher.");
   options.Add("on_tombstone", c.ignores_tombstones, config::Choice<bool>({"delete", "ignore"}),
               Unset("`delete` for `set` and `hset`, else `ignore`"),
-              "For a record with a null value. `delete` removes the key, or only the hash's "
-              "`field` if there is one.");
+              "For a record with a null value. `delete` removes a hash's `field` or a set's "
+              "member, and otherwise the key.");
 }
 
 // What has no holes is the same for every record, and is checked now.
@@ -73,6 +73,20 @@ void CheckCommand(const Options& options, CommandConfig& c) {
   }
   if (std::ranges::any_of(c.key.parts(), RedisLedger::IsReserved, &Template::Part::text))
     options.Fail("key", "names the ledger's own keys");
+  const std::string_view fixed_key = c.key.parts().size() == 1 && !c.key.has_holes()
+                                         ? std::string_view(c.key.parts()[0].text)
+                                         : "";
+  if (fixed_key.contains("{key") || fixed_key.contains("{value"))
+    options.Fail("key", "a hole takes two braces, as in {{key}}");
+  if (c.version && c.version->starts_with("value."))
+    options.Fail("version", "is the bare name of a field of the stored object, not a selector");
+  if (c.deletes() && c.has_members() && !c.value)
+    options.Fail("value", "is required, so that a tombstone can name its member, as in {{key}}");
+  if (c.deletes() && (c.verb == Verb::kRpush || c.verb == Verb::kXadd || c.verb == Verb::kIncrby) &&
+      c.key.depends_only_on_topic()) {
+    options.Fail("on_tombstone",
+                 "one tombstone would delete what all records share; put {{key}} into key");
+  }
   CheckIfFixed(options, "ttl", c.ttl, ParseTtlMs);
   CheckIfFixed(options, "score", c.score, ParseScore);
   if (c.is_counter()) CheckIfFixed(options, "value", c.value, ParseIncrement);

@@ -31,6 +31,7 @@ struct CommandConfig {
   Filter filter;
 
   bool is_counter() const { return verb == Verb::kIncrby || verb == Verb::kHincrby; }
+  bool has_members() const { return verb == Verb::kSadd || verb == Verb::kZadd; }
   bool deletes() const {
     return !ignores_tombstones.value_or(verb != Verb::kSet && verb != Verb::kHset);
   }

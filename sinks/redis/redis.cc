@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "clients/redis/server_info.h"
 #include "idempotency/ledger/redis_ledger.h"
 #include "sinks/redis/config.h"
@@ -31,16 +32,19 @@ class RedisSink final : public Sink {
         ledger_(redis_, context.ledger, config_->wait_replicas) {}
 
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) override {
-    ASSIGN_OR_RETURN(std::vector<std::string> notes, redis::Inspect(redis_));
-    RETURN_IF_ERROR(CheckRights(redis_, *config_, ledger_, topics));
+    ASSIGN_OR_RETURN(std::vector<std::string> notes,
+                     redis::Inspect(redis_, config_->wait_replicas));
+    RETURN_IF_ERROR(CheckRights(redis_, *config_, ledger_, topics, notes));
     return notes;
   }
 
   Ledger& ledger() override { return ledger_; }
 
   absl::Status Commit(const Lease& lease, Batch& batch) override {
-    RETURN_IF_ERROR(config_->needs_script() ? CommitByScript(lease, batch)
-                                            : CommitByTransaction(lease, batch));
+    const absl::Status status =
+        config_->needs_script() ? CommitByScript(lease, batch) : CommitByTransaction(lease, batch);
+    if (status.message().contains("NOPERM")) return NameDenied(batch, status);
+    RETURN_IF_ERROR(status);
     return ledger_.AwaitReplicas();
   }
 
@@ -131,6 +135,17 @@ class RedisSink final : public Sink {
       }
     }
     return ledger_.StepFor(lease, batch.Update()).RunScript(redis_, {kRehearsal, keys, arguments});
+  }
+
+  // Redis does not say which key it refused, and the operator needs to know what to grant or skip.
+  absl::Status NameDenied(const Batch& batch, const absl::Status& refusal) {
+    const absl::StatusOr<std::vector<size_t>> denied = FindDenied(redis_, commands_);
+    if (!denied.ok() || denied->empty()) return refusal;
+    const redis::Command command = commands_[denied->front()];
+    const Write& write =
+        *std::ranges::upper_bound(writes_, denied->front(), {}, &Write::end_command);
+    return Unavailable(refusal.message(), ": record ", batch.record(write.index).place(), " needs ",
+                       command[0], " on ", Quoted(command[1]));
   }
 
   const std::shared_ptr<const Config> config_;

@@ -79,8 +79,19 @@ local function content(key, model, field)
   return redis.call('GETRANGE', key, 0, 20)
 end
 
+-- Redis deletes a hash with its last field.
+local function is_emptied(key, model)
+  local left = model.stored and redis.call('HLEN', key) or 0
+  for field, value in pairs(model.known) do
+    if value then return false end
+    if model.stored and redis.call('HGET', key, field) then left = left - 1 end
+  end
+  return left == 0
+end
+
 local kinds = {HSET = 'hash', HDEL = 'hash', HINCRBY = 'hash', IFNEWER = 'hash', INCRBY = 'string',
-               XADD = 'stream', RPUSH = 'list', SADD = 'set', ZADD = 'zset'}
+               XADD = 'stream', RPUSH = 'list', SADD = 'set', SREM = 'set', ZADD = 'zset',
+               ZREM = 'zset'}
 
 -- Returns an objection, or else how many of the next commands to skip.
 local function play(first, last)
@@ -92,6 +103,10 @@ local function play(first, last)
   if not kinds[name] then return 0 end
 
   local model = model_of(key)
+  if model.kind == 'hash' and kinds[name] ~= 'hash' and is_emptied(key, model) then
+    model = {kind = 'none', known = {}}
+    put(models, key, model)
+  end
   if model.kind ~= 'none' and model.kind ~= kinds[name] then
     return 'wrong type: it holds a ' .. model.kind .. ', not a ' .. kinds[name]
   end
@@ -109,6 +124,8 @@ local function play(first, last)
     for i = first + 2, last, 2 do put(model.known, ARGV[i], ARGV[i + 1]) end
   elseif name == 'HDEL' then
     for i = first + 2, last do put(model.known, ARGV[i], false) end
+    return 0
+  elseif name == 'SREM' or name == 'ZREM' then
     return 0
   end
   if model.kind == 'none' then put(model, 'kind', kinds[name]) end

@@ -1,6 +1,7 @@
 #include "sinks/redis/rights.h"
 
 #include "absl/strings/str_join.h"
+#include "sinks/redis/translator.h"
 
 namespace oncesink::redis_sink {
 namespace {
@@ -27,38 +28,64 @@ void AddSamples(const CommandConfig& config, std::string_view key, bool scripted
   if (config.verb == Verb::kXadd) samples.Extend("0");
   if (config.field || config.score || config.verb == Verb::kHset || config.verb == Verb::kXadd)
     samples.Extend("0");
-  if (config.deletes()) samples.Add({"UNLINK", key});
+  if (config.deletes() && config.has_members()) {
+    samples.Add({config.verb == Verb::kSadd ? "SREM" : "ZREM", key, "0"});
+  } else if (config.deletes()) {
+    samples.Add({"UNLINK", key});
+  }
   if (config.verb == Verb::kHset) samples.Add({"HDEL", key, "0"});
   if (config.ttl && config.verb != Verb::kSet) samples.Add({"PEXPIRE", key, "0"});
   if (config.verb == Verb::kIncrby) samples.Add({"GETRANGE", key, "0", "0"});
   scripted ? samples.Add({"TYPE", key}) : samples.Add({"MSET", key, "0"});
 }
 
+// Empty if all are allowed.
+absl::StatusOr<std::string> DescribeDenied(redis::Connection& redis,
+                                           const redis::Commands& samples) {
+  ASSIGN_OR_RETURN(const std::vector<size_t> denied, FindDenied(redis, samples));
+  return absl::StrJoin(denied, ", ", [&](std::string* out, size_t i) {
+    *out += absl::StrJoin(samples[i].subspan(0, 2), " ");
+  });
+}
+
 }  // namespace
 
+absl::StatusOr<std::vector<size_t>> FindDenied(redis::Connection& redis,
+                                               const redis::Commands& commands) {
+  for (size_t i = 0; i < commands.size(); ++i) {
+    std::vector<std::string_view> ask = {"EVAL", kAsk, "0"};
+    commands[i][0] == kIfNewer ? ask.append_range(redis::Command{"HGET", commands[i][1], "0"})
+                               : ask.append_range(commands[i]);
+    redis.Queue(ask);
+  }
+  ASSIGN_OR_RETURN(const std::vector<redis::Reply> answers, redis.Flush());
+  std::vector<size_t> denied;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (answers[i].is_nil) denied.push_back(i);
+  }
+  return denied;
+}
+
 absl::Status CheckRights(redis::Connection& redis, const Config& config, const RedisLedger& ledger,
-                         absl::Span<const std::string> topics) {
-  redis::Commands samples;
-  ledger.AddSampleCommands(samples);
+                         absl::Span<const std::string> topics, std::vector<std::string>& notes) {
+  redis::Commands certain;
+  redis::Commands guessed;
+  ledger.AddSampleCommands(certain);
   for (const std::string& topic : topics.subspan(0, 1)) {
     for (const CommandConfig& command : config.commands) {
+      redis::Commands& samples = command.key.depends_only_on_topic() ? certain : guessed;
       AddSamples(command, samples.Keep(SampleKey(command.key, topic)), config.needs_script(),
                  samples);
     }
   }
-  for (size_t i = 0; i < samples.size(); ++i) {
-    std::vector<std::string_view> ask = {"EVAL", kAsk, "0"};
-    ask.append_range(samples[i]);
-    redis.Queue(ask);
-  }
-  ASSIGN_OR_RETURN(const std::vector<redis::Reply> answers, redis.Flush());
-  std::vector<std::string> denied;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    if (answers[i].is_nil) denied.push_back(absl::StrJoin(samples[i].subspan(0, 2), " "));
-  }
-  if (denied.empty()) return absl::OkStatus();
-  return NeedsOperator("this Redis user's ACL lacks the command or the key of: ",
-                       absl::StrJoin(denied, ", "));
+  ASSIGN_OR_RETURN(const std::string lacking, DescribeDenied(redis, certain));
+  if (!lacking.empty())
+    return NeedsOperator("this Redis user's ACL lacks the command or the key of: ", lacking);
+  ASSIGN_OR_RETURN(const std::string doubtful, DescribeDenied(redis, guessed));
+  if (!doubtful.empty())
+    notes.push_back(absl::StrCat(
+        "with 0 for what a record would fill in, this Redis user's ACL refuses: ", doubtful));
+  return absl::OkStatus();
 }
 
 }  // namespace oncesink::redis_sink

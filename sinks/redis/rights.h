@@ -1,13 +1,21 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "clients/redis/connection.h"
 #include "idempotency/ledger/redis_ledger.h"
 #include "sinks/redis/config.h"
 
 namespace oncesink::redis_sink {
 
-// Whether the user's ACL allows every command that the sink may send, as far as its keys are known.
+// The places of the commands that the user's ACL does not allow.
+absl::StatusOr<std::vector<size_t>> FindDenied(redis::Connection& redis,
+                                               const redis::Commands& commands);
+
+// Fails if the ACL is sure to lack something that the sink needs. Where that depends on keys that
+// only records can tell, it adds to `notes` instead.
 absl::Status CheckRights(redis::Connection& redis, const Config& config, const RedisLedger& ledger,
-                         absl::Span<const std::string> topics);
+                         absl::Span<const std::string> topics, std::vector<std::string>& notes);
 
 }  // namespace oncesink::redis_sink

@@ -11,6 +11,8 @@ namespace {
 
 // Lua passes a command fewer than 8,000 arguments.
 constexpr size_t kMaxFields = 3000;
+// The rehearsal compares no longer ones.
+constexpr size_t kMaxVersionBytes = 100;
 
 // What hset and xadd spread over fields. Absent where the value is only text.
 Value ObjectOf(const CommandConfig& config, const Record& record) {
@@ -44,6 +46,14 @@ absl::Status Translator::Add(const Record& record) {
 
 absl::StatusOr<std::string_view> Translator::Render(std::string_view option, const Template& text,
                                                     const Record& record) {
+  const auto reads_value = [](const Template::Part& part) {
+    return part.hole && part.hole->selector.root() == Selector::Root::kValue;
+  };
+  if (record.is_tombstone() && std::ranges::any_of(text.parts(), reads_value)) {
+    return BadData(option,
+                   " is built from the value, and a tombstone has none; build it from the record's "
+                   "key, or set on_tombstone to ignore");
+  }
   scratch_.clear();
   if (const absl::Status status = text.Render(record, scratch_); !status.ok())
     return At(option, status);
@@ -65,11 +75,12 @@ absl::StatusOr<std::string_view> Translator::TtlOf(const CommandConfig& config,
                                                    const Record& record) {
   if (!config.ttl) return "";
   ASSIGN_OR_RETURN(const std::string_view text, Render("ttl", *config.ttl, record));
-  // An optional hole that stays empty leaves at most a unit.
+  // Optional holes that all stay empty leave at most a unit.
   Selector::Scratch scratch;
-  if (config.ttl->has_holes() &&
-      config.ttl->parts()[0].hole->selector.Pick(record, scratch).is_nullish())
-    return "";
+  const auto is_empty = [&](const Template::Part& part) {
+    return !part.hole || part.hole->selector.Pick(record, scratch).is_nullish();
+  };
+  if (config.ttl->has_holes() && std::ranges::all_of(config.ttl->parts(), is_empty)) return "";
   const absl::StatusOr<int64_t> ttl_ms = ParseTtlMs(text);
   if (!ttl_ms.ok()) return At("ttl", ttl_ms.status());
   return out_.Keep(absl::AlphaNum(*ttl_ms).Piece());
@@ -79,11 +90,15 @@ absl::Status Translator::AddOne(const CommandConfig& config, const Record& recor
   if ((record.is_tombstone() && !config.deletes()) || !config.filter.Passes(record))
     return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string_view key, Render("key", config.key, record));
+  if (key.empty()) return BadData("key is empty");
   if (RedisLedger::IsReserved(key)) return BadData("key ", Quoted(key), " is reserved for ledgers");
 
   if (record.is_tombstone() && config.field && config.verb != Verb::kXadd) {
     ASSIGN_OR_RETURN(const std::string_view field, Render("field", *config.field, record));
     out_.Add({"HDEL", key, field});
+  } else if (record.is_tombstone() && config.has_members()) {
+    ASSIGN_OR_RETURN(const std::string_view member, Render("value", *config.value, record));
+    out_.Add({config.verb == Verb::kSadd ? "SREM" : "ZREM", key, member});
   } else if (record.is_tombstone()) {
     // DEL of a large key would hold Redis up.
     out_.Add({"UNLINK", key});
@@ -157,10 +172,12 @@ absl::Status Translator::AddHash(const CommandConfig& config, const Value& objec
 
   if (config.version) {
     const Value version = object.Field(*config.version);
-    if (version.is_container() || !IsJsonNumber(version.text()) ||
+    if (version.is_container() || version.text().size() > kMaxVersionBytes ||
+        !IsJsonNumber(version.text()) ||
         version.text().find_first_of("eE") != std::string_view::npos) {
-      return BadData("version field ", *config.version, " is ", Describe(version),
-                     ", not a plain number");
+      return BadData("version field ", *config.version, " is ",
+                     version.is_absent() ? "absent" : Describe(version),
+                     ", not a plain number of up to 100 digits");
     }
     const int guarded =
         static_cast<int>(sets) + static_cast<int>(removes) + static_cast<int>(has_ttl);

@@ -122,7 +122,7 @@ def test_version_compares_exactly(job):
             (i, {"v": old, "by": "old", "kept": 1}), (i, {"v": new, "by": "new", "kept": None})
         )
     job.redis.hset("bad", "v", "soon")
-    job.send_keyed(("bad", {"v": 1}), ("none", {"by": "new"}))
+    job.send_keyed(("bad", {"v": 1}), ("none", {"by": "new"}), ("long", {"v": "1" * 101}))
     job.drain()
     assert [job.redis.hget(i, "by") for i in range(len(pairs))] == [
         "old",
@@ -135,7 +135,7 @@ def test_version_compares_exactly(job):
         "new",
     ]
     assert job.redis.hgetall(0) == {"v": "10", "by": "old", "kept": "1"}
-    assert list(job.reasons()) == [16, 17]
+    assert list(job.reasons()) == [16, 17, 18]
 
 
 @pytest.mark.parametrize("command", ["set", "hset"])
@@ -217,6 +217,12 @@ def test_steps_equal_one_by_one(job, seed):
     [
         ({"command": "zadd"}, "sink.score: is required for command zadd"),
         ({"field": "f"}, "sink.field: has no meaning for command set"),
+        ({"key": "user:{key}"}, "two braces"),
+        ({"command": "hset", "version": "value.v"}, "not a selector"),
+        (
+            {"command": "rpush", "key": "{{topic}}", "on_tombstone": "delete"},
+            "what all records share",
+        ),
         ({"ttl": 60}, "is not a duration"),
         ({"command": "incrby", "value": "one"}, "not a whole number"),
         ({"key": "k", "commands": [{}]}, "move it into the list"),
@@ -250,3 +256,47 @@ def test_profiles_example(job, monkeypatch):
     assert job.redis.ttl("user:ada:profile") > 0
     assert not job.redis.exists("user:bob:profile")
     assert [json.loads(letter["value"])["event_id"] for letter in job.letters()] == ["e4"]
+
+
+def test_hash_that_lost_its_last_field_is_gone(job):
+    job.use_without_dedup(
+        commands=[
+            {"command": "hset", "key": "{{key}}", "filter": {"field": "value.n", "exists": False}},
+            {"command": "incrby", "key": "{{key}}", "filter": {"field": "value.n", "exists": True}},
+        ]
+    )
+    job.redis.hset("emptied", "a", 1)
+    job.redis.hset("kept", mapping={"a": 1, "b": 1})
+    job.send_keyed(
+        *(
+            (key, value)
+            for key in ("emptied", "kept")
+            for value in ({"a": None, "c": None}, {"n": 1})
+        )
+    )
+    job.drain()
+    assert (job.redis.get("emptied"), list(job.reasons())) == ("1", [3])
+
+
+def test_tombstone_removes_only_its_own_member(job):
+    member = {"value": "{{key}}", "on_tombstone": "delete"}
+    job.use_without_dedup(
+        commands=[
+            {"command": "zadd", "key": "board", "score": "{{value}}"} | member,
+            {"command": "sadd", "key": "all"} | member,
+        ]
+    )
+    job.send_keyed(("z", None), ("a", 1), ("b", 2), ("a", None))
+    job.drain()
+    assert (job.redis.zrange("board", 0, -1), job.redis.smembers("all"), job.letters()) == (
+        ["b"],
+        {"b"},
+        [],
+    )
+
+
+def test_tombstone_cannot_delete_a_key_that_is_built_from_the_value(job):
+    job.use_without_dedup(key="{{key}}:{{value.kind?}}")
+    job.send_keyed(("a", {"kind": "x"}), ("a", None))
+    job.drain()
+    assert "a tombstone has none" in job.reasons()[1]

@@ -129,6 +129,7 @@ def test_promotion_of_a_lagging_replica(job):
 
 def test_wait_replicas(job):
     job.sink.update(wait_replicas=1, timeout="1s")
+    assert "has 0 replicas" in job.command("check").stdout
     job.send_with_copies(range(100))
     worker = job.start()
     worker.await_log("only 0 of 1 Redis replicas")
@@ -307,3 +308,25 @@ def test_expiry_and_repair_commands(job):
     job.await_rows(7)
     wait_for(lambda: not job.redis.keys("*:chunk*"), "the chunks to expire")
     assert job.ids() == ["0", "1", "2", "3", "3", "4", "4"]
+
+
+@pytest.mark.parametrize("command", ["set", "incrby"])
+def test_key_outside_the_acl_is_named(job, command):
+    job.redis.execute_command(
+        "ACL", "SETUSER", "sink", "on", "nopass", "~oncesink:*", "~user:*", "+@all"
+    )
+    job.use(user="sink", command=command, key="{{value.id}}")
+    assert "note   with 0 for what a record would fill in" in job.command("check").stdout
+    job.send(*events(["user:1", "other", "user:2"]))
+    job.start().await_log(f'record {job.topic}:0:1 needs {command.upper()} on "other"')
+    job.redis.execute_command("ACL", "SETUSER", "sink", "~other")
+    job.await_read()
+    assert (job.data_keys(), job.letters()) == (["other", "user:1", "user:2"], [])
+
+
+def test_server_that_echoes_the_password(job):
+    job.server.crash()
+    job.server.start("--rename-command", "AUTH", "")
+    job.sink["password"] = "swordfish"
+    report = job.command("check", status=1).stdout
+    assert "unknown command 'AUTH'" in report and "swordfish" not in report

@@ -64,7 +64,7 @@ class Owner {
   // Commits the next records of the first partition, in as many commits as the sink likes. An id
   // with "!" is refused by the destination, and one with "?" was rejected before it got there.
   absl::Status Commit(const std::vector<std::string>& ids, RejectPolicy policy = {},
-                      std::vector<Skip> skips = {}) {
+                      const std::vector<Skip>& skips = {}) {
     const Partition partition = lease_.positions[0].partition;
     std::vector<Arrival> arrivals;
     for (const std::string& marked : ids) {

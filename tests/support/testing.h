@@ -20,9 +20,9 @@ using ::testing::SizeIs;
 using ::testing::UnorderedElementsAre;
 
 // The packaged Abseil lacks its own status matchers.
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
