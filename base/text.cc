@@ -50,6 +50,10 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }  // namespace
 
 bool IsUtf8(std::string_view bytes) {
+  // Nearly all text is ASCII, and this loop has no branch.
+  unsigned char seen = 0;
+  for (const char byte : bytes) seen |= static_cast<unsigned char>(byte);
+  if (seen < 0x80) return true;
   while (!bytes.empty()) {
     const size_t length = CharacterLength(bytes);
     if (length == 0) return false;

@@ -4,6 +4,7 @@
 
 #include "absl/log/check.h"
 #include "base/log.h"
+#include "base/prefetch.h"
 
 namespace oncesink {
 namespace {
@@ -60,6 +61,13 @@ void Batch::Judge() {
       JudgeAfter(std::exchange(last->second, i), i);
     }
   }
+}
+
+void Batch::PrefetchAfter(size_t i) const {
+  if (i + kPrefetchDistance >= size_) return;
+  const Record& ahead = record(i + kPrefetchDistance);
+  Prefetch(ahead.value.children().data(), ahead.value.children().size() * sizeof(Value));
+  if (ahead.value_bytes) Prefetch(ahead.value_bytes->data(), ahead.value_bytes->size());
 }
 
 void Batch::JudgeAfter(size_t earlier, size_t copy) {

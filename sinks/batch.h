@@ -61,6 +61,8 @@ class Batch {
 
   size_t size() const { return size_; }
   const Record& record(size_t i) const { return input_.arrivals[i].record; }
+  // For a loop over the records: starts to fetch one that comes soon after `i`.
+  void PrefetchAfter(size_t i) const;
   Verdict verdict(size_t i) const { return items_[i].verdict; }
   bool is_write(size_t i) const { return verdict(i) == Verdict::kWrite; }
   // A duplicate of a record in this batch, which becomes a write if that is rejected.

@@ -1,11 +1,16 @@
 #include "connector/source/kafka_reader.h"
 
 #include <algorithm>
+#include <array>
+
+#include "base/prefetch.h"
 
 namespace oncesink {
 namespace {
 
 constexpr int kSeekTimeoutMs = 10'000;
+constexpr size_t kMessagesPerCall = 64;
+constexpr size_t kPrefetchDistance = 4;
 // What a fetch response spends on a partition that has nothing to send.
 constexpr int64_t kBytesPerPartition = 48;
 
@@ -81,6 +86,7 @@ absl::Status KafkaReader::Open() {
 
 void KafkaReader::Close() {
   message_.reset();
+  taken_.clear();
   client_.reset();
 }
 
@@ -102,6 +108,24 @@ absl::Status KafkaReader::Resize() {
   return Open();
 }
 
+// Each call into librdkafka reads the clock and takes locks, so messages come several at a time.
+kafka::Message KafkaReader::TakeMessage() {
+  if (taken_.empty()) {
+    std::array<rd_kafka_message_t*, kMessagesPerCall> raw{};
+    const ssize_t count =
+        rd_kafka_consume_batch_queue(client_->consumer_queue(), 0, raw.data(), raw.size());
+    for (ssize_t i = count; i-- > 0;) taken_.emplace_back(raw[i]);
+    if (taken_.empty()) return nullptr;
+  }
+  kafka::Message next = std::move(taken_.back());
+  taken_.pop_back();
+  if (taken_.size() >= kPrefetchDistance) {
+    const rd_kafka_message_t& ahead = *taken_[taken_.size() - kPrefetchDistance];
+    Prefetch(ahead.payload, ahead.len);
+  }
+  return next;
+}
+
 void KafkaReader::Idle() {
   if (client_ != nullptr) client_->ServeEvents();
 }
@@ -112,7 +136,7 @@ absl::Status KafkaReader::Next(Event& event) {
   if (sizer_ && records_read_ > 0 && sizer_->IsDue(fetches_.load(std::memory_order_relaxed)))
     RETURN_IF_ERROR(Resize());
 
-  message_.reset(rd_kafka_consumer_poll(client_->get(), 0));
+  message_ = TakeMessage();
   if (message_ == nullptr) {
     Idle();
     return absl::OkStatus();

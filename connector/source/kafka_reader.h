@@ -29,6 +29,7 @@ class KafkaReader final : public Reader {
   void Close();
   void CountFetch(size_t bytes);
   absl::Status Resize();
+  kafka::Message TakeMessage();
   void FillRecord(Event& event);
   void FillCaughtUp(Event& event);
   absl::Status OnError();
@@ -38,6 +39,7 @@ class KafkaReader final : public Reader {
   std::vector<Position> at_;
   absl::flat_hash_map<std::pair<std::string_view, int32_t>, uint32_t> slots_;
   kafka::Message message_;
+  std::vector<kafka::Message> taken_;  // Those after it, the next one last.
   std::vector<Header> headers_;
   std::string last_warning_;
 

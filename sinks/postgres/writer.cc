@@ -89,6 +89,7 @@ const Row* Writer::RowAt(size_t i) {
   if (i >= batch_.size() || !batch_.is_write(i)) return nullptr;
   Row& row = rows_[i];
   if (row.shape != nullptr) return &row;
+  batch_.PrefetchAfter(i);
   row = {.index = i, .target = targets_[i]};
   if (row.target == nullptr) {
     // It became a write after routing, so the next commit must route it.

@@ -21,6 +21,7 @@ constexpr size_t kWordsPerTransaction = 6000;
 constexpr size_t kWordsPerScript = 1200;
 constexpr size_t kWordsPerLetter = 8;
 constexpr size_t kBytesPerStep = 1 << 20;
+
 // Each objection may uncover another. After this many rounds, the step ends at the first.
 constexpr int kFullRehearsals = 3;
 
@@ -68,6 +69,7 @@ class RedisSink final : public Sink {
     for (size_t i = 0; i < batch.size(); ++i) {
       if (commands_.word_count() + letters * kWordsPerLetter >= max_words || bytes >= kBytesPerStep)
         return batch.Truncate(i);
+      batch.PrefetchAfter(i);
       const Record& record = batch.record(i);
       if (batch.is_write(i)) {
         const size_t first = commands_.size();
