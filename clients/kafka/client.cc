@@ -34,6 +34,8 @@ absl::Status Client::Start() {
   values.insert({{"client.id", "oncesink"},
                  {"log.thread.name", "false"},
                  {"socket.keepalive.enable", "true"},
+                 // Half of this passes before each new handle connects.
+                 {"reconnect.backoff.ms", "20"},
                  {"reconnect.backoff.max.ms", "2000"},
                  {"topic.metadata.refresh.interval.ms", "10000"}});
   for (const auto& [name, value] : setup_.properties) {

@@ -11,22 +11,26 @@ namespace {
 
 constexpr absl::Duration kConnectTimeout = absl::Seconds(5);
 
-void AppendHeader(char kind, size_t count, std::string& out) {
-  std::array<char, 24> header = {kind};
-  char* end = std::to_chars(header.data() + 1, header.data() + header.size() - 2, count).ptr;
-  *end++ = '\r';
-  *end++ = '\n';
-  out.append(header.data(), end - header.data());
+constexpr size_t kLongestHeader = 24;
+
+char* EndLine(char* to) { return std::copy_n("\r\n", 2, to); }
+
+char* PutHeader(char kind, size_t count, char* to) {
+  *to = kind;
+  return EndLine(std::to_chars(to + 1, to + kLongestHeader, count).ptr);
 }
 
 // hiredis's own formatter allocates for each command, and copies each word twice.
 void Encode(Command command, std::string& out) {
-  AppendHeader('*', command.size(), out);
-  for (const std::string_view word : command) {
-    AppendHeader('$', word.size(), out);
-    out += word;
-    out += "\r\n";
-  }
+  const size_t start = out.size();
+  size_t room = kLongestHeader;
+  for (const std::string_view word : command) room += kLongestHeader + word.size() + 2;
+  out.resize_and_overwrite(start + room, [&](char* bytes, size_t) {
+    char* to = PutHeader('*', command.size(), bytes + start);
+    for (const std::string_view word : command)
+      to = EndLine(std::ranges::copy(word, PutHeader('$', word.size(), to)).out);
+    return to - bytes;
+  });
 }
 
 absl::Status Classify(std::string_view error) {
