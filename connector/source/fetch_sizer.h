@@ -11,7 +11,7 @@ namespace oncesink {
 class FetchSizer {
  public:
   static constexpr int64_t kSmallest = 8 << 10;
-  static constexpr int64_t kLargest = 4 << 20;
+  static constexpr int64_t kLargest = 1 << 20;
   // What one fetch should expand to, at most.
   static constexpr int64_t kBudget = 16 << 20;
 
