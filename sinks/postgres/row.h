@@ -28,6 +28,7 @@ enum class NoRows { kFine, kReturnsOrdinals, kAffectsNone };
 struct CopyPlan {
   std::string sql;
   std::vector<uint32_t> columns;
+  std::string line_mark;      // What precedes the line number in the context of an error.
   bool may_conflict = false;  // It stands in for an upsert, and fails where that would not.
 };
 
@@ -38,6 +39,7 @@ struct Shape {
   // user's statement, which takes one row as text.
   std::vector<Oid> array_types;
   const CopyPlan* copy = nullptr;
+  bool copy_is_faithful = false;  // COPY checks the very row that `sql` would.
   Order order = Order::kOneByOne;
   NoRows no_rows = NoRows::kFine;
   std::string no_rows_reason;

@@ -193,6 +193,11 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
     shape.sql = absl::StrCat(
         sql.Source(false), sql.Insert(),
         mode == Mode::kInsert || !has_key ? "" : sql.OnConflict(mode == Mode::kUpsert));
+    // A default, such as a sequence or the time, may come out otherwise next time.
+    shape.copy_is_faithful =
+        !table.has_triggers && std::ranges::none_of(table.columns, [&](const Column& column) {
+          return column.checked && column.has_default && !Has(columns, column);
+        });
   }
   const auto fits_a_new_row = [&](const Column& column) {
     return !column.is_required() || table.has_triggers || Has(columns, column);
@@ -248,7 +253,9 @@ const CopyPlan* Shapes::CopyFor(const std::vector<uint32_t>& columns) {
   }
   CopyPlan& plan = copies_[copied];
   if (plan.sql.empty())
-    plan = {Sql(binding_, copied).Copy(), copied, binding_.config->mode != Mode::kInsert};
+    plan = {Sql(binding_, copied).Copy(), copied,
+            absl::StrCat("COPY ", binding_.table.name.name, ", line "),
+            binding_.config->mode != Mode::kInsert};
   return &plan;
 }
 

@@ -16,16 +16,21 @@ constexpr size_t kCopyFlushBytes = 32 << 10;
 constexpr std::string_view kCopyHeader("PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19);
 constexpr std::string_view kUniqueViolation = "23505";
 
-// From "COPY orders, line 57". It is only a hint, so a server in another language is only slower.
-std::optional<size_t> CopyLine(std::string_view context) {
-  constexpr std::string_view kMark = ", line ";
-  const size_t mark = context.find(kMark, context.rfind("COPY "));
-  if (mark == std::string_view::npos) return std::nullopt;
-  context.remove_prefix(mark + kMark.size());
+// From "COPY orders, line 57"; 0 if it is not there. A server in another language is only slower.
+size_t CopyLine(std::string_view context, const CopyPlan& plan) {
+  const size_t mark = context.rfind(plan.line_mark);
+  if (mark == std::string_view::npos) return 0;
+  context.remove_prefix(mark + plan.line_mark.size());
   size_t line = 0;
-  if (!absl::SimpleAtoi(context.substr(0, context.find_first_not_of("0123456789")), &line))
-    return std::nullopt;
-  return line;
+  return absl::SimpleAtoi(context.substr(0, context.find_first_not_of("0123456789")), &line) ? line
+                                                                                             : 0;
+}
+
+// A CHECK or NOT NULL constraint, which looks at nothing but the row. A record's own text is quoted
+// in the context, and could pass for a second line number.
+bool IsRowsOwnFault(const postgres::ServerError& error, const CopyPlan& plan) {
+  return (error.sqlstate == "23514" || error.sqlstate == "23502") &&
+         error.context.rfind(plan.line_mark) == 0;
 }
 
 }  // namespace
@@ -68,15 +73,15 @@ void Writer::Learn(const Attempt& attempt) {
     at_ = attempt.end;
   } else if (attempt.conflict) {
     // The same stretch goes again, as an upsert.
-  } else if (attempt.rows == 1) {
+  } else if (attempt.rows == 1 || attempt.proven) {
     const size_t bad = *attempt.suspect;
     if (bad < batch_.size()) batch_.Reject(bad, attempt.status.message());
     // Bad rows tend to keep their distance, and work that is done past one is done twice.
-    stride_ =
-        std::max((std::min(stride_, 4 * (bad - last_reject_ + 1)) + 2 * (bad - last_reject_)) / 2,
-                 size_t{2});
+    const size_t distance = bad - std::min(last_reject_, bad);
+    stride_ = std::max((std::min(stride_, 4 * (distance + 1)) + 2 * distance) / 2, size_t{2});
     last_reject_ = bad;
-    at_ = bad + 1;
+    // The rows before it were undone, and go again up to here.
+    attempt.proven ? void(suspects_.insert(bad)) : void(at_ = bad + 1);
     bad_before_ = 0;
   } else if (attempt.suspect && suspects_.insert(*attempt.suspect).second) {
     bad_before_ = 0;
@@ -166,9 +171,11 @@ Writer::Attempt Writer::Copy(const Row& first, size_t end) {
   } else if (plan.may_conflict && db_.last_error().sqlstate == kUniqueViolation) {
     first.target->OnCopyConflict();
     attempt.conflict = true;
-  } else if (const size_t line = CopyLine(db_.last_error().context).value_or(0);
+  } else if (const size_t line = CopyLine(db_.last_error().context, plan);
              line >= 1 && line <= lines.size()) {
     attempt.suspect = lines[line - 1];
+    attempt.proven =
+        rows_[*attempt.suspect].shape->copy_is_faithful && IsRowsOwnFault(db_.last_error(), plan);
   }
   return attempt;
 }

@@ -14,7 +14,8 @@ namespace oncesink::postgres_sink {
 
 // Applies one batch inside the open transaction. It tries long stretches under a savepoint, and
 // narrows a stretch that fails down to its bad row. A record is rejected only when it has failed
-// alone, after every record before it, so the result is that of applying them one by one.
+// alone, after every record before it, or for what it holds itself. So the result is that of
+// applying them one by one.
 class Writer {
  public:
   Writer(postgres::Connection& db, Batch& batch, std::vector<Target*> targets, Cells& cells);
@@ -28,6 +29,7 @@ class Writer {
     size_t rows = 0;
     absl::Status status;
     std::optional<size_t> suspect;  // The record that the server seemed to object to.
+    bool proven = false;            // The suspect would fail alone too.
     bool conflict = false;          // A COPY met an existing key, which is no error in an upsert.
   };
 

@@ -255,3 +255,9 @@ def test_schema_that_differs_only_in_case_is_out_of_reach(job):
     job.send({"id": "secret"})
     job.drain()
     assert "does not exist" in job.reasons()[0]
+
+
+def test_record_cannot_shift_the_blame_to_a_neighbour(job):
+    job.send(*events(range(50)), {"id": "COPY events, line 3", "n": -1}, *events(range(50, 100)))
+    job.drain()
+    assert (job.rows(), list(job.reasons())) == (100, [50])
