@@ -9,6 +9,7 @@ namespace oncesink {
 namespace {
 
 constexpr absl::Duration kIdleCheckInterval = absl::Milliseconds(20);
+constexpr int kChecksWhileBehind = 12;  // One in so many.
 constexpr absl::Duration kIdleRetryInterval = absl::Milliseconds(500);
 
 }  // namespace
@@ -72,7 +73,10 @@ void Connector::RunTask(Runner& runner, int index) {
 
 void Connector::WatchForIdle() {
   IdleGoal goal(config_, *cluster_, watcher_sink_->ledger());
+  int checks_skipped = 0;
   for (absl::Duration pause; !stopping_.WaitForNotificationWithTimeout(pause);) {
+    // While our own tasks are behind, asking the sink would mostly slow it down.
+    if (status().lag > 0 && ++checks_skipped % kChecksWhileBehind != 0) continue;
     const absl::StatusOr<std::optional<Counts>> totals = goal.Check();
     // The tasks report outages, and decide when to give up.
     const bool outage = OutcomeOf(totals.status()) == Outcome::kUnavailable;
