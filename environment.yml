@@ -34,7 +34,7 @@ dependencies:
   - pytest-xdist=3.8
   - python-confluent-kafka=2.14
   - psycopg=3.3
-  - redis-py
+  - redis-py=7.4
   - jsonschema=4
   # Linters
   - clang=22.1
