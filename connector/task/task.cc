@@ -26,6 +26,13 @@ std::string Summary(const Holding& holding) {
       others > 0 ? absl::StrCat(" and ", others, " more") : "");
 }
 
+std::string_view StandbyReason(absl::Span<const Partition> given) {
+  // A rebalance is under way, or there are more tasks than partitions.
+  if (given.empty()) return "standing by, with no partitions";
+  return "standing by: one worker reads a whole dedup scope, and another has it. To spread the "
+         "work, set dedup.scope to partition, if copies of a message share a Kafka key";
+}
+
 }  // namespace
 
 Task::Task(const ConnectorConfig& config, const TaskIdentity& identity, const TaskIo& io)
@@ -102,17 +109,11 @@ void Task::Regroup() {
   holding_changed_ = has_claimed_ = is_reading_ = false;
   intake_.Start({});
   status_.lag = 0;
+  const std::string_view reason = given_ && holding_.scopes.empty() ? StandbyReason(*given_) : "";
+  if (reason != std::exchange(standby_reason_, reason) && !reason.empty()) log_.Info(reason);
   if (!holding_.scopes.empty()) {
     phase_ = Phase::kClaiming;
     return;
-  }
-  if (phase_ != Phase::kStandby && given_) {
-    // With no partitions at all, a rebalance is under way or there are more tasks than partitions.
-    log_.Info(
-        given_->empty()
-            ? "standing by, with no partitions"
-            : "standing by: one worker reads a whole dedup scope, and another has it. To spread "
-              "the work, set dedup.scope to partition, if copies of a message share a Kafka key");
   }
   phase_ = given_ ? Phase::kStandby : Phase::kJoining;
   committer_.Rest();

@@ -93,6 +93,7 @@ class Task {
   Holding holding_;
   bool holding_changed_ = false;
   absl::Duration forget_at_;
+  std::string_view standby_reason_;
 
   Phase phase_ = Phase::kJoining;
   bool has_claimed_ = false;  // This holding, at least once.

@@ -108,6 +108,17 @@ TEST_F(TaskTest, StandsByWithoutTheFirstPartition) {
   EXPECT_THAT(store_.ids, IsEmpty());
 }
 
+TEST_F(TaskTest, SaysWhyItStandsByAfterARebalanceThatTookEverythingFirst) {
+  RunUntilIdle();
+  ConfigureLogs(LogFormat::kText, LogLevel::kInfo);
+  testing::internal::CaptureStderr();
+  for (const std::vector<Partition>& given : {std::vector<Partition>(), {{"orders", 1}}}) {
+    worker().group.news = given;
+    RunUntilIdle();
+  }
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("another has it"));
+}
+
 TEST_F(TaskTest, RepeatAtTheTtlIsDeliveredAndOneJustBeforeIsNot) {
   Append("a", 0, kTtl);
   Append("a", 0, absl::Milliseconds(1));
