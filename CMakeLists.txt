@@ -5,7 +5,7 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-option(ONCESINK_TESTS "Build the tests" ON)
+option(ONCESINK_TESTS "Build the tests and the benchmarks' baselines" ON)
 
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -33,11 +33,11 @@ target_include_directories(oncesink_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(oncesink_core
   PUBLIC
     absl::any_invocable absl::btree absl::check absl::cleanup absl::flat_hash_map absl::flat_hash_set
-    absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
-    absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq
+    absl::node_hash_map absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
+    absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq PkgConfig::rdkafka
   PRIVATE
     nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
-    PkgConfig::rdkafka PkgConfig::xxhash)
+    PkgConfig::xxhash)
 
 add_executable(oncesink connector/cli/main.cc)
 target_compile_definitions(oncesink PRIVATE ONCESINK_VERSION="${PROJECT_VERSION}")
@@ -45,4 +45,5 @@ target_link_libraries(oncesink PRIVATE oncesink_core CLI11::CLI11)
 
 if(ONCESINK_TESTS)
   add_subdirectory(tests)
+  add_subdirectory(bench/baselines)
 endif()

@@ -8,6 +8,7 @@ dependencies:
   - librdkafka=2.14.1
   - libpq=18.6
   - libhiredis=1.3.0
+  - libcurl=8.23
   - openssl=3
   - libabseil=20260526
   - nlohmann_json=3.12
@@ -26,6 +27,7 @@ dependencies:
   # Servers
   - postgresql=18.6
   - redis-server=8.8
+  - nginx=1.31
   - openjdk=21
   - maven=3.9
   # Black-box tests and benchmarks
@@ -36,6 +38,9 @@ dependencies:
   - psycopg=3.3
   - redis-py=7.4
   - jsonschema=4
+  - pip
+  - pip:
+      - standardwebhooks==1.4.2
   # Linters
   - clang=22.1
   - clang-tools=22.1

@@ -77,6 +77,7 @@ class ByteReader {
     return static_cast<int64_t>((coded >> 1) ^ -(coded & 1));
   }
 
+  std::string_view Rest() { return Take(rest_.size()); }
   std::string_view Sized() { return Take(Varint()); }
 
  private:

@@ -20,6 +20,7 @@ constexpr int64_t Distance(NextOffset from, NextOffset to) {
   return to > from ? std::to_underlying(to) - std::to_underlying(from) : 0;
 }
 
+inline constexpr Offset kNoOffset{-1};
 inline constexpr int32_t kNoLeaderEpoch = -1;
 
 struct Partition {

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from bench import postgres, redis
+from bench import postgres, redis, topics
 from bench.measure import Setup
 from harness.kafka import Kafka
 
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "postgres-update": postgres.updates,
     "postgres-bad": postgres.bad_records,
     "redis": redis.sets,
+    "kafka": topics.topic_to_topic,
 }
 
 

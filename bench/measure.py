@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import unique
+from harness import BINARY, unique
 from harness.worker import Worker
 
 MIB = 1 << 20
@@ -32,6 +33,12 @@ def timed(work: Callable[[], object]) -> Run:
     start = time.perf_counter()
     work()
     return Run(time.perf_counter() - start)
+
+
+def run_baseline(name: str, *arguments: object) -> Run:
+    """A whole process of one of the programs in bench/baselines."""
+    call = [str(BINARY.with_name(name)), *map(str, arguments)]
+    return timed(lambda: subprocess.run(call, check=True))
 
 
 def run_worker(setup: Setup, topic: str, sink: dict[str, Any]) -> Run:

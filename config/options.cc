@@ -25,9 +25,9 @@ bool Options::Read(const Field& object, bool fill_in) {
   }
   const size_t problems = object.problem_count();
   Collect(object.node(), "");
-  for (const Option& option : options_) {
+  for (Option& option : options_) {
     if (option.written) {
-      option.parse(object.Member(*option.written, option.key));
+      option.parsed = option.parse(object.Member(*option.written, option.key));
     } else if (fill_in) {
       FillIn(option);
     }
@@ -111,6 +111,11 @@ bool Options::Has(std::string_view key) const {
          std::ranges::any_of(options_, [&](const Option& option) {
            return option.written && (option.key == key || IsUnder(option.key, key));
          });
+}
+
+bool Options::Parsed(std::string_view key) const {
+  return std::ranges::any_of(
+      options_, [&](const Option& option) { return option.parsed && option.key == key; });
 }
 
 void Options::Fail(std::string_view key, std::string_view message) const {

@@ -38,7 +38,10 @@ class Options {
   void Add(std::string key, Target& target, Type<T> type, Absence absence, std::string help) {
     options_.push_back({std::move(key), std::move(type.shape), std::move(absence), std::move(help),
                         [&target, parse = std::move(type.parse)](const Field& field) {
-                          if (std::optional<T> value = parse(field)) target = T(*std::move(value));
+                          std::optional<T> value = parse(field);
+                          if (!value) return false;
+                          target = T(*std::move(value));
+                          return true;
                         }});
   }
 
@@ -49,6 +52,8 @@ class Options {
 
   // For checks across options, during or after parsing. Has also takes a section's name.
   bool Has(std::string_view key) const;
+  // Whether the key is written, and had no problem.
+  bool Parsed(std::string_view key) const;
   void Fail(std::string_view key, std::string_view message) const;
 
   std::vector<std::string> Keys() const;
@@ -61,8 +66,9 @@ class Options {
     Shape shape;
     Absence absence;
     std::string help;
-    std::function<void(const Field&)> parse;
+    std::function<bool(const Field&)> parse;
     std::optional<Node> written;
+    bool parsed = false;
   };
 
   bool Read(const Field& object, bool fill_in);

@@ -105,16 +105,19 @@ Type<std::string> Text() {
   });
 }
 
+absl::Status CheckName(std::string_view text) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("._-").contains(c);
+  };
+  if (!text.empty() && text.size() <= 249 && std::ranges::all_of(text, allowed))
+    return absl::OkStatus();
+  return BadData(Quoted(text), " is not a name; use 1 to 249 letters, digits, '.', '_' and '-'");
+}
+
 Type<std::string> Name() {
   return Parsed<std::string>({"name"}, [](std::string_view text) -> absl::StatusOr<std::string> {
     text = absl::StripAsciiWhitespace(text);
-    const auto allowed = [](char c) {
-      return absl::ascii_isalnum(c) || std::string_view("._-").contains(c);
-    };
-    if (text.empty() || text.size() > 249 || !std::ranges::all_of(text, allowed)) {
-      return BadData(Quoted(text),
-                     " is not a name; use 1 to 249 letters, digits, '.', '_' and '-'");
-    }
+    RETURN_IF_ERROR(CheckName(text));
     return std::string(text);
   });
 }

@@ -49,6 +49,7 @@ absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Dur
 Type<std::string> Text();
 // Letters, digits, '.', '_' and '-', as in a topic's name.
 Type<std::string> Name();
+absl::Status CheckName(std::string_view text);
 Type<Deferred> DeferredText();
 // `check` sees the resolved text, and must not repeat it: a URL may hold a password.
 Type<Deferred> DeferredUrl(absl::Status (*check)(std::string_view));

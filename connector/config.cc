@@ -76,8 +76,8 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "The topics to read. A missing one is waited for.");
   options.Add("topics_regex", c.topics_regex, config::Parsed<Regex>({"RE2 pattern"}, Regex::Parse),
               Unset(),
-              "In place of `topics`: every topic whose whole name matches, except those that start "
-              "with `__`.");
+              "In place of `topics`: every topic whose whole name matches, except ledgers, "
+              "`errors.topic` and those that start with `__`.");
   options.Add("group", c.group, config::Text(), Unset("`oncesink-<name>`"),
               "The consumer group that shares out the work, and to which positions are mirrored.");
   options.Add("start", c.start, StartType(), Unset("`earliest`"),
@@ -96,6 +96,11 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
 }
 
 void DeclareDelivery(Options& options, ConnectorConfig& c) {
+  options.Add("compact.every", c.compact_every,
+              config::Duration(absl::Milliseconds(1), absl::Hours(24)), Required(),
+              "[Hold records](guarantees.md#compaction) for this long, and release them together.");
+  options.Add("compact.by", c.compact_by, config::ListOf(Selector::Type()), Unset(),
+              "Of the held records of a topic that agree in these, release only the newest.");
   options.Add("batch.max_records", c.batch.max_records, config::Integer(1, 1'000'000),
               Unset("per sink"), "The most records in one commit.");
   options.Add("batch.max_bytes", c.batch.max_bytes, config::Size(1, 1 << 29), Unset("per sink"),
@@ -113,13 +118,17 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("errors.retry_timeout", c.retry_timeout, config::DurationOrForever({}),
               Default("forever"),
               "How long an unavailable sink is retried before the connector stops.");
+  options.Add("errors.topic", c.error_topic, config::Name(), Unset(),
+              "Also [copy dead letters](operations.md#the-error-topic) to this topic of the "
+              "source's cluster.");
   options.Add("ledger.name", c.ledger.name, config::Name(), Unset("`name`"),
               "Keep this when you rename a connector.");
   options.Add("ledger.prefix", c.ledger.prefix, config::Name(), Default("oncesink"),
-              "The ledger's Postgres schema, or the start of its Redis keys.");
+              "The ledger's Postgres schema, or the start of its Redis keys, its topic and its "
+              "transactional IDs.");
   options.Add("ledger.create", c.ledger.create, config::Boolean(), Default("true"),
-              "With `false` the worker runs no DDL at all; `oncesink ledger sql` prints what a DBA "
-              "must run.");
+              "With `false` the worker runs no DDL at all, and makes no ledger topic; `oncesink "
+              "ledger sql` prints what a DBA must run.");
 }
 
 void DeclareConnector(Options& options, ConnectorConfig& c, absl::Span<const SinkType> sinks) {
@@ -131,9 +140,7 @@ void DeclareConnector(Options& options, ConnectorConfig& c, absl::Span<const Sin
 }
 
 void CheckKafka(const Options& options, const kafka::Properties& properties) {
-  if (kafka::PropertyOr(properties, "bootstrap.servers",
-                        kafka::PropertyOr(properties, "metadata.broker.list", ""))
-          .empty()) {
+  if (kafka::BrokersOf(properties).empty()) {
     options.Fail("kafka.bootstrap.servers", "is required, here or at the top of the file");
   }
   if (!absl::EqualsIgnoreCase(kafka::PropertyOr(properties, "group.protocol", ""), "consumer"))
@@ -147,21 +154,37 @@ void CheckKafka(const Options& options, const kafka::Properties& properties) {
   }
 }
 
+void FinishBatch(const Options& options, ConnectorConfig& c) {
+  BatchLimits defaults = c.sink.batch;
+  if (!options.Has("batch.max_bytes")) c.batch.max_bytes = defaults.max_bytes;
+  if (c.compact_every) {
+    if (options.Has("batch.linger"))
+      options.Fail("batch.linger", "compact.every takes its place; remove it");
+    defaults.linger = *c.compact_every;
+    // Only memory ends the holding early.
+    defaults.max_records = c.batch.max_bytes / static_cast<int64_t>(sizeof(Arrival)) + 1;
+  }
+  if (!options.Has("batch.max_records")) c.batch.max_records = defaults.max_records;
+  if (!options.Has("batch.linger")) c.batch.linger = defaults.linger;
+}
+
 void FinishConnector(const Options& options, ConnectorConfig& c) {
   if (options.Has("topics") == options.Has("topics_regex"))
     options.Fail("topics", "set exactly one of topics and topics_regex");
   if (c.topics_regex && c.dedup.sharing() == ScopeKind::kConnector) {
     options.Fail("dedup.scope", "connector needs a fixed list of topics, not topics_regex");
   }
+  if (std::ranges::contains(c.topics, c.error_topic))
+    options.Fail(
+        "errors.topic",
+        "is one of the connector's own topics, so each dead letter would come back without end");
   if (c.ledger.prefix.size() > 63) options.Fail("ledger.prefix", "must be at most 63 bytes");
 
   std::ranges::sort(c.topics);
   c.topics.erase(std::ranges::unique(c.topics).begin(), c.topics.end());
   if (c.group.empty()) c.group = "oncesink-" + c.name;
   if (c.ledger.name.empty()) c.ledger.name = c.name;
-  if (!options.Has("batch.max_records")) c.batch.max_records = c.sink.batch.max_records;
-  if (!options.Has("batch.max_bytes")) c.batch.max_bytes = c.sink.batch.max_bytes;
-  if (!options.Has("batch.linger")) c.batch.linger = c.sink.batch.linger;
+  FinishBatch(options, c);
 }
 
 void CheckDistinct(const Options& options, absl::Span<const ConnectorConfig> connectors) {
@@ -170,7 +193,7 @@ void CheckDistinct(const Options& options, absl::Span<const ConnectorConfig> con
     const ConnectorConfig& c = connectors[i];
     const std::pair<std::string, std::string> claims[] = {
         {"name", c.name},
-        {"group", c.group + "@" + kafka::PropertyOr(c.kafka, "bootstrap.servers", "")},
+        {"group", c.group + "@" + kafka::BrokersOf(c.kafka)},
         {"ledger.name", c.ledger.prefix + "/" + c.ledger.name}};
     for (const auto& claim : claims) {
       if (taken.insert(claim).second) continue;
@@ -219,11 +242,13 @@ absl::StatusOr<LogPlace> LogPlace::Parse(std::string_view text) {
   return LogPlace{.kind = Kind::kTime, .time = time};
 }
 
-std::unique_ptr<Sink> ConnectorConfig::MakeSink() const {
+std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
   SinkContext context = {
       .ledger = ledger,
       .log = Log(name),
-      .value_has_fields = value_format != Format::kText && value_format != Format::kBytes};
+      .value_has_fields = value_format != Format::kText && value_format != Format::kBytes,
+      .kafka = kafka,
+      .only_checking = only_checking};
   for (const Selector& part : dedup.id) {
     if (const auto field = part.value_field()) context.id_fields.emplace_back(*field);
   }

@@ -40,15 +40,18 @@ struct ConnectorConfig {
   Format value_format = Format::kAuto;
   Filter filter;
   DedupConfig dedup;
+  std::optional<absl::Duration> compact_every;  // It is also the batch's linger.
+  std::vector<Selector> compact_by;
   BatchLimits batch;
   RejectPolicy rejects;
   absl::Duration retry_timeout = absl::InfiniteDuration();
+  std::string error_topic;
   LedgerConfig ledger;
   SinkConfig sink;
 
   std::string command_target = "FILE";  // How a command line names this connector.
 
-  std::unique_ptr<Sink> MakeSink() const;
+  std::unique_ptr<Sink> MakeSink(bool only_checking = false) const;
   // A failure's text, with FILE filled in wherever it suggests a command.
   std::string Explain(const absl::Status& failure) const;
 };

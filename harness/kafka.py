@@ -5,7 +5,17 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
@@ -54,8 +64,9 @@ class Kafka:
         self.created: set[str] = set()
         self._senders: dict[str, Sender] = {}
 
-    def create_topic(self, name: str, partitions: int = 1) -> str:
-        self.admin.create_topics([NewTopic(name, partitions, 1)])[name].result(30)
+    def create_topic(self, name: str, partitions: int = 1, **settings: object) -> str:
+        config = {key.replace("_", "."): str(value) for key, value in settings.items()}
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result(30)
         self.created.add(name)
         self._await_leaders(name, partitions)
         return name
@@ -74,16 +85,55 @@ class Kafka:
         for name in list(self.created):
             self.delete_topic(name)
 
+    def delete_matching(self, part: str) -> None:
+        """For the topics that a worker has made."""
+        for name in self.admin.list_topics(timeout=30).topics:
+            if part in name:
+                self.delete_topic(name)
+
+    def read(self, topic: str, isolation: str = "read_committed") -> list[Message]:
+        """All that is readable now, each partition in its order."""
+        consumer = Consumer(
+            {
+                "bootstrap.servers": self.bootstrap,
+                "group.id": unique("reader"),
+                "isolation.level": isolation,
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "fetch.wait.max.ms": 10,
+                "fetch.queue.backoff.ms": 10,
+                "log_level": 0,
+            }
+        )
+        with contextlib.closing(consumer):
+            unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
+            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in unread])
+            records = []
+            while unread:
+                if (record := consumer.poll(60)) is None:
+                    raise TimeoutError(f"{topic} could not be read")
+                if (error := record.error()) is None:
+                    records.append(record)
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unread.discard(record.partition())
+            return records
+
     def delete_records(self, topic: str, partition: int, before: int) -> None:
         for result in self.admin.delete_records(
             [TopicPartition(topic, partition, before)]
         ).values():
             result.result(30)
 
-    def end(self, topic: str, partition: int = 0) -> int:
+    def end(self, topic: str, partition: int = 0, stable: bool = False) -> int:
+        """With `stable`, the start of the first open transaction counts as the end."""
         request = {TopicPartition(topic, partition): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
-        (result,) = self.admin.list_offsets(request).values()
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        (result,) = self.admin.list_offsets(request, isolation_level=level).values()
         return int(result.result(30).offset)
+
+    def has_open_transaction(self, topic: str) -> bool:
+        partitions = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
+        return any(self.end(topic, p) > self.end(topic, p, stable=True) for p in partitions)
 
     def group_offsets(self, group: str) -> dict[int, int]:
         found = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])

@@ -37,24 +37,40 @@ bool IsBlank(const Value& value) {
   return value.is_nullish() || value.text().empty();
 }
 
+Fingerprint FingerprintOf(std::string_view canonical) {
+  Fingerprint fingerprint;
+  std::copy_n(StableHash(canonical).begin(), fingerprint.bytes.size(), fingerprint.bytes.begin());
+  return fingerprint;
+}
+
 }  // namespace
 
-std::expected<Fingerprint, std::string> MessageId::Of(const Record& record) {
+const Selector* MessageId::Gather(const Record& record) {
   canonical_.clear();
   Selector::Scratch scratch;
   for (const Selector& part : parts_) {
     const Value value = part.Pick(record, scratch);
-    if (IsBlank(value)) {
-      const char* state = value.is_absent() ? "absent" : value.is_nullish() ? "null" : "empty";
-      return std::unexpected(absl::StrCat("no message ID: ", part.text(), " is ", state));
-    }
+    if (IsBlank(value)) return &part;
     AppendCanonical(value, canonical_);
+  }
+  return nullptr;
+}
+
+std::expected<Fingerprint, std::string> MessageId::Of(const Record& record) {
+  if (const Selector* blank = Gather(record)) {
+    Selector::Scratch scratch;
+    const Value value = blank->Pick(record, scratch);
+    const char* state = value.is_absent() ? "absent" : value.is_nullish() ? "null" : "empty";
+    return std::unexpected(absl::StrCat("no message ID: ", blank->text(), " is ", state));
   }
   // With an ID from the key, a delete would otherwise be a duplicate of the write that it undoes.
   if (record.is_tombstone()) canonical_ += 't';
-  Fingerprint fingerprint;
-  std::copy_n(StableHash(canonical_).begin(), fingerprint.bytes.size(), fingerprint.bytes.begin());
-  return fingerprint;
+  return FingerprintOf(canonical_);
+}
+
+std::optional<Fingerprint> MessageId::SubjectOf(const Record& record) {
+  if (parts_.empty() || Gather(record) != nullptr) return std::nullopt;
+  return FingerprintOf(canonical_);
 }
 
 std::string MessageId::RecipeHash() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <expected>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,10 +18,16 @@ class MessageId {
   // The ID's fingerprint, or why the record has no ID.
   std::expected<Fingerprint, std::string> Of(const Record& record);
 
+  // The same for a tombstone as for a write, and nothing if the record has none.
+  std::optional<Fingerprint> SubjectOf(const Record& record);
+
   // Tells one recipe from another, for the ledger.
   std::string RecipeHash() const;
 
  private:
+  // Fills canonical_. Returns the part that is blank, if one is.
+  const Selector* Gather(const Record& record);
+
   std::vector<Selector> parts_;
   std::string canonical_;
 };

@@ -6,15 +6,11 @@
 #include <string_view>
 
 #include "absl/types/span.h"
+#include "base/header.h"
 #include "base/partition.h"
 #include "record/value.h"
 
 namespace oncesink {
-
-struct Header {
-  std::string_view name;
-  std::optional<std::string_view> value;
-};
 
 // A Kafka record. It owns no memory.
 struct Record {

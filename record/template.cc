@@ -46,9 +46,21 @@ absl::Status Template::Render(const Record& record, std::string& out) const {
     out += part.text;
     if (!part.hole) continue;
     ASSIGN_OR_RETURN(const Value value, part.hole->Pick(record, scratch));
-    if (!value.is_nullish()) AppendText(value, out);
+    if (part.hole->fill != nullptr) {
+      RETURN_IF_ERROR(At(part.hole->selector.text(), part.hole->fill(value, out)));
+    } else if (!value.is_nullish()) {
+      AppendText(value, out);
+    }
   }
   return absl::OkStatus();
+}
+
+Template Template::With(Fill fill) const {
+  Template filled = *this;
+  for (Part& part : filled.parts_) {
+    if (part.hole) part.hole->fill = fill;
+  }
+  return filled;
 }
 
 bool Template::depends_only_on_topic() const {

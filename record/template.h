@@ -14,16 +14,21 @@ namespace oncesink {
 // A string with {{selector}} holes. Thread-safe.
 class Template {
  public:
+  // Appends a value as the hole's place needs it. It is null or absent only if the hole is
+  // optional.
+  using Fill = absl::Status (*)(const Value& value, std::string& out);
+
   struct Hole {
     Selector selector;
     bool optional = false;  // Written {{selector?}}.
+    Fill fill = nullptr;    // By default as it is, for places that are binary-safe.
 
     // Bad data where the value is absent or null, unless the hole is optional.
     absl::StatusOr<Value> Pick(const Record& record, Selector::Scratch& scratch) const;
   };
 
-  // Fixed text, and the hole after it if there is one. Callers that escape what fills a hole, or
-  // bind it as a parameter, walk these themselves.
+  // Fixed text, and the hole after it if there is one. Callers that bind what fills a hole as a
+  // parameter walk these themselves.
   struct Part {
     std::string text;
     std::optional<Hole> hole;
@@ -35,7 +40,7 @@ class Template {
   static absl::StatusOr<Template> Parse(std::string_view text);
   static config::Type<Template> Type();
 
-  // Appends the text with each hole filled as it is, for places that are binary-safe.
+  // Appends the text with each hole filled.
   absl::Status Render(const Record& record, std::string& out) const;
 
   const std::vector<Part>& parts() const { return parts_; }
@@ -44,6 +49,8 @@ class Template {
   const Hole* only_hole() const {
     return parts_.size() == 1 && parts_[0].text.empty() && has_holes() ? &*parts_[0].hole : nullptr;
   }
+  // The same template, with every hole filled in that way.
+  Template With(Fill fill) const;
   // Whether all records of one topic give the same text.
   bool depends_only_on_topic() const;
 

@@ -28,6 +28,7 @@ Batch::Batch(const Lease& lease, const Clock& clock, const Input& input)
   items_.reserve(size_);
   for (const Arrival& arrival : input_.arrivals) items_.push_back({arrival.verdict});
   if (!input_.windows.empty()) Judge();
+  Compact();
   for (size_t i = 0; i < size_; ++i) {
     if (verdict(i) == Verdict::kRejected) ApplyPolicy(i, RejectsBefore(i + 1));
   }
@@ -63,6 +64,28 @@ void Batch::Judge() {
   }
 }
 
+// The newest is the last in its partition, and across partitions the one with the latest timestamp.
+void Batch::Compact() {
+  struct Newest {
+    size_t index;
+    int64_t time_ms;
+  };
+  absl::flat_hash_map<std::pair<std::string_view, Fingerprint>, Newest> newest;
+  for (size_t i = 0; i < size_; ++i) {
+    const Arrival& arrival = input_.arrivals[i];
+    if (!arrival.subject || !is_write(i)) continue;
+    const int64_t time_ms = arrival.record.timestamp_ms;
+    const auto [entry, is_first] =
+        newest.try_emplace({arrival.record.partition->topic, *arrival.subject}, i, time_ms);
+    if (is_first) continue;
+    Newest& best = entry->second;
+    const bool is_newer =
+        input_.arrivals[best.index].slot == arrival.slot || time_ms >= best.time_ms;
+    items_[is_newer ? std::exchange(best.index, i) : i].verdict = Verdict::kReplaced;
+    best.time_ms = std::max(best.time_ms, time_ms);
+  }
+}
+
 void Batch::PrefetchAfter(size_t i) const {
   if (i + kPrefetchDistance >= size_) return;
   const Record& ahead = record(i + kPrefetchDistance);
@@ -72,7 +95,7 @@ void Batch::PrefetchAfter(size_t i) const {
 
 void Batch::JudgeAfter(size_t earlier, size_t copy) {
   items_[copy].delivered_ms =
-      is_write(earlier) ? items_[earlier].time_ms : items_[earlier].delivered_ms;
+      spends_id(earlier) ? items_[earlier].time_ms : items_[earlier].delivered_ms;
   if (is_write(copy) || verdict(copy) == Verdict::kDuplicate) JudgeAgainstDelivery(copy);
 }
 
@@ -202,22 +225,24 @@ const LedgerUpdate& Batch::Update() {
     CHECK(position.next == After(arrival.record.offset))
         << "out of order: " << arrival.record.place();
     AdvanceTime(position.time_ms, arrival.record, now_ms_);
+    if (arrival.id && spends_id(i))
+      deliveries[arrival.slot].push_back({*arrival.id, items_[i].time_ms, arrival.record.offset});
     switch (verdict(i)) {
       case Verdict::kWrite:
         ++position.counts.written;
-        if (arrival.id)
-          deliveries[arrival.slot].push_back(
-              {*arrival.id, items_[i].time_ms, arrival.record.offset});
         break;
       case Verdict::kDuplicate:
         ++position.counts.duplicates;
         break;
       case Verdict::kFiltered:
+      case Verdict::kReplaced:
         ++position.counts.filtered;
         break;
       case Verdict::kRejected:
         ++position.counts.rejected;
         update.letters.push_back(Letter(i));
+        if (!position.has_uncopied() || arrival.record.offset < position.uncopied_from)
+          position.uncopied_from = arrival.record.offset;
         break;
     }
   }

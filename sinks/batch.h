@@ -16,7 +16,13 @@
 
 namespace oncesink {
 
-enum class Verdict : uint8_t { kWrite, kDuplicate, kFiltered, kRejected };
+enum class Verdict : uint8_t {
+  kWrite,
+  kDuplicate,
+  kFiltered,
+  kRejected,
+  kReplaced,  // By a newer record, in compaction. It counts as filtered, but spends its ID.
+};
 
 // A record that has been decoded, filtered and identified, but not compared with any other.
 struct Arrival {
@@ -24,7 +30,8 @@ struct Arrival {
   uint32_t slot = 0;  // Its partition's place in the lease.
   Verdict verdict = Verdict::kWrite;
   std::optional<Fingerprint> id;
-  std::string_view reason;  // If rejected.
+  std::optional<Fingerprint> subject;  // Of records that share one, only the newest is written.
+  std::string_view reason;             // If rejected.
 };
 
 // A partition has no record for us before `next`: only transaction markers and aborted records.
@@ -53,7 +60,6 @@ class Batch {
     absl::Duration ttl;
     RejectPolicy policy;
     int64_t rejects_in_a_row = 0;  // At the end of the batch before.
-
     ChunkId first_chunk_id{};
   };
 
@@ -109,7 +115,9 @@ class Batch {
     size_t first = 0;
   };
 
+  bool spends_id(size_t i) const { return is_write(i) || verdict(i) == Verdict::kReplaced; }
   void Judge();
+  void Compact();
   void JudgeAfter(size_t earlier, size_t copy);
   void JudgeAgainstDelivery(size_t i);
   void Withdraw(size_t i, Verdict verdict);

@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "clients/kafka/settings.h"
 #include "config/options.h"
 #include "idempotency/ledger/ledger.h"
 #include "sinks/batch.h"
@@ -57,6 +58,8 @@ struct SinkContext {
   Log log;
   std::vector<std::string> id_fields;  // Fields of the value that may be there only for dedup.
   bool value_has_fields = true;
+  kafka::Properties kafka;     // The source's.
+  bool only_checking = false;  // No claim will follow, so Check should find what one would.
 };
 
 // A sink's parsed config.

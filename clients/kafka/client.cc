@@ -2,6 +2,7 @@
 
 #include <syslog.h>
 
+#include <algorithm>
 #include <array>
 #include <thread>
 
@@ -11,6 +12,9 @@ namespace oncesink::kafka {
 namespace {
 
 constexpr int16_t kFetchApi = 1;
+// Our own messages tell of these once, and not for each handle and attempt.
+constexpr std::string_view kToldByUs[] = {"FAIL",      "CONFWARN", "TXNERR", "FATAL",
+                                          "TERMINATE", "ADDPARTS", "GETPID"};
 
 Client& From(void* opaque) { return *static_cast<Client*>(opaque); }
 
@@ -54,7 +58,8 @@ absl::Status Client::Start() {
     }
   }
   SetCallbacks(conf);
-  handle_ = rd_kafka_new(RD_KAFKA_CONSUMER, conf, error.data(), error.size());
+  handle_ = rd_kafka_new(setup_.on_failed_delivery ? RD_KAFKA_PRODUCER : RD_KAFKA_CONSUMER, conf,
+                         error.data(), error.size());
   if (handle_ == nullptr) return NeedsOperator("kafka: ", error.data());
   std::move(destroy_conf).Cancel();
 
@@ -71,9 +76,7 @@ void Client::SetCallbacks(rd_kafka_conf_t* conf) {
   rd_kafka_conf_set_log_cb(
       conf, [](const rd_kafka_t* handle, int level, const char* facility, const char* text) {
         const Setup& setup = From(rd_kafka_opaque(handle)).setup_;
-        // Our own messages tell of failed connections once, and not for each handle and attempt.
-        const bool told =
-            std::string_view(facility) == "FAIL" || std::string_view(facility) == "CONFWARN";
+        const bool told = std::ranges::contains(kToldByUs, std::string_view(facility));
         setup.log.Write(level <= LOG_WARNING && !told ? LogLevel::kWarning : LogLevel::kDebug,
                         absl::StrCat("Kafka: ", text));
       });
@@ -83,6 +86,13 @@ void Client::SetCallbacks(rd_kafka_conf_t* conf) {
   // Group offsets are only a mirror, which the next commit mends.
   rd_kafka_conf_set_offset_commit_cb(
       conf, [](rd_kafka_t*, rd_kafka_resp_err_t, rd_kafka_topic_partition_list_t*, void*) {});
+  if (setup_.on_failed_delivery) {
+    rd_kafka_conf_set_dr_msg_cb(conf,
+                                [](rd_kafka_t*, const rd_kafka_message_t* message, void* self) {
+                                  if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR)
+                                    From(self).setup_.on_failed_delivery(*message);
+                                });
+  }
   if (setup_.on_rebalance) {
     rd_kafka_conf_set_rebalance_cb(
         conf,

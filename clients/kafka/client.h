@@ -3,10 +3,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/synchronization/mutex.h"
 #include "base/log.h"
+#include "base/owned.h"
 #include "base/partition.h"
 #include "base/status.h"
 #include "clients/kafka/settings.h"
@@ -14,17 +16,19 @@
 
 namespace oncesink::kafka {
 
-template <auto kDestroy>
-struct Destroyer {
-  template <typename T>
-  void operator()(T* handle) const {
-    kDestroy(handle);
-  }
-};
-using Queue = std::unique_ptr<rd_kafka_queue_t, Destroyer<rd_kafka_queue_destroy>>;
-using Event = std::unique_ptr<rd_kafka_event_t, Destroyer<rd_kafka_event_destroy>>;
-using Message = std::unique_ptr<rd_kafka_message_t, Destroyer<rd_kafka_message_destroy>>;
-using Error = std::unique_ptr<rd_kafka_error_t, Destroyer<rd_kafka_error_destroy>>;
+using Queue = Owned<rd_kafka_queue_t, rd_kafka_queue_destroy>;
+using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
+using Message = Owned<rd_kafka_message_t, rd_kafka_message_destroy>;
+using Error = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
+using TopicHandle = Owned<rd_kafka_topic_t, rd_kafka_topic_destroy>;
+
+// What a broker takes in one batch, unless it is told otherwise.
+inline constexpr int64_t kUsualBatchBytes = 1'000'000;
+
+inline std::optional<std::string_view> BytesOf(const void* data, size_t size) {
+  if (data == nullptr) return std::nullopt;
+  return std::string_view(static_cast<const char*>(data), size);
+}
 
 class PartitionList {
  public:
@@ -36,8 +40,7 @@ class PartitionList {
   rd_kafka_topic_partition_list_t* get() const { return list_.get(); }
 
  private:
-  std::unique_ptr<rd_kafka_topic_partition_list_t, Destroyer<rd_kafka_topic_partition_list_destroy>>
-      list_;
+  Owned<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy> list_;
 };
 
 inline absl::Span<const rd_kafka_topic_partition_t> Elements(
@@ -45,7 +48,7 @@ inline absl::Span<const rd_kafka_topic_partition_t> Elements(
   return {list->elems, static_cast<size_t>(list->cnt)};
 }
 
-// A librdkafka consumer handle, which also serves for admin requests. Thread-safe.
+// A librdkafka handle, which also serves for admin requests. Thread-safe.
 class Client {
  public:
   using Values = std::map<std::string, std::string>;
@@ -62,6 +65,8 @@ class Client {
     std::function<void(size_t)> on_fetch;
     // Runs on librdkafka's threads, when there is something to poll.
     std::function<void()> on_ready;
+    // Makes the handle a producer. Runs inside a poll or a flush.
+    std::function<void(const rd_kafka_message_t&)> on_failed_delivery;
   };
 
   static absl::StatusOr<std::unique_ptr<Client>> Create(Setup setup);

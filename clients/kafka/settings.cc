@@ -34,6 +34,7 @@ constexpr Reserved kReserved[] = {
     {"enable.partition.eof", "true", "it tells when a partition is caught up"},
     {"group.id", "", "use the connector's group key"},
     {"transactional.id", "", "it is derived from ledger.prefix"},
+    {"enable.idempotence", "true", "a retry would write a record twice"},
     {"allow.auto.create.topics", "false", "a misspelt topic would be created"},
     {"test.mock.num.brokers", "", "it would replace the cluster with an empty one"},
 };
@@ -58,6 +59,8 @@ absl::Status CheckProperty(const std::string& name, const std::string& value) {
       return BadData("cannot be set: ", reserved.reason);
     }
   }
+  if ((name == "acks" || name.ends_with("required.acks")) && value != "all" && value != "-1")
+    return BadData("must be all: a transaction needs every replica");
   rd_kafka_conf_t* conf = rd_kafka_conf_new();
   const absl::Cleanup destroy = [conf] { rd_kafka_conf_destroy(conf); };
   std::array<char, 512> error{};
@@ -109,6 +112,17 @@ bool IsGroupProperty(std::string_view name) {
   return name.starts_with("group.") || name == "session.timeout.ms" ||
          name == "heartbeat.interval.ms" || name == "max.poll.interval.ms" ||
          name == "partition.assignment.strategy";
+}
+
+std::string BrokersOf(const Properties& properties) {
+  return PropertyOr(properties, "bootstrap.servers",
+                    PropertyOr(properties, "metadata.broker.list", ""));
+}
+
+bool Compresses(const Properties& properties) {
+  return !absl::EqualsIgnoreCase(PropertyOr(properties, "compression.type",
+                                            PropertyOr(properties, "compression.codec", "none")),
+                                 "none");
 }
 
 std::string PropertyOr(const Properties& properties, std::string_view name,

@@ -16,6 +16,12 @@ config::Type<Properties> PropertiesType();
 // Whether only a member of a consumer group has a use for the property.
 bool IsGroupProperty(std::string_view name);
 
+// Empty if the properties name none.
+std::string BrokersOf(const Properties& properties);
+
+// Whether a producer would compress its batches.
+bool Compresses(const Properties& properties);
+
 // The property's value, or `fallback`.
 std::string PropertyOr(const Properties& properties, std::string_view name,
                        std::string_view fallback);

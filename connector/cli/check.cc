@@ -1,6 +1,7 @@
 #include "absl/strings/str_format.h"
 #include "connector/cli/clients.h"
 #include "connector/cli/commands.h"
+#include "connector/errors/kafka_error_topic.h"
 #include "connector/source/log_places.h"
 
 namespace oncesink::cli {
@@ -26,7 +27,7 @@ absl::StatusOr<std::string> CheckLedger(const ConnectorConfig& config,
 }  // namespace
 
 absl::Status Check(const ConnectorConfig& config) {
-  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config, /*only_checking=*/true));
   int failures = 0;
   const auto report = [&](std::string_view what, const absl::StatusOr<std::string>& result) {
     if (!result.ok()) ++failures;
@@ -47,6 +48,8 @@ absl::Status Check(const ConnectorConfig& config) {
   report("sink", notes.ok() ? absl::StatusOr<std::string>("ready for records") : notes.status());
   for (const std::string& note : notes.value_or(std::vector<std::string>()))
     absl::PrintF("%s: note   %s\n", config.name, Presentable(note));
+
+  if (!config.error_topic.empty()) report("errors.topic", KafkaErrorTopic(config, 0).Check());
 
   if (failures == 0) report("ledger", CheckLedger(config, *topics, clients));
   return failures == 0 ? absl::OkStatus() : NeedsOperator("the check failed");

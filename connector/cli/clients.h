@@ -9,9 +9,9 @@ namespace oncesink::cli {
 
 // The clients that one command uses for one connector.
 struct Clients {
-  static absl::StatusOr<Clients> For(const ConnectorConfig& config) {
+  static absl::StatusOr<Clients> For(const ConnectorConfig& config, bool only_checking = false) {
     ASSIGN_OR_RETURN(auto cluster, KafkaCluster::Create(config.kafka, Log(config.name)));
-    return Clients{std::move(cluster), config.MakeSink()};
+    return Clients{std::move(cluster), config.MakeSink(only_checking)};
   }
 
   std::unique_ptr<KafkaCluster> cluster;

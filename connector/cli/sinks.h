@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "sinks/kafka/kafka.h"
 #include "sinks/postgres/postgres.h"
 #include "sinks/redis/redis.h"
 #include "sinks/sink.h"
@@ -9,6 +10,8 @@
 namespace oncesink::cli {
 
 // Every kind of sink that the worker knows.
-inline std::vector<SinkType> BuiltInSinks() { return {postgres_sink::Type(), redis_sink::Type()}; }
+inline std::vector<SinkType> BuiltInSinks() {
+  return {postgres_sink::Type(), redis_sink::Type(), kafka_sink::Type()};
+}
 
 }  // namespace oncesink::cli

@@ -13,8 +13,8 @@ constexpr int kAttempts = 5;
 constexpr absl::Duration kReadTimeout = absl::Seconds(30);
 constexpr size_t kChunksPerLoad = 64;
 
-const Position& PositionOf(const Lease& lease, const Partition& partition) {
-  return *std::ranges::find(lease.positions, partition, &Position::partition);
+absl::Status Contested() {
+  return NeedsOperator("running workers keep taking the ledger back; stop them and try again");
 }
 
 absl::Status CheckDirection(const ResetStep& step, const ResetRequest& request) {
@@ -56,7 +56,12 @@ absl::StatusOr<Lease> Repair::ClaimAll(bool forget_ids) {
                           .token = ShortHash("token" + identity.seed),
                           .forget_ids = forget_ids};
   for (const Ownership& stored : state.partitions) request.partitions.push_back(stored.position);
-  return ledger_.Claim(request);
+  // Where claims take several steps, a worker's may come between.
+  for (int attempt = 1;; ++attempt) {
+    absl::StatusOr<Lease> lease = ledger_.Claim(request);
+    if (OutcomeOf(lease.status()) != Outcome::kFenced) return lease;
+    if (attempt == kAttempts) return Contested();
+  }
 }
 
 // A worker may claim again before the write, which then has to start over.
@@ -74,8 +79,7 @@ absl::Status Repair::Amend(absl::FunctionRef<absl::StatusOr<LedgerUpdate>(const 
     }
     absl::Status status = ledger_.Write(lease, update);
     if (OutcomeOf(status) != Outcome::kFenced) return status;
-    if (attempt == kAttempts)
-      return NeedsOperator("running workers keep taking the ledger back; stop them and try again");
+    if (attempt == kAttempts) return Contested();
   }
 }
 
@@ -120,7 +124,7 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
     LedgerUpdate update;
     for (ResetStep step : plan) {
       // Workers have gone on since the plan was shown.
-      step.from = PositionOf(lease, step.from.partition);
+      step.from = *lease.Find(step.from.partition);
       step.recreated &= step.from.topic_id != step.topic_id;
       const bool overtaken = step.goes_back() && !request.redeliver && !request.keep_ids;
       if (overtaken && request.to.kind == LogPlace::Kind::kLatest) continue;
@@ -175,7 +179,7 @@ absl::Status Repair::SkipRecord(const Partition& partition, Offset offset, Reade
     return BadData("only the next record can be skipped, which is ", record.place());
 
   return Amend([&](const Lease& lease) -> absl::StatusOr<LedgerUpdate> {
-    const Lease narrowed = {lease.token, {PositionOf(lease, partition)}};
+    const Lease narrowed = {lease.token, {*lease.Find(partition)}};
     if (narrowed.positions[0].next > Before(offset))
       return BadData("a worker has passed ", record.place(), " meanwhile");
     const Arrival skipped = {

@@ -14,11 +14,6 @@ constexpr size_t kPrefetchDistance = 4;
 // What a fetch response spends on a partition that has nothing to send.
 constexpr int64_t kBytesPerPartition = 48;
 
-std::optional<std::string_view> Bytes(const void* data, size_t size) {
-  if (data == nullptr) return std::nullopt;
-  return std::string_view(static_cast<const char*>(data), size);
-}
-
 }  // namespace
 
 KafkaReader::KafkaReader(const ConnectorConfig& config, std::function<void()> wake)
@@ -168,7 +163,7 @@ void KafkaReader::FillRecord(Event& event) {
     size_t size = 0;
     while (rd_kafka_header_get_all(headers, headers_.size(), &name, &value, &size) ==
            RD_KAFKA_RESP_ERR_NO_ERROR) {
-      headers_.push_back({name, Bytes(value, size)});
+      headers_.push_back({name, kafka::BytesOf(value, size)});
       bytes_read_ += static_cast<int64_t>(size);
     }
   }
@@ -178,8 +173,8 @@ void KafkaReader::FillRecord(Event& event) {
       .offset = Offset{message_->offset},
       .leader_epoch = rd_kafka_message_leader_epoch(message_.get()),
       .timestamp_ms = rd_kafka_message_timestamp(message_.get(), nullptr),
-      .key_bytes = Bytes(message_->key, message_->key_len),
-      .value_bytes = Bytes(message_->payload, message_->len),
+      .key_bytes = kafka::BytesOf(message_->key, message_->key_len),
+      .value_bytes = kafka::BytesOf(message_->payload, message_->len),
       .headers = headers_,
   };
   event.next = After(event.record.offset);

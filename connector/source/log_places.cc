@@ -34,8 +34,10 @@ absl::StatusOr<std::vector<std::string>> WantedTopics(const ConnectorConfig& con
                                                       Cluster& cluster) {
   if (!config.topics_regex) return config.topics;
   ASSIGN_OR_RETURN(std::vector<std::string> names, cluster.ListTopics());
+  const std::string ledgers = LedgerTopicPrefix(config.ledger);
   std::erase_if(names, [&](const std::string& name) {
-    return name.starts_with("__") || !config.topics_regex->MatchesAll(name);
+    return name.starts_with("__") || name.starts_with(ledgers) || name == config.error_topic ||
+           !config.topics_regex->MatchesAll(name);
   });
   std::ranges::sort(names);
   return names;

@@ -11,26 +11,11 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "base/status.h"
+#include "clients/kafka/topic.h"
 #include "idempotency/ledger/position.h"
 #include "record/record.h"
 
 namespace oncesink {
-
-struct Topic {
-  std::string name;
-  std::string id;  // Empty where the broker has none.
-  int32_t partitions = 0;
-
-  friend bool operator==(const Topic&, const Topic&) = default;
-};
-
-using Offsets = std::map<Partition, NextOffset>;
-
-enum class Edge {
-  kEarliest,
-  kReadable,  // The end, or the start of the first open transaction.
-  kEnd,
-};
 
 // Questions to the brokers. Each blocks for a bounded time. Thread-safe.
 class Cluster {

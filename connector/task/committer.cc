@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
 #include "base/bytes.h"
 #include "base/hash.h"
@@ -17,24 +18,24 @@ constexpr absl::Duration kRejectReportInterval = absl::Seconds(10);
 
 bool HasGoneBack(const Lease& before, const Lease& now) {
   return std::ranges::any_of(before.positions, [&](const Position& old) {
-    const auto same =
-        std::ranges::lower_bound(now.positions, old.partition, {}, &Position::partition);
-    return same != now.positions.end() && same->partition == old.partition &&
-           (same->next < old.next || same->topic_id != old.topic_id);
+    const Position* same = now.Find(old.partition);
+    return same != nullptr && (same->next < old.next || same->topic_id != old.topic_id);
   });
 }
 
 }  // namespace
 
 Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster,
-                     Sink& sink, const Clock& clock, std::atomic<int64_t>& window_bytes)
+                     Sink& sink, ErrorTopic* error_topic, const Clock& clock,
+                     std::atomic<int64_t>& window_bytes)
     : config_(config),
       identity_(std::move(identity)),
       cluster_(cluster),
       sink_(sink),
       clock_(clock),
       log_(config.name),
-      window_bytes_(window_bytes) {}
+      window_bytes_(window_bytes),
+      copier_(error_topic, sink.ledger()) {}
 
 std::string Committer::Unique() { return absl::StrCat(identity_.seed, "/", uniques_made_++); }
 
@@ -44,10 +45,9 @@ ChunkId Committer::NewChunkId() {
 }
 
 size_t Committer::SlotOf(const Partition& partition) const {
-  const auto found =
-      std::ranges::lower_bound(lease_.positions, partition, {}, &Position::partition);
-  CHECK(found != lease_.positions.end() && found->partition == partition);
-  return found - lease_.positions.begin();
+  const Position* found = lease_.Find(partition);
+  CHECK(found != nullptr);
+  return found - lease_.positions.data();
 }
 
 void Committer::Rest() { window_bytes_ -= std::exchange(own_bytes_, 0); }
@@ -72,6 +72,7 @@ absl::Status Committer::Claim(const Holding& holding, bool renew) {
   // IDs expire because positions have passed the copies, which a rollback or a reset undoes.
   if (HasGoneBack(lease_, lease)) Forget();
   lease_ = std::move(lease);
+  copier_.OnClaim(lease_);
   return AdoptScopes(holding);
 }
 
@@ -120,11 +121,16 @@ absl::Status Committer::AdoptScopes(const Holding& holding) {
 
   ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks, sink_.ledger().ListChunks(holding.partitions()));
   std::map<const Scope*, std::vector<ChunkRef>> stored;
-  for (ChunkRef& chunk : chunks)
-    stored[scope_by_slot_[SlotOf(chunk.partition)]].push_back(std::move(chunk));
-  to_load_.clear();
-  for (auto& [name, scope] : scopes_)
-    to_load_.append_range(scope.Reconcile(std::move(stored[&scope])));
+  for (const ChunkRef& chunk : chunks)
+    stored[scope_by_slot_[SlotOf(chunk.partition)]].push_back(chunk);
+  absl::flat_hash_set<ChunkId> lacking;
+  for (auto& [name, scope] : scopes_) {
+    for (const ChunkRef& chunk : scope.Reconcile(std::move(stored[&scope])))
+      lacking.insert(chunk.id);
+  }
+  // The ledger lists them in the order in which it loads them best.
+  std::erase_if(chunks, [&](const ChunkRef& chunk) { return !lacking.contains(chunk.id); });
+  to_load_.assign(chunks.rbegin(), chunks.rend());
   if (!to_load_.empty()) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
   return AccountForMemory();
 }
@@ -151,7 +157,6 @@ absl::Status Committer::Commit(const Pending& pending) {
                .ttl = config_.dedup.ttl,
                .policy = config_.rejects,
                .rejects_in_a_row = rejects_in_a_row_,
-
                .first_chunk_id = NewChunkId()});
   RETURN_IF_ERROR(sink_.Commit(lease_, batch));
 
@@ -166,6 +171,7 @@ absl::Status Committer::Commit(const Pending& pending) {
   for (const Chunk& chunk : update.new_chunks)
     scope_by_slot_[SlotOf(chunk.ref.partition)]->AddCommitted(chunk);
   rejects_in_a_row_ = batch.rejects_in_a_row();
+  copier_.OnCommit(update);
 
   ReportRejects(update);
   receipt_.halt.Update(AccountForMemory());
@@ -182,8 +188,10 @@ void Committer::ReportRejects(const LedgerUpdate& update) {
   quiet_about_rejects_until_ = clock_.Steady() + kRejectReportInterval;
 }
 
+absl::Status Committer::CopyLetters() { return copier_.Settle(lease_); }
+
 absl::Status Committer::Tend(const LogEnds& log) {
-  RETURN_IF_ERROR(VerifyLease());
+  RETURN_IF_ERROR(sink_.ledger().Verify(lease_));
   std::map<const Scope*, std::vector<const Position*>> positions;
   for (size_t slot = 0; slot < scope_by_slot_.size(); ++slot)
     positions[scope_by_slot_[slot]].push_back(&lease_.positions[slot]);
@@ -195,25 +203,15 @@ absl::Status Committer::Tend(const LogEnds& log) {
     needs_tending_ |= scope.Tidy(update, [this] { return NewChunkId(); });
   }
   RETURN_IF_ERROR(AccountForMemory());
-  if (update.dropped_chunks.empty()) return absl::OkStatus();
 
   std::set<size_t> touched;
   for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(SlotOf(chunk.partition));
+  for (const Partition& partition : copier_.cleared()) touched.insert(SlotOf(partition));
+  if (touched.empty()) return absl::OkStatus();
   for (const size_t slot : touched)
     update.moves.push_back({lease_.positions[slot].next, lease_.positions[slot]});
-  return sink_.ledger().Write(lease_, update);
-}
-
-// On a quiet partition, nothing else would notice a reset, or a failover that lost commits.
-absl::Status Committer::VerifyLease() {
-  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink_.ledger().Read());
-  for (const Position& position : lease_.positions) {
-    const Ownership* stored = state ? state->Find(position.partition) : nullptr;
-    if (stored == nullptr || stored->token != lease_.token ||
-        stored->position.next != position.next) {
-      return Fenced("the ledger has another owner or position for ", position.partition);
-    }
-  }
+  RETURN_IF_ERROR(sink_.ledger().Write(lease_, update));
+  copier_.OnCommit(update);
   return absl::OkStatus();
 }
 

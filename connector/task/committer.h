@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "connector/config.h"
+#include "connector/errors/letter_copier.h"
 #include "connector/task/holding.h"
 #include "connector/task/intake.h"
 #include "dedup/scope.h"
@@ -32,9 +33,9 @@ class Committer {
     absl::Status halt;  // Why the connector must stop now.
   };
 
-  // `window_bytes` is shared by all tasks of the connector.
+  // `window_bytes` is shared by all tasks of the connector. `error_topic` may be null.
   Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
-            const Clock& clock, std::atomic<int64_t>& window_bytes);
+            ErrorTopic* error_topic, const Clock& clock, std::atomic<int64_t>& window_bytes);
   ~Committer() { Rest(); }
 
   // With `renew`, it succeeds only if nobody else has claimed since our last claim.
@@ -42,6 +43,8 @@ class Committer {
   // Loads some of the chunks that the claim found. Commit must wait until is_loaded().
   absl::Status Load();
   absl::Status Commit(const Pending& pending);
+  // Must come before the next Commit whenever owes_copies().
+  absl::Status CopyLetters();
   // Expires and merges chunks, once it is sure that the whole lease is still good.
   absl::Status Tend(const LogEnds& log);
 
@@ -52,6 +55,7 @@ class Committer {
 
   const Lease& lease() const { return lease_; }
   bool is_loaded() const { return to_load_.empty(); }
+  bool owes_copies() const { return copier_.is_owing(); }
   bool needs_tending() const { return needs_tending_; }
   const Receipt& receipt() const { return receipt_; }
 
@@ -59,7 +63,6 @@ class Committer {
   absl::Status CheckSinkOnce(const Holding& holding);
   absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding);
   absl::Status AdoptScopes(const Holding& holding);
-  absl::Status VerifyLease();
   absl::Status AccountForMemory();
   void ReportRejects(const LedgerUpdate& update);
   size_t SlotOf(const Partition& partition) const;
@@ -81,7 +84,8 @@ class Committer {
   std::map<std::string, Scope> scopes_;  // Kept between claims, as a cache.
   std::vector<Scope*> scope_by_slot_;    // These two are empty with no dedup.
   std::vector<const Window*> window_by_slot_;
-  std::vector<ChunkRef> to_load_;
+  std::vector<ChunkRef> to_load_;  // The next one last.
+  LetterCopier copier_;
 
   Receipt receipt_;
   int64_t rejects_in_a_row_ = 0;

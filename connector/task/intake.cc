@@ -15,7 +15,8 @@ Intake::Intake(const ConnectorConfig& config, Reader& reader, const Clock& clock
       reader_(reader),
       clock_(clock),
       decoder_(config.key_format, config.value_format),
-      message_id_(config.dedup.id) {}
+      message_id_(config.dedup.id),
+      subject_(config.compact_by) {}
 
 void Intake::Buffer::Clear() {
   arena.Clear();
@@ -27,9 +28,13 @@ void Intake::Buffer::Clear() {
 void Intake::Start(absl::Span<const Position> from) {
   filling_.Clear();
   sealed_.Clear();
+  partitions_.clear();
   next_.clear();
   caught_up_.assign(from.size(), false);
-  for (const Position& position : from) next_.push_back(position.next);
+  for (const Position& position : from) {
+    partitions_.push_back(position.partition);
+    next_.push_back(position.next);
+  }
   failure_ = reader_.Start(from);
 }
 
@@ -93,7 +98,9 @@ void Intake::Examine(Arrival& arrival) {
     arrival.verdict = Verdict::kFiltered;
   } else if (!decoded.ok()) {
     reject(decoded.message());
-  } else if (config_.dedup.enabled()) {
+  } else {
+    arrival.subject = subject_.SubjectOf(arrival.record);
+    if (!config_.dedup.enabled()) return;
     const std::expected<Fingerprint, std::string> id = message_id_.Of(arrival.record);
     if (id) {
       arrival.id = *id;
@@ -102,6 +109,14 @@ void Intake::Examine(Arrival& arrival) {
       reject(id.error());
     }
   }
+}
+
+bool Intake::HasRead(const Offsets& ends) const {
+  for (size_t slot = 0; slot < next_.size(); ++slot) {
+    const auto end = ends.find(partitions_[slot]);
+    if (!caught_up_[slot] && (end == ends.end() || next_[slot] < end->second)) return false;
+  }
+  return true;
 }
 
 absl::Duration Intake::TimeUntilDue() const {

@@ -36,6 +36,8 @@ class Intake {
   bool empty() const { return sealed_.empty() && filling_.empty(); }
   // Whether the last word on every partition was that nothing more is readable.
   bool is_caught_up() const { return !std::ranges::contains(caught_up_, false); }
+  // Whether every partition has been read up to its end here, or as far as it is readable.
+  bool HasRead(const Offsets& ends) const;
   // How long until Peek should be called: none if a batch is ready, forever if nothing is pending.
   absl::Duration TimeUntilDue() const;
 
@@ -66,9 +68,11 @@ class Intake {
   const Clock& clock_;
   Decoder decoder_;
   MessageId message_id_;
+  MessageId subject_;
   Buffer filling_;
   Buffer sealed_;
-  std::vector<NextOffset> next_;  // These two by slot.
+  std::vector<Partition> partitions_;  // These three by slot.
+  std::vector<NextOffset> next_;
   std::vector<bool> caught_up_;
   absl::Status failure_;
 };

@@ -42,7 +42,7 @@ Task::Task(const ConnectorConfig& config, const TaskIdentity& identity, const Ta
       seed_(identity.seed),
       surveyor_(config, io.cluster, io.cluster_executor, io.clock),
       intake_(config, io.reader, io.clock),
-      committer_(config, identity, io.cluster, io.sink, io.clock, io.window_bytes),
+      committer_(config, identity, io.cluster, io.sink, io.error_topic, io.clock, io.window_bytes),
       job_(io.sink_executor),
       batch_limit_(config.batch.max_records) {}
 
@@ -79,6 +79,7 @@ TaskStatus Task::status() const {
 bool Task::FollowKafka() {
   const bool surveyed = surveyor_.Poll();
   tending_due_ |= surveyed;
+  if (surveyed && drain_to_ == nullptr) drain_to_ = surveyor_.latest();
   if (surveyed) fatal_.Update(Resubscribe());
 
   absl::StatusOr<std::optional<std::vector<Partition>>> news = io_.group.Poll();
@@ -106,7 +107,7 @@ absl::Status Task::Resubscribe() {
 }
 
 void Task::Regroup() {
-  holding_changed_ = has_claimed_ = is_reading_ = false;
+  holding_changed_ = has_claimed_ = is_reading_ = drained_ = false;
   intake_.Start({});
   status_.lag = 0;
   const std::string_view reason = given_ && holding_.scopes.empty() ? StandbyReason(*given_) : "";
@@ -125,6 +126,8 @@ void Task::Regroup() {
 
 bool Task::StartWork() {
   if (holding_changed_) Regroup();
+  if (phase_ == Phase::kRunning && committer_.owes_copies())
+    return Start(Work::kCopy, [this] { return committer_.CopyLetters(); });
   if (!fatal_.ok() || (stopping_ && phase_ != Phase::kRunning)) {
     Leave(fatal_);
     return true;
@@ -147,9 +150,13 @@ bool Task::StartWork() {
   std::unreachable();
 }
 
+bool Task::IsCommitDue() {
+  if (draining_ && !drained_) drained_ = intake_.HasRead(drain_to_->log.ends);
+  return stopping_ || drained_ ? !intake_.empty() : intake_.TimeUntilDue() == absl::ZeroDuration();
+}
+
 bool Task::StartRunningWork() {
-  const bool commit_due =
-      stopping_ ? !intake_.empty() : intake_.TimeUntilDue() == absl::ZeroDuration();
+  const bool commit_due = IsCommitDue();
   // They take turns, so that neither starves the other.
   if (tending_due_ && !stopping_ && !(commit_due && work_ == Work::kTend)) return StartTending();
   if (commit_due) {
@@ -199,6 +206,7 @@ void Task::Finish(const absl::Status& status) {
       return Rejoin(status);
     case Outcome::kBadData:  // Not of any one record, or the sink would have rejected that.
     case Outcome::kNeedsOperator:
+      if (work_ == Work::kCopy) phase_ = Phase::kClaiming;
       return fatal_.Update(status);
   }
 }
@@ -222,6 +230,8 @@ void Task::Succeed() {
       fatal_.Update(receipt.halt);
       return Recover();
     }
+    case Work::kCopy:
+      return;
     case Work::kTend:
       tending_due_ |= committer_.needs_tending();
       // Reading the ledger proves little while records wait that could not be written.

@@ -26,6 +26,7 @@ struct TaskIo {
   Executor& sink_executor;
   Executor& cluster_executor;
   std::atomic<int64_t>& window_bytes;
+  ErrorTopic* error_topic = nullptr;
 };
 
 struct TaskStatus {
@@ -48,6 +49,8 @@ class Task {
   // How long to wait after a step that did nothing, unless Kafka or an executor has news first.
   absl::Duration patience() const;
 
+  // Asks the task to hold nothing back once it has read what the topics held at its start.
+  void Drain() { draining_ = true; }
   // Asks the task to commit what it has read, and to leave.
   void Stop() { stopping_ = true; }
   // Set once it has left: OK after Stop, or else why it gave up.
@@ -57,7 +60,7 @@ class Task {
 
  private:
   enum class Phase { kJoining, kStandby, kClaiming, kLoading, kRunning };
-  enum class Work { kClaim, kLoad, kCommit, kTend, kDiagnose };
+  enum class Work { kClaim, kLoad, kCommit, kCopy, kTend, kDiagnose };
 
   bool FollowKafka();
   absl::Status Resubscribe();
@@ -65,6 +68,7 @@ class Task {
 
   bool StartWork();
   bool StartRunningWork();
+  bool IsCommitDue();
   bool Start(Work work, absl::AnyInvocable<absl::Status()> call);
   bool StartTending();
 
@@ -109,6 +113,9 @@ class Task {
   std::string last_warning_;
   absl::Duration warned_at_;
 
+  bool draining_ = false;
+  std::shared_ptr<const Survey> drain_to_;
+  bool drained_ = false;  // This holding.
   bool stopping_ = false;
   bool tended_at_stop_ = false;
   absl::Status fatal_;  // Takes effect once no job is running.

@@ -1,5 +1,6 @@
 #include "connector/worker/connector.h"
 
+#include "connector/errors/kafka_error_topic.h"
 #include "connector/source/kafka_group.h"
 #include "connector/source/kafka_reader.h"
 #include "connector/worker/identity.h"
@@ -16,6 +17,7 @@ constexpr absl::Duration kIdleRetryInterval = absl::Milliseconds(500);
 
 struct Connector::Runner {
   std::unique_ptr<Sink> sink;
+  std::unique_ptr<KafkaErrorTopic> error_topic;
   Doorbell doorbell;
   TaskStatus status;  // Guarded by the connector's mutex.
 };
@@ -28,8 +30,12 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfi
   std::unique_ptr<Connector> self(new Connector(config, news));
   ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::Create(config.kafka, Log(config.name)));
   const auto tasks = static_cast<int>(config.tasks);
-  for (int i = 0; i < tasks; ++i)
-    self->runners_.emplace_back(std::make_unique<Runner>())->sink = config.MakeSink();
+  for (int i = 0; i < tasks; ++i) {
+    Runner& runner = *self->runners_.emplace_back(std::make_unique<Runner>());
+    runner.sink = config.MakeSink();
+    if (!config.error_topic.empty())
+      runner.error_topic = std::make_unique<KafkaErrorTopic>(config, i);
+  }
   if (until_idle) self->watcher_sink_ = config.MakeSink();
 
   self->tasks_at_work_ = tasks;
@@ -48,9 +54,10 @@ void Connector::RunTask(Runner& runner, int index) {
   KafkaReader reader(config_, wake);
   ThreadExecutor sink_thread(runner.doorbell);
   ThreadExecutor cluster_thread(runner.doorbell);
-  Task task(
-      config_, NewIdentity(absl::StrCat("task-", index)),
-      {clock_, *cluster_, group, reader, *runner.sink, sink_thread, cluster_thread, window_bytes_});
+  Task task(config_, NewIdentity(absl::StrCat("task-", index)),
+            {clock_, *cluster_, group, reader, *runner.sink, sink_thread, cluster_thread,
+             window_bytes_, runner.error_topic.get()});
+  if (watcher_sink_ != nullptr) task.Drain();
 
   while (!task.result()) {
     if (stopping_.HasBeenNotified()) task.Stop();
@@ -112,7 +119,10 @@ void Connector::Stop() {
 
 void Connector::Interrupt() {
   cluster_->Interrupt();
-  for (const auto& runner : runners_) runner->sink->Interrupt();
+  for (const auto& runner : runners_) {
+    runner->sink->Interrupt();
+    if (runner->error_topic != nullptr) runner->error_topic->Interrupt();
+  }
 }
 
 absl::Status Connector::failure() const {

@@ -1,5 +1,6 @@
 #include "idempotency/ledger/dead_letter.h"
 
+#include "absl/strings/str_format.h"
 #include "base/bytes.h"
 
 namespace oncesink {
@@ -32,6 +33,11 @@ absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed) {
   while (reader.has_more()) headers.push_back({reader.Sized(), ReadNullable(reader)});
   if (!reader.ok()) return NeedsOperator("a dead letter's headers are damaged");
   return headers;
+}
+
+std::string SortKey(const DeadLetter& letter) {
+  return absl::StrFormat("%s %010d %019d %s", letter.partition.topic, letter.partition.index,
+                         std::to_underlying(letter.offset), letter.topic_id);
 }
 
 std::string PackLetter(const DeadLetter& letter) {

@@ -34,7 +34,8 @@ std::string PackHeaders(absl::Span<const Header> headers);
 // The headers point into `packed`.
 absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed);
 
-// For stores that keep a letter as one value.
+// For stores that keep a letter as one value. The keys sort, byte by byte, by partition and offset.
+std::string SortKey(const DeadLetter& letter);
 std::string PackLetter(const DeadLetter& letter);
 absl::StatusOr<DeadLetter> UnpackLetter(std::string_view packed);
 

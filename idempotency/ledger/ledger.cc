@@ -11,6 +11,29 @@ const Ownership* LedgerState::Find(const Partition& partition) const {
   return found != partitions.end() && found->position.partition == partition ? &*found : nullptr;
 }
 
+const Position* Lease::Find(const Partition& partition) const {
+  const auto found = std::ranges::lower_bound(positions, partition, {}, &Position::partition);
+  return found != positions.end() && found->partition == partition ? &*found : nullptr;
+}
+
+std::vector<Position> LedgerUpdate::StartingPositions() const {
+  std::vector<Position> from;
+  from.reserve(moves.size());
+  for (const Move& move : moves)
+    from.push_back({.partition = move.to.partition, .next = move.from});
+  return from;
+}
+
+absl::Status Ledger::Verify(const Lease& lease) {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
+  for (const Position& position : lease.positions) {
+    const Ownership* stored = state ? state->Find(position.partition) : nullptr;
+    if (stored == nullptr || stored->token != lease.token || stored->position.next != position.next)
+      return Fenced("the ledger has another owner or position for ", position.partition);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckFormat(int64_t stored) {
   if (stored <= kLedgerFormat) return absl::OkStatus();
   return NeedsOperator("the ledger has format ", stored, ", and this oncesink knows formats up to ",

@@ -22,6 +22,11 @@ struct LedgerConfig {
   bool create = true;
 };
 
+// How the Kafka topics of all ledgers with this prefix begin.
+inline std::string LedgerTopicPrefix(const LedgerConfig& config) {
+  return config.prefix + "-ledger-";
+}
+
 // What stored fingerprints mean. Workers that disagree on this must not share a ledger.
 struct IdRecipe {
   std::string scope = "none";
@@ -61,6 +66,8 @@ struct ClaimRequest {
 struct Lease {
   std::string token;
   std::vector<Position> positions;  // In the order of the request.
+
+  const Position* Find(const Partition& partition) const;
 };
 
 struct LedgerUpdate {
@@ -73,6 +80,9 @@ struct LedgerUpdate {
   std::vector<Chunk> new_chunks;
   std::vector<ChunkRef> dropped_chunks;
   std::vector<DeadLetter> letters;
+
+  // Each move's partition and `from`.
+  std::vector<Position> StartingPositions() const;
 };
 
 // A connector's durable state. Used by one thread at a time.
@@ -80,7 +90,7 @@ class Ledger {
  public:
   virtual ~Ledger() = default;
 
-  // These four fence nobody and change nothing.
+  // These five fence nobody and change nothing.
 
   // Nothing if no claim has ever succeeded.
   virtual absl::StatusOr<std::optional<LedgerState>> Read() = 0;
@@ -91,6 +101,9 @@ class Ledger {
   // In the order of partition and offset.
   virtual absl::Status ForEachDeadLetter(
       absl::FunctionRef<absl::Status(const DeadLetter&)> visit) = 0;
+  // Fenced if the lease is no longer good. On a quiet partition, nothing else would notice a reset,
+  // or a failover that lost commits.
+  virtual absl::Status Verify(const Lease& lease);
 
   // Takes over the partitions in one atomic step. Once this returns, no earlier lease on any of
   // them can commit, and a frozen owner has not held it up for long.

@@ -38,6 +38,10 @@ struct Position {
   int64_t time_ms = 0;     // The highest timestamp so far that was not in the future.
   int64_t generation = 0;  // How often a reset has asked for redelivery.
   Counts counts;
+  Offset uncopied_from = kNoOffset;  // The first dead letter that errors.topic may lack.
+  std::string plan;  // What a sink that cannot roll back may have sent from `next` on.
+
+  bool has_uncopied() const { return uncopied_from != kNoOffset; }
 
   friend bool operator==(const Position&, const Position&) = default;
 };

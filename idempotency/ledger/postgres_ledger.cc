@@ -23,13 +23,14 @@ constexpr absl::Duration kGrace = absl::Seconds(3);
 constexpr int kClaimAttempts = 3;
 constexpr std::string_view kLockNotAvailable = "55P03";
 
-// $2 to $12, as PositionParams makes them.
+// $2 to $14, as PositionParams makes them.
 constexpr std::string_view kPositions = R"(
   unnest($2::text[], $3::int8[], $4::text[], $5::int8[], $6::int8[], $7::int8[], $8::int8[],
-         $9::int8[], $10::int8[], $11::int8[], $12::int8[]))";
+         $9::int8[], $10::int8[], $11::int8[], $12::int8[], $13::int8[], $14::bytea[]))";
 constexpr std::string_view kPositionColumns =
     "topic, partition, topic_id, next_offset, leader_epoch, time_ms, generation, written, "
-    "duplicates, filtered, rejected";
+    "duplicates, filtered, rejected, uncopied_from, plan";
+constexpr int kPositionColumnCount = 13;
 
 // One array parameter from a field of each item.
 template <typename Items, typename Get>
@@ -59,7 +60,13 @@ postgres::Param Ids(absl::Span<const ChunkRef> chunks) {
   return Column(chunks, [](const ChunkRef& chunk) { return chunk.id; });
 }
 
+postgres::Param TableNames() {
+  return Column(kPostgresLedgerTables, [](std::string_view name) { return std::string(name); });
+}
+
 Params PositionParams(const postgres::Param& ledger, absl::Span<const Position> all) {
+  Array plans(oid::kBytea);
+  for (const Position& position : all) plans.Add(position.plan);
   return {ledger,
           Topics(all),
           Indexes(all),
@@ -71,7 +78,9 @@ Params PositionParams(const postgres::Param& ledger, absl::Span<const Position> 
           Column(all, [](const Position& p) { return p.counts.written; }),
           Column(all, [](const Position& p) { return p.counts.duplicates; }),
           Column(all, [](const Position& p) { return p.counts.filtered; }),
-          Column(all, [](const Position& p) { return p.counts.rejected; })};
+          Column(all, [](const Position& p) { return p.counts.rejected; }),
+          Column(all, [](const Position& p) { return p.uncopied_from; }),
+          std::move(plans).Finish()};
 }
 
 Partition PartitionAt(const Result& rows, int row) {
@@ -124,9 +133,9 @@ absl::Status PostgresLedger::NeedsSetup(std::string_view problem) const {
 absl::StatusOr<bool> PostgresLedger::TablesExist() {
   ASSIGN_OR_RETURN(const Result found, db_.Run(R"(
     SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE nspname = $1 AND relname IN ('connectors', 'partitions', 'chunks', 'dead_letters'))",
-                                               {TextParam(config_.prefix)}));
-  return found.rows() == 4;
+    WHERE nspname = $1 AND relname = ANY($2::text[]))",
+                                               {TextParam(config_.prefix), TableNames()}));
+  return std::cmp_equal(found.rows(), kPostgresLedgerTables.size());
 }
 
 absl::Status PostgresLedger::CheckAccess() {
@@ -135,15 +144,17 @@ absl::Status PostgresLedger::CheckAccess() {
     return NeedsSetup(absl::StrCat("schema ", config_.prefix,
                                    " lacks the ledger's tables, and ledger.create is false"));
   }
-  ASSIGN_OR_RETURN(const Result allowed, db_.Run(exist ? R"(
+  ASSIGN_OR_RETURN(const Result allowed,
+                   db_.Run(exist ? R"(
     SELECT bool_and(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, privilege))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
          unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
-    WHERE nspname = $1 AND relname IN ('connectors', 'partitions', 'chunks', 'dead_letters'))"
-                                                       : R"(
+    WHERE nspname = $1 AND relname = ANY($2::text[]))"
+                                 : R"(
     SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1),
                     has_database_privilege(current_database(), 'CREATE')))",
-                                                 {TextParam(config_.prefix)}));
+                           exist ? Params{TextParam(config_.prefix), TableNames()}
+                                 : Params{TextParam(config_.prefix)}));
   if (allowed.Bool(0, 0)) return absl::OkStatus();
   return NeedsSetup(absl::StrCat("this role may not ", exist ? "use" : "create",
                                  " the ledger's tables in schema ", config_.prefix));
@@ -185,9 +196,10 @@ absl::StatusOr<std::optional<LedgerState>> PostgresLedger::ReadRows() {
     const Counts counts = {rows.Int(i, 7), rows.Int(i, 8), rows.Int(i, 9), rows.Int(i, 10)};
     state.partitions.push_back(
         {{PartitionAt(rows, i), rows.String(i, 2), NextOffset{rows.Int(i, 3)},
-          static_cast<int32_t>(rows.Int(i, 4)), rows.Int(i, 5), rows.Int(i, 6), counts},
-         rows.String(i, 11),
-         rows.String(i, 12)});
+          static_cast<int32_t>(rows.Int(i, 4)), rows.Int(i, 5), rows.Int(i, 6), counts,
+          Offset{rows.Int(i, 11)}, rows.String(i, 12)},
+         rows.String(i, kPositionColumnCount),
+         rows.String(i, kPositionColumnCount + 1)});
   }
   return state;
 }
@@ -333,11 +345,7 @@ void PostgresLedger::QueueMissing(absl::Span<const Position> positions) {
 
 absl::Status PostgresLedger::Write(const Lease& lease, const LedgerUpdate& update) {
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
-  std::vector<Position> from;
-  from.reserve(update.moves.size());
-  for (const LedgerUpdate::Move& move : update.moves)
-    from.push_back({.partition = move.to.partition, .next = move.from});
-  RETURN_IF_ERROR(Begin(lease, from));
+  RETURN_IF_ERROR(Begin(lease, update.StartingPositions()));
   return Commit(update);
 }
 
@@ -363,8 +371,7 @@ absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
   for (const LedgerUpdate::Move& move : update.moves) to.push_back(move.to);
   db_.Queue(Sql(R"(
     UPDATE {schema}.partitions p
-    SET (topic_id, next_offset, leader_epoch, time_ms, generation, written, duplicates, filtered, rejected) =
-        (m.topic_id, m.next_offset, m.leader_epoch, m.time_ms, m.generation, m.written, m.duplicates, m.filtered, m.rejected)
+    SET ({position_columns}) = ROW(m.*)
     FROM {positions} m({position_columns})
     WHERE ledger = $1 AND p.topic = m.topic AND p.partition = m.partition)"),
             PositionParams(name_, to));

@@ -1,5 +1,7 @@
 #include "idempotency/ledger/postgres_schema.h"
 
+#include <algorithm>
+
 #include "absl/strings/substitute.h"
 #include "clients/postgres/wire.h"
 
@@ -25,6 +27,8 @@ CREATE TABLE IF NOT EXISTS $0.partitions (
   duplicates bigint NOT NULL,
   filtered bigint NOT NULL,
   rejected bigint NOT NULL,
+  uncopied_from bigint NOT NULL,
+  plan bytea NOT NULL,
   owner text NOT NULL DEFAULT '',
   token text NOT NULL DEFAULT '',
   PRIMARY KEY (ledger, topic, partition)
@@ -60,7 +64,7 @@ CREATE TABLE IF NOT EXISTS $0.dead_letters (
 }
 
 bool IsPostgresLedgerTable(std::string_view name) {
-  return name == "connectors" || name == "partitions" || name == "chunks" || name == "dead_letters";
+  return std::ranges::contains(kPostgresLedgerTables, name);
 }
 
 std::string PostgresLedgerSetup(std::string_view schema, std::string_view role) {

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
 namespace oncesink {
+
+inline constexpr std::array<std::string_view, 4> kPostgresLedgerTables = {
+    "connectors", "partitions", "chunks", "dead_letters"};
 
 // The statements that make the ledger's tables in `schema`, which must exist. Safe to repeat.
 std::string PostgresLedgerTables(std::string_view schema);

@@ -24,12 +24,6 @@ std::string ChunkField(const ChunkRef& chunk) {
   return absl::StrCat(chunk.id, ":", chunk.committed_ms);
 }
 
-// Sorts, byte by byte, by partition and offset.
-std::string LetterField(const DeadLetter& letter) {
-  return absl::StrFormat("%s %010d %019d %s", letter.partition.topic, letter.partition.index,
-                         std::to_underlying(letter.offset), letter.topic_id);
-}
-
 // Splits "text:number".
 template <typename Int>
 std::optional<std::string_view> SplitNumber(std::string_view text, Int& number) {
@@ -46,16 +40,19 @@ std::optional<Ownership> ParseOwnership(const Partition& partition, const Reply&
   Ownership stored = {{partition, fields["topic_id"]}, fields["owner"], fields["token"]};
   Position& p = stored.position;
   int64_t next = 0;
+  int64_t uncopied_from = 0;
   const auto get = [&](std::string_view field, auto& number) {
     return absl::SimpleAtoi(fields[field], &number);
   };
   if (!(get("next_offset", next) && get("leader_epoch", p.leader_epoch) &&
         get("time_ms", p.time_ms) && get("generation", p.generation) &&
         get("written", p.counts.written) && get("duplicates", p.counts.duplicates) &&
-        get("filtered", p.counts.filtered) && get("rejected", p.counts.rejected))) {
+        get("filtered", p.counts.filtered) && get("rejected", p.counts.rejected) &&
+        get("uncopied_from", uncopied_from))) {
     return std::nullopt;
   }
   p.next = NextOffset{next};
+  p.uncopied_from = Offset{uncopied_from};
   return stored;
 }
 
@@ -226,16 +223,17 @@ RedisStep RedisLedger::ClaimStep(const std::optional<LedgerState>& state,
 
 void RedisLedger::AddPosition(const Position& p, redis::Commands& commands) const {
   using absl::StrCat;
-  commands.AddCopy({"HSET",         Key("position", p.partition),
-                    "topic_id",     p.topic_id,
-                    "next_offset",  StrCat(p.next),
-                    "leader_epoch", StrCat(p.leader_epoch),
-                    "time_ms",      StrCat(p.time_ms),
-                    "generation",   StrCat(p.generation),
-                    "written",      StrCat(p.counts.written),
-                    "duplicates",   StrCat(p.counts.duplicates),
-                    "filtered",     StrCat(p.counts.filtered),
-                    "rejected",     StrCat(p.counts.rejected)});
+  commands.AddCopy({"HSET",          Key("position", p.partition),
+                    "topic_id",      p.topic_id,
+                    "next_offset",   StrCat(p.next),
+                    "leader_epoch",  StrCat(p.leader_epoch),
+                    "time_ms",       StrCat(p.time_ms),
+                    "generation",    StrCat(p.generation),
+                    "written",       StrCat(p.counts.written),
+                    "duplicates",    StrCat(p.counts.duplicates),
+                    "filtered",      StrCat(p.counts.filtered),
+                    "rejected",      StrCat(p.counts.rejected),
+                    "uncopied_from", StrCat(p.uncopied_from)});
 }
 
 RedisStep RedisLedger::StepFor(const Lease& lease, const LedgerUpdate& update) const {
@@ -256,8 +254,8 @@ RedisStep RedisLedger::StepFor(const Lease& lease, const LedgerUpdate& update) c
     commands.Extend(chunk.packed);
   }
   for (const DeadLetter& letter : update.letters) {
-    commands.AddCopy({"ZADD", Key("letter-ids"), "0", LetterField(letter)});
-    commands.AddCopy({"HSET", Key("letters"), LetterField(letter), PackLetter(letter)});
+    commands.AddCopy({"ZADD", Key("letter-ids"), "0", SortKey(letter)});
+    commands.AddCopy({"HSET", Key("letters"), SortKey(letter), PackLetter(letter)});
   }
   return step;
 }

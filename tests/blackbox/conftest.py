@@ -2,6 +2,7 @@ import os
 
 import pytest
 from job import PostgresJob
+from kafka_job import KafkaJob
 from redis_job import RedisJob
 
 from harness.kafka import Kafka
@@ -72,3 +73,22 @@ def redis_job(kafka, tmp_path):
         job = RedisJob(kafka, server, tmp_path, partitions=3)
         yield job
         job.close()
+
+
+@pytest.fixture
+def make_kafka_job(kafka, tmp_path):
+    jobs = []
+
+    def make(kafka=kafka, **options):
+        jobs.append(KafkaJob(kafka, tmp_path, **options))
+        return jobs[-1]
+
+    yield make
+    for job in jobs:
+        job.close()
+        kafka.delete_matching(job.name)
+
+
+@pytest.fixture
+def kafka_job(make_kafka_job):
+    return make_kafka_job()

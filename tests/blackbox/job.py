@@ -129,6 +129,17 @@ class Job:
     def await_read(self):
         wait_for(lambda: self.counts()["read"] >= self.sent, "all records to be committed")
 
+    def kill_in_mid_stream(self, rounds, size):
+        """Returns how many IDs were sent, of which the workers have committed only some."""
+        for round in range(rounds):
+            self.send_with_copies(range(round * size, (round + 1) * size))
+            before = self.rows()
+            worker = self.start()
+            self.await_rows(before + size // 40)
+            worker.kill()
+        assert self.rows() < rounds * size, "the kills must come in mid-stream"
+        return rounds * size
+
     def assert_each_once(self, count):
         assert self.ids() == sorted(map(str, range(count)))
         assert self.counts() == {

@@ -16,13 +16,7 @@ PROTOCOLS = pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_repeated_kill(make_job):
     job = make_job(partitions=3)
     job.connector["batch"] = {"max_records": 50}
-    for round in range(5):
-        job.send_with_copies(range(round * 20_000, (round + 1) * 20_000))
-        before = job.rows()
-        worker = job.start()
-        job.await_rows(before + 500)
-        worker.kill()
-    assert job.rows() < 100_000, "the kills must come in mid-stream"
+    job.kill_in_mid_stream(5, 20_000)
     del job.connector["batch"]
     job.drain()
     job.assert_each_once(100_000)

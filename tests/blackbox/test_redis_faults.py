@@ -20,13 +20,7 @@ def job(redis_job):
 
 def test_repeated_kill(job):
     job.connector["batch.max_records"] = 5
-    for round in range(4):
-        job.send_with_copies(range(round * 10_000, (round + 1) * 10_000))
-        before = job.rows()
-        worker = job.start()
-        job.await_rows(before + 100)
-        worker.kill()
-    assert job.rows() < 40_000, "the kills must come in mid-stream"
+    job.kill_in_mid_stream(4, 10_000)
     del job.connector["batch.max_records"]
     job.drain()
     job.assert_each_once(40_000)

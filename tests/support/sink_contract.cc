@@ -178,14 +178,14 @@ TEST_P(SinkContract, CommitStoresRecordsIdsAndPositionTogether) {
   EXPECT_THAT(s.RememberedOffsets(), UnorderedElementsAre(0, 1));
   EXPECT_THAT(s.Letters(), ElementsAre(Field(&DeadLetter::offset, Offset{3})));
   ASSERT_THAT(s.second.Claim(), IsOk());
-  EXPECT_EQ(s.second.lease().positions[0],
-            (Position{kOrders0,
-                      "topic-id",
-                      NextOffset{4},
-                      5,
-                      0,
-                      0,
-                      {.written = 2, .duplicates = 1, .rejected = 1}}));
+  EXPECT_EQ(s.second.lease().positions[0], (Position{kOrders0,
+                                                     "topic-id",
+                                                     NextOffset{4},
+                                                     5,
+                                                     0,
+                                                     0,
+                                                     {.written = 2, .duplicates = 1, .rejected = 1},
+                                                     /*uncopied_from=*/Offset{3}}));
 }
 
 TEST_P(SinkContract, PositionAdvancesWithNoRecords) {

@@ -3,13 +3,10 @@
 #include "connector/source/fetch_sizer.h"
 #include "connector/source/log_places.h"
 #include "tests/support/sink_contract.h"
-#include "tests/unit/fake_kafka.h"
-#include "tests/unit/memory_sink.h"
+#include "tests/unit/task_fixture.h"
 
 namespace oncesink {
 namespace {
-
-using State = TaskStatus::State;
 
 class MemoryRig final : public SinkRig {
  public:
@@ -25,71 +22,6 @@ class MemoryRig final : public SinkRig {
 
 INSTANTIATE_TEST_SUITE_P(Memory, SinkContract,
                          testing::Values([] { return std::make_unique<MemoryRig>(); }));
-
-constexpr absl::Duration kTtl = absl::Minutes(1);
-
-class TaskTest : public testing::Test {
- protected:
-  struct Worker {
-    Worker(TaskTest& test, const std::string& name)
-        : reader(test.log_),
-          sink(test.store_, "orders"),
-          task(test.config_, {name, name},
-               {test.clock_, test.log_, group, reader, sink, sink_executor, cluster_executor,
-                window_bytes}) {}
-
-    FakeGroup group;
-    FakeReader reader;
-    MemorySink sink;
-    ManualExecutor sink_executor;
-    ManualExecutor cluster_executor;
-    std::atomic<int64_t> window_bytes = 0;
-    Task task;
-  };
-
-  TaskTest() {
-    ConfigureLogs(LogFormat::kText, LogLevel::kError);
-    config_.topics = {"orders"};
-    config_.dedup = {.id = {Select("value.id")}, .ttl = kTtl};
-    config_.batch = {.max_records = 100, .max_bytes = 1 << 20};
-  }
-
-  // The timestamp is `age` before the clock's time.
-  void Append(const std::string& id, int partition = 0, absl::Duration age = {}, int n = 1) {
-    log_.partitions[partition].entries.push_back(
-        {absl::StrCat(R"({"id": ")", id, R"(", "n": )", n, "}"),
-         absl::ToUnixMillis(clock_.Wall() - age)});
-  }
-
-  static void Settle(Worker& worker) {
-    while (worker.task.Step() || worker.sink_executor.RunWaiting() ||
-           worker.cluster_executor.RunWaiting()) {
-    }
-  }
-
-  void RunFor(absl::Duration duration, Worker& worker) {
-    Settle(worker);
-    for (const absl::Duration end = clock_.elapsed + duration; clock_.elapsed < end; Settle(worker))
-      clock_.elapsed += absl::Milliseconds(250);
-  }
-  void RunFor(absl::Duration duration) { RunFor(duration, worker()); }
-  void RunUntilIdle() { Settle(worker()); }
-
-  Worker& worker() {
-    return worker_ ? *worker_ : worker_.emplace(*this, absl::StrCat("worker-", ++starts_));
-  }
-  void Crash() { worker_.reset(); }
-  MemoryStore::Book& ledger() { return store_.ledgers["orders"]; }
-
-  ConnectorConfig config_;
-  FakeClock clock_;
-  FakeLog log_;
-  MemoryStore store_;
-
- private:
-  std::optional<Worker> worker_;
-  int starts_ = 0;
-};
 
 TEST_F(TaskTest, ReadsTheWholeTopicThoughGivenOnlyItsFirstPartition) {
   Append("a", 0);

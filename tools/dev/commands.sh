@@ -75,7 +75,7 @@ dev_test() {
 }
 
 dev_bench() {
-  build oncesink
+  build oncesink baselines
   borrow_servers
   [[ -n "$KAFKA_BOOTSTRAP" ]] || die "the benchmark needs the real Kafka broker"
   python -m bench "$@"

@@ -54,7 +54,8 @@ launch() {
 await_server() {
   local dir=$1 deadline=$((SECONDS + 120))
   until "${@:2}" >/dev/null 2>&1; do
-    if ! is_running "$dir" || ((SECONDS > deadline)); then
+    # A process has no folder to show at the moment at which it replaces its program.
+    if ! { is_running "$dir" || { sleep 0.5 && is_running "$dir"; }; } || ((SECONDS > deadline)); then
       tail -n 20 "$dir/log" >&2
       die "the server in $dir did not start; its log ends as above"
     fi

@@ -3,12 +3,15 @@
 #   kafka.sh fetch        get the jars; fails where they cannot be had
 #   kafka.sh start DIR    print the bootstrap address
 #   kafka.sh stop DIR [SIGNAL]
+#   kafka.sh tool CLASS ARGUMENT...   run one of org.apache.kafka.tools
+# Properties in DIR/extra.properties, where @PORT@ and @CONTROLLER@ are filled in, win over the rest.
 set -euo pipefail
 here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 # shellcheck source=tools/dev/common.sh
 source "$here/common.sh"
 
 jars="$ONCESINK_DEV_HOME/kafka-$(digest <"$here/kafka-pom.xml")"
+java=(java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$jars/*")
 
 fetch() {
   [[ ! -d "$jars" ]] || return 0
@@ -56,11 +59,14 @@ group.consumer.min.heartbeat.interval.ms=500
 group.consumer.heartbeat.interval.ms=500
 transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
 log.segment.delete.delay.ms=1000
+log.cleaner.backoff.ms=500
 TEXT
+  [[ ! -e "$dir/extra.properties" ]] ||
+    sed "s/@PORT@/$port/g; s/@CONTROLLER@/$controller/g" "$dir/extra.properties"
 }
 
 start() {
-  local dir=$1 java=(java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$jars/*")
+  local dir=$1
   if ! is_running "$dir"; then
     fetch
     mkdir -p "$dir"
@@ -79,5 +85,7 @@ start() {
 }
 
 stop() { halt "$1" "${2:-TERM}"; }
+
+tool() { exec "${java[@]}" "org.apache.kafka.tools.$1" "${@:2}"; }
 
 "$@"

@@ -1,0 +1,6 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(bare_copy bare_copy.cc)
+target_link_libraries(bare_copy PRIVATE PkgConfig::rdkafka)
+
+add_custom_target(baselines DEPENDS bare_copy)

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "clients/kafka/client.h"
+#include "clients/kafka/topic.h"
+
+namespace oncesink::kafka {
+
+// What a writer must know about a topic.
+struct TopicSettings {
+  Topic topic;
+  std::string cleanup_policy;
+  int64_t max_batch_bytes = 0;
+};
+
+struct NewTopic {
+  static constexpr int32_t kBrokersDefault = -1;
+
+  std::string name;
+  int32_t partitions = kBrokersDefault;
+  Client::Values settings;
+  Client::Values wishes;  // Settings that are left out if the cluster refuses them.
+};
+
+// Requests to a cluster. Each blocks for a bounded time. Thread-safe.
+class Admin {
+ public:
+  using Send = absl::FunctionRef<void(rd_kafka_AdminOptions_t*, rd_kafka_queue_t*)>;
+
+  // `interrupted` fails the current calls and all later ones.
+  static absl::StatusOr<std::unique_ptr<Admin>> Create(Client::Setup setup,
+                                                       const std::atomic<bool>& interrupted);
+
+  absl::StatusOr<std::string> ClusterId();
+  absl::StatusOr<std::vector<std::string>> ListTopics();
+  // In order, without those that do not exist. A refusal advises granting `rights`.
+  absl::StatusOr<std::vector<Topic>> Describe(absl::Span<const std::string> topics,
+                                              std::string_view rights = "Read");
+  // Nothing if the topic does not exist.
+  absl::StatusOr<std::optional<TopicSettings>> SettingsOf(const std::string& topic);
+  // Makes the topic unless it exists, and waits until its partitions have leaders.
+  absl::StatusOr<TopicSettings> Ensure(const NewTopic& topic);
+  // Fails unless the principal may do this to the topic.
+  absl::Status CheckRight(const std::string& topic, rd_kafka_AclOperation_t operation);
+
+  absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, Edge edge);
+  // Without the partitions that have no record so late.
+  absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, absl::Time time);
+
+  // For other requests.
+  absl::StatusOr<Event> Ask(rd_kafka_admin_op_t operation, Send send);
+  absl::Status Failure(rd_kafka_resp_err_t code, std::string_view about = "",
+                       std::string_view rights = "Read");
+  Client& client() { return *client_; }
+  bool interrupted() const { return interrupted_; }
+
+ private:
+  using Metadata = Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy>;
+
+  explicit Admin(const std::atomic<bool>& interrupted) : interrupted_(interrupted) {}
+
+  absl::StatusOr<Offsets> ListOffsets(absl::Span<const Partition> partitions, int64_t what,
+                                      bool committed);
+  absl::Status FindStandIn();
+  absl::StatusOr<Metadata> AskForMetadata(bool all_topics);
+  absl::StatusOr<Event> AskAbout(absl::Span<const std::string> topics, bool with_rights);
+  absl::Status CreateTopic(const NewTopic& topic, bool with_wishes);
+
+  const std::atomic<bool>& interrupted_;
+  std::unique_ptr<Client> client_;
+  std::atomic<bool> knows_controller_ = false;
+  std::atomic<int32_t> stand_in_ = -1;  // The broker to ask where there is no controller.
+};
+
+// An Admin that is made when first needed. Used by one thread at a time.
+class LazyAdmin {
+ public:
+  LazyAdmin(Client::Setup setup, const std::atomic<bool>& interrupted)
+      : setup_(std::move(setup)), interrupted_(interrupted) {}
+
+  absl::StatusOr<Admin*> Get() {
+    if (admin_ == nullptr) {
+      ASSIGN_OR_RETURN(admin_, Admin::Create(setup_, interrupted_));
+    }
+    return admin_.get();
+  }
+
+ private:
+  const Client::Setup setup_;
+  const std::atomic<bool>& interrupted_;
+  std::unique_ptr<Admin> admin_;
+};
+
+}  // namespace oncesink::kafka

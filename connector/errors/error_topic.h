@@ -1,0 +1,17 @@
+#pragma once
+
+#include "absl/types/span.h"
+#include "idempotency/ledger/dead_letter.h"
+
+namespace oncesink {
+
+// Where copies of dead letters go. Used by one thread at a time.
+class ErrorTopic {
+ public:
+  virtual ~ErrorTopic() = default;
+
+  // Blocks until all are stored. After a failure, some may be.
+  virtual absl::Status Copy(absl::Span<const DeadLetter> letters) = 0;
+};
+
+}  // namespace oncesink

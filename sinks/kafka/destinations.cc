@@ -1,0 +1,114 @@
+#include "sinks/kafka/destinations.h"
+
+#include "base/text.h"
+
+namespace oncesink::kafka_sink {
+namespace {
+
+constexpr absl::Duration kRememberFor = absl::Seconds(10);
+constexpr size_t kMostRemembered = 1000;
+
+}  // namespace
+
+absl::StatusOr<bool> Destinations::IsSourceCluster(kafka::Admin& destination) const {
+  if (!config_.names_a_cluster()) return true;
+  const std::atomic<bool> never = false;
+  ASSIGN_OR_RETURN(const auto source, kafka::Admin::Create({context_.kafka, context_.log}, never));
+  ASSIGN_OR_RETURN(const std::string source_id, source->ClusterId());
+  ASSIGN_OR_RETURN(const std::string destination_id, destination.ClusterId());
+  return source_id == destination_id;
+}
+
+// Bad data if the name may not be written, and nothing if there is no such topic.
+absl::StatusOr<std::optional<kafka::TopicSettings>> Destinations::Find(const std::string& name) {
+  RETURN_IF_ERROR(At("sink.topic", config::CheckName(name)));
+  if (name == "." || name == ".." || name.starts_with("__") ||
+      name.starts_with(LedgerTopicPrefix(context_.ledger)))
+    return BadData("sink.topic: ", Quoted(name), " is kept for Kafka itself or for a ledger");
+  ASSIGN_OR_RETURN(kafka::Admin * admin, ledger_.admin());
+  if (sources_.contains(name) && !knows_other_cluster_) {
+    ASSIGN_OR_RETURN(const bool same, IsSourceCluster(*admin));
+    if (same)
+      return BadData("sink.topic: the connector reads ", name,
+                     ", so its output would come back without end; name another topic");
+    knows_other_cluster_ = true;
+  }
+  ASSIGN_OR_RETURN(std::optional<kafka::TopicSettings> settings, admin->SettingsOf(name));
+  if (settings) ledger_.LimitBatches(settings->max_batch_bytes);
+  return settings;
+}
+
+Destinations::Entry Destinations::Look(const std::string& name) {
+  absl::StatusOr<std::optional<kafka::TopicSettings>> found = Find(name);
+  if (found.ok() && *found) return **std::move(found);
+  // A name from the config is wrong for every record, so it is none's fault.
+  const bool from_record = !config_.topic.depends_only_on_topic();
+  if (IsBadData(found.status()) && !from_record) return NeedsOperator(found.status().message());
+  // The check has passed, so a right has been taken away, and may be given back.
+  if (OutcomeOf(found.status()) == Outcome::kNeedsOperator)
+    return Unavailable(found.status().message());
+  RETURN_IF_ERROR(found.status());
+  if (from_record) return BadData("topic ", name, " does not exist");
+  if (!config_.create) return Unavailable("topic ", name, " does not exist");
+
+  ASSIGN_OR_RETURN(kafka::Admin * admin, ledger_.admin());
+  ASSIGN_OR_RETURN(kafka::TopicSettings made,
+                   admin->Ensure({name, static_cast<int32_t>(config_.partitions.value_or(
+                                            kafka::NewTopic::kBrokersDefault))}));
+  ledger_.LimitBatches(made.max_batch_bytes);
+  context_.log.Info("created topic ", name);
+  return made;
+}
+
+absl::StatusOr<std::vector<std::string>> Destinations::Check(absl::Span<const std::string> topics) {
+  sources_.insert(topics.begin(), topics.end());
+  std::vector<std::string> notes;
+  if (!config_.topic.depends_only_on_topic()) return notes;
+  std::set<std::string> names;
+  for (const std::string& topic : topics) {
+    const Partition source = {topic};
+    std::string name;
+    const absl::Status rendered = config_.topic.Render({.partition = &source}, name);
+    if (!rendered.ok()) return NeedsOperator("sink.topic, for ", topic, ": ", rendered.message());
+    names.insert(name);
+  }
+
+  ASSIGN_OR_RETURN(kafka::Admin * admin, ledger_.admin());
+  for (const std::string& name : names) {
+    const absl::StatusOr<std::optional<kafka::TopicSettings>> found = Find(name);
+    if (IsBadData(found.status())) return NeedsOperator(found.status().message());
+    RETURN_IF_ERROR(found.status());
+    if (*found) {
+      RETURN_IF_ERROR(admin->CheckRight(name, RD_KAFKA_ACL_OPERATION_WRITE));
+    } else if (!config_.create) {
+      return NeedsOperator(
+          "the destination topic ", name, " does not exist; create it, or set sink.create",
+          Suggestion(name, admin->ListTopics().value_or(std::vector<std::string>())));
+    } else if (context_.only_checking) {
+      notes.push_back(absl::StrCat("the first record will create topic ", name));
+    }
+  }
+  return notes;
+}
+
+absl::StatusOr<const kafka::TopicSettings*> Destinations::For(const Record& record) {
+  if (record.partition != std::exchange(last_source_, record.partition))
+    sources_.insert(record.partition->topic);
+  name_.clear();
+  RETURN_IF_ERROR(At("sink.topic", config_.topic.Render(record, name_)));
+  auto entry = known_.find(name_);
+  if (entry == known_.end()) entry = known_.emplace(name_, Look(name_)).first;
+  RETURN_IF_ERROR(entry->second.status());
+  return &*entry->second;
+}
+
+void Destinations::Refresh() {
+  last_source_ = nullptr;
+  absl::erase_if(known_, [](const auto& entry) { return !entry.second.ok(); });
+  const absl::Duration now = SystemClock().Steady();
+  if (now - known_since_ < kRememberFor && known_.size() < kMostRemembered) return;
+  known_.clear();
+  known_since_ = now;
+}
+
+}  // namespace oncesink::kafka_sink

@@ -1,0 +1,90 @@
+// The real task loop, on a clock, a log and a sink that the test controls.
+#pragma once
+
+#include "connector/task/task.h"
+#include "tests/support/testing.h"
+#include "tests/unit/fake_kafka.h"
+#include "tests/unit/memory_sink.h"
+
+namespace oncesink {
+
+using State = TaskStatus::State;
+
+struct FakeErrorTopic final : ErrorTopic {
+  absl::Status Copy(absl::Span<const DeadLetter> letters) override {
+    if (is_down) return Unavailable("the error topic is down");
+    for (const DeadLetter& letter : letters) offsets.push_back(std::to_underlying(letter.offset));
+    return absl::OkStatus();
+  }
+
+  bool is_down = false;
+  std::vector<int64_t> offsets;
+};
+
+inline constexpr absl::Duration kTtl = absl::Minutes(1);
+
+class TaskTest : public testing::Test {
+ protected:
+  struct Worker {
+    Worker(TaskTest& test, const std::string& name)
+        : reader(test.log_),
+          sink(test.store_, "orders"),
+          task(test.config_, {name, name},
+               {test.clock_, test.log_, group, reader, sink, sink_executor, cluster_executor,
+                window_bytes, test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
+
+    FakeGroup group;
+    FakeReader reader;
+    MemorySink sink;
+    ManualExecutor sink_executor;
+    ManualExecutor cluster_executor;
+    std::atomic<int64_t> window_bytes = 0;
+    Task task;
+  };
+
+  TaskTest() {
+    ConfigureLogs(LogFormat::kText, LogLevel::kError);
+    config_.topics = {"orders"};
+    config_.dedup = {.id = {Select("value.id")}, .ttl = kTtl};
+    config_.batch = {.max_records = 100, .max_bytes = 1 << 20};
+  }
+
+  // The timestamp is `age` before the clock's time.
+  void Append(const std::string& id, int partition = 0, absl::Duration age = {}, int n = 1) {
+    log_.partitions[partition].entries.push_back(
+        {absl::StrCat(R"({"id": ")", id, R"(", "n": )", n, "}"),
+         absl::ToUnixMillis(clock_.Wall() - age)});
+  }
+
+  static void Settle(Worker& worker) {
+    while (worker.task.Step() || worker.sink_executor.RunWaiting() ||
+           worker.cluster_executor.RunWaiting()) {
+    }
+  }
+
+  void RunFor(absl::Duration duration, Worker& worker) {
+    Settle(worker);
+    for (const absl::Duration end = clock_.elapsed + duration; clock_.elapsed < end; Settle(worker))
+      clock_.elapsed += absl::Milliseconds(250);
+  }
+  void RunFor(absl::Duration duration) { RunFor(duration, worker()); }
+  void RunUntilIdle() { Settle(worker()); }
+
+  Worker& worker() {
+    return worker_ ? *worker_ : worker_.emplace(*this, absl::StrCat("worker-", ++starts_));
+  }
+  void Crash() { worker_.reset(); }
+  MemoryStore::Book& ledger() { return store_.ledgers["orders"]; }
+
+  ConnectorConfig config_;
+  FakeClock clock_;
+  FakeLog log_;
+  MemoryStore store_;
+  FakeErrorTopic error_topic_;
+
+ private:
+  std::optional<Worker> worker_;
+  int starts_ = 0;
+};
+
+}  // namespace oncesink
