@@ -5,6 +5,9 @@
 
 namespace oncesink {
 
+// For a secret that has no name to stand in for it.
+inline constexpr std::string_view kMask = "[secret]";
+
 // From now on Redact shows `mask` in place of `secret`. Both functions are thread-safe.
 void RememberSecret(std::string_view secret, std::string_view mask);
 

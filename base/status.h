@@ -10,7 +10,7 @@
 
 namespace oncesink {
 
-// Every failure is one of these five kinds. The kind, not the text, decides what happens next.
+// Every failure is one of these kinds. The kind, not the text, decides what happens next.
 
 // One record or value is wrong. Its neighbours are not.
 template <typename... Parts>
@@ -40,6 +40,12 @@ absl::Status Fenced(const Parts&... parts) {
 template <typename... Parts>
 absl::Status NeedsOperator(const Parts&... parts) {
   return absl::FailedPreconditionError(absl::StrCat(parts...));
+}
+
+// A right is missing. It needs an operator too, but a connector that has been running waits for it.
+template <typename... Parts>
+absl::Status Denied(const Parts&... parts) {
+  return absl::PermissionDeniedError(absl::StrCat(parts...));
 }
 
 enum class Outcome { kDone, kBadData, kUnavailable, kReplyLost, kFenced, kNeedsOperator };

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from bench import postgres, redis, topics
+from bench import endpoints, postgres, redis, topics
 from bench.measure import Setup
 from harness.kafka import Kafka
 
@@ -14,6 +14,8 @@ BENCHMARKS = {
     "postgres-bad": postgres.bad_records,
     "redis": redis.sets,
     "kafka": topics.topic_to_topic,
+    "http": endpoints.against_nginx,
+    "http-slow": endpoints.against_slow_endpoint,
 }
 
 

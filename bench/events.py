@@ -49,12 +49,12 @@ def publish(kafka: Kafka, orders: Iterable[Order]) -> str:
     topic = kafka.create_topic(unique("bench"), PARTITIONS)
     sender = kafka.sender(topic)
     rng = random.Random(0)
-    sent: list[bytes] = []
+    sent: list[tuple[bytes, str]] = []
     for order in orders:
-        sent.append(order.json())
-        sender.send(topic, sent[-1], str(order.order_id))
+        sent.append((order.json(), str(order.order_id)))
+        sender.send(topic, *sent[-1])
         if len(sent) % 10 == 0:
             copy = sent[-rng.randrange(min(len(sent), 50_000)) - 1]
-            sender.send(topic, copy, partition=rng.randrange(PARTITIONS))
+            sender.send(topic, *copy, partition=rng.randrange(PARTITIONS))
     sender.flush()
     return topic

@@ -10,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "base/civil.h"
 #include "base/text.h"
+#include "clients/postgres/settings.h"
 
 namespace oncesink {
 namespace {
@@ -126,6 +127,13 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("ledger.prefix", c.ledger.prefix, config::Name(), Default("oncesink"),
               "The ledger's Postgres schema, or the start of its Redis keys, its topic and its "
               "transactional IDs.");
+  options.Add("ledger.type", c.ledger_in_postgres, config::Choice<bool>({"kafka", "postgres"}),
+              Unset("`kafka`, or `postgres` with a `url`"),
+              "Where the HTTP sink keeps its ledger. Other sinks hold their own.");
+  options.Add("ledger.url", c.ledger.url, config::DeferredUrl([](std::string_view url) {
+                return postgres::ToLibpqUrl(url).status();
+              }),
+              Unset(), "Of that Postgres.");
   options.Add("ledger.create", c.ledger.create, config::Boolean(), Default("true"),
               "With `false` the worker runs no DDL at all, and makes no ledger topic; `oncesink "
               "ledger sql` prints what a DBA must run.");
@@ -154,6 +162,19 @@ void CheckKafka(const Options& options, const kafka::Properties& properties) {
   }
 }
 
+void CheckLedger(const Options& options, const ConnectorConfig& c) {
+  if (c.ledger.prefix.size() > 63) options.Fail("ledger.prefix", "must be at most 63 bytes");
+  if (options.Parsed("sink") && !c.sink.has_standalone_ledger) {
+    for (const char* key : {"ledger.type", "ledger.url"}) {
+      if (options.Has(key))
+        options.Fail(key, "is only for the HTTP sink; this one holds its own ledger");
+    }
+  } else if (options.Parsed("ledger.type") && c.ledger_in_postgres != options.Has("ledger.url")) {
+    options.Fail("ledger.url", c.ledger_in_postgres ? "is required for type postgres"
+                                                    : "has no meaning for type kafka");
+  }
+}
+
 void FinishBatch(const Options& options, ConnectorConfig& c) {
   BatchLimits defaults = c.sink.batch;
   if (!options.Has("batch.max_bytes")) c.batch.max_bytes = defaults.max_bytes;
@@ -178,7 +199,9 @@ void FinishConnector(const Options& options, ConnectorConfig& c) {
     options.Fail(
         "errors.topic",
         "is one of the connector's own topics, so each dead letter would come back without end");
-  if (c.ledger.prefix.size() > 63) options.Fail("ledger.prefix", "must be at most 63 bytes");
+  if (c.error_topic.starts_with(LedgerTopicPrefix(c.ledger)) || c.error_topic.starts_with("__"))
+    options.Fail("errors.topic", "is a name that is kept for Kafka itself or for a ledger");
+  CheckLedger(options, c);
 
   std::ranges::sort(c.topics);
   c.topics.erase(std::ranges::unique(c.topics).begin(), c.topics.end());
@@ -249,10 +272,23 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
       .value_has_fields = value_format != Format::kText && value_format != Format::kBytes,
       .kafka = kafka,
       .only_checking = only_checking};
+  context.objection_to_topic = [this](const std::string& topic) -> std::string {
+    if (topic == error_topic)
+      return "is errors.topic too, so dead letters would mix with the output";
+    if (!Reads(topic)) return "";
+    return absl::StrCat(topics_regex ? "matches topics_regex" : "is read by the connector",
+                        ", so the output would come back without end");
+  };
   for (const Selector& part : dedup.id) {
     if (const auto field = part.value_field()) context.id_fields.emplace_back(*field);
   }
   return sink.make(context);
+}
+
+bool ConnectorConfig::Reads(const std::string& topic) const {
+  if (!topics_regex) return std::ranges::contains(topics, topic);
+  return !topic.starts_with("__") && !topic.starts_with(LedgerTopicPrefix(ledger)) &&
+         topic != error_topic && topics_regex->MatchesAll(topic);
 }
 
 std::string ConnectorConfig::Explain(const absl::Status& failure) const {

@@ -47,11 +47,14 @@ struct ConnectorConfig {
   absl::Duration retry_timeout = absl::InfiniteDuration();
   std::string error_topic;
   LedgerConfig ledger;
+  bool ledger_in_postgres = false;
   SinkConfig sink;
 
   std::string command_target = "FILE";  // How a command line names this connector.
 
   std::unique_ptr<Sink> MakeSink(bool only_checking = false) const;
+  // Whether the connector reads a topic of this name, should there be one.
+  bool Reads(const std::string& topic) const;
   // A failure's text, with FILE filled in wherever it suggests a command.
   std::string Explain(const absl::Status& failure) const;
 };

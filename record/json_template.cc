@@ -98,7 +98,10 @@ bool BeginsLikeJson(const Template& text) {
   if (text.parts().empty()) return false;
   std::string_view start = absl::StripLeadingAsciiWhitespace(text.parts()[0].text);
   if (!start.starts_with('{') && !start.starts_with('[')) return false;
+  const bool is_list = start.starts_with('[') && !text.parts().back().hole &&
+                       absl::StripTrailingAsciiWhitespace(text.parts().back().text).ends_with(']');
   start = absl::StripLeadingAsciiWhitespace(start.substr(1));
+  if (is_list && start.empty()) return true;
   return start.starts_with('"') || start.starts_with('{');
 }
 

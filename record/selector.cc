@@ -57,6 +57,7 @@ std::string_view Print(int64_t number, Selector::Scratch& scratch) {
 }  // namespace
 
 absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
+  if (text.starts_with("{{")) return BadData("a selector has no braces; write it as in value.id");
   text = absl::StripAsciiWhitespace(text);
   const std::string_view root = text.substr(0, text.find_first_of(".["));
   const auto* found = std::ranges::find(kRoots, absl::AsciiStrToLower(root));

@@ -10,6 +10,12 @@ namespace oncesink {
 absl::StatusOr<Value> Template::Hole::Pick(const Record& record, Selector::Scratch& scratch) const {
   const Value value = selector.Pick(record, scratch);
   if (value.is_nullish() && !optional) {
+    if (selector.value_field() && !record.value.is_container()) {
+      return BadData(selector.text(), " is absent, since ",
+                     record.is_tombstone()
+                         ? "the record is a tombstone"
+                         : "the value is not an object, or format.value does not read it as one");
+    }
     return BadData(selector.text(), " is ", value.is_absent() ? "absent" : "null",
                    "; to allow that, write {{", selector.text(), "?}}");
   }
@@ -67,6 +73,14 @@ bool Template::depends_only_on_topic() const {
   return std::ranges::all_of(parts_, [](const Part& part) {
     return !part.hole || part.hole->selector.root() == Selector::Root::kTopic;
   });
+}
+
+void CheckHasBraces(const config::Options& options, std::string_view key, const Template& text) {
+  if (text.parts().empty() || text.has_holes()) return;
+  const absl::StatusOr<Selector> selector = Selector::Parse(text.parts()[0].text);
+  if (selector.ok())
+    options.Fail(key, absl::StrCat("is a template; to take it from the record, write {{",
+                                   selector->text(), "}}"));
 }
 
 }  // namespace oncesink

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "config/types.h"
+#include "config/options.h"
 #include "record/selector.h"
 
 namespace oncesink {
@@ -57,5 +57,8 @@ class Template {
  private:
   std::vector<Part> parts_;
 };
+
+// Reports a template such as value.id, which would be the same text for every record.
+void CheckHasBraces(const config::Options& options, std::string_view key, const Template& text);
 
 }  // namespace oncesink

@@ -27,6 +27,7 @@ Batch::Batch(const Lease& lease, const Clock& clock, const Input& input)
       size_(input.arrivals.size()) {
   items_.reserve(size_);
   for (const Arrival& arrival : input_.arrivals) items_.push_back({arrival.verdict});
+  FollowPlan();
   if (!input_.windows.empty()) Judge();
   Compact();
   for (size_t i = 0; i < size_; ++i) {
@@ -58,31 +59,25 @@ void Batch::Judge() {
       JudgeAgainstDelivery(i);
     } else {
       items_[last->second].next_copy = i;
-      items_[i].follows_copy = true;
+      items_[i].copy_before = last->second;
       JudgeAfter(std::exchange(last->second, i), i);
     }
   }
 }
 
-// The newest is the last in its partition, and across partitions the one with the latest timestamp.
+// The last one wins, so a commit of any prefix leaves the newest to come.
 void Batch::Compact() {
-  struct Newest {
-    size_t index;
-    int64_t time_ms;
-  };
-  absl::flat_hash_map<std::pair<std::string_view, Fingerprint>, Newest> newest;
+  absl::flat_hash_map<std::pair<std::string_view, Fingerprint>, size_t> last;
   for (size_t i = 0; i < size_; ++i) {
+    if (!is_write(i)) continue;
     const Arrival& arrival = input_.arrivals[i];
-    if (!arrival.subject || !is_write(i)) continue;
-    const int64_t time_ms = arrival.record.timestamp_ms;
-    const auto [entry, is_first] =
-        newest.try_emplace({arrival.record.partition->topic, *arrival.subject}, i, time_ms);
-    if (is_first) continue;
-    Newest& best = entry->second;
-    const bool is_newer =
-        input_.arrivals[best.index].slot == arrival.slot || time_ms >= best.time_ms;
-    items_[is_newer ? std::exchange(best.index, i) : i].verdict = Verdict::kReplaced;
-    best.time_ms = std::max(best.time_ms, time_ms);
+    if (items_[i].was_planned) {
+      if (plan_[i].mark == PlanEntry::Mark::kReplaced) items_[i].verdict = Verdict::kReplaced;
+    } else if (arrival.subject) {
+      const auto [entry, is_first] =
+          last.try_emplace({arrival.record.partition->topic, *arrival.subject}, i);
+      if (!is_first) items_[std::exchange(entry->second, i)].verdict = Verdict::kReplaced;
+    }
   }
 }
 
@@ -145,11 +140,12 @@ void Batch::ApplyPolicy(size_t i, Run run) {
   }
 }
 
-// Duplicates and filtered records say nothing about the config, so only a write ends a run.
+// Duplicates and filtered records say nothing about the config, so only a write ends a run,
+// or one that would have been a write.
 Batch::Run Batch::RejectsBefore(size_t end) const {
   Run run = {.first = end};
   for (size_t i = end; i-- > 0;) {
-    if (is_write(i)) return run;
+    if (spends_id(i)) return run;
     if (verdict(i) == Verdict::kRejected) run = {run.count + 1, i};
   }
   run.count += input_.rejects_in_a_row;
@@ -161,7 +157,7 @@ Batch::Run Batch::RejectsBefore(size_t end) const {
 Batch::Run Batch::RejectsAround(size_t i) const {
   Run run = RejectsBefore(i);
   ++run.count;
-  for (size_t next = i + 1; next < size_ && !is_write(next); ++next)
+  for (size_t next = i + 1; next < size_ && !spends_id(next); ++next)
     run.count += static_cast<int>(verdict(next) == Verdict::kRejected);
   return run;
 }
@@ -250,7 +246,11 @@ const LedgerUpdate& Batch::Update() {
     for (const Skip& skip : input_.skips) advance(skip.slot, skip.next, skip.leader_epoch);
   }
 
-  for (size_t slot = 0; slot < moved.size(); ++slot) {
+  std::vector<std::string> plans;
+  if (!plan_.empty()) plans = PackPlans();
+  for (uint32_t slot = 0; slot < moved.size(); ++slot) {
+    if (!plans.empty() && plans[slot] != lease_.positions[slot].plan)
+      advance(slot, {}, {}).plan = std::move(plans[slot]);
     if (!moved[slot]) continue;
     if (!deliveries[slot].empty()) {
       const ChunkId id{std::to_underlying(input_.first_chunk_id) + static_cast<int64_t>(slot)};

@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "base/clock.h"
 #include "dedup/window.h"
 #include "idempotency/ledger/ledger.h"
+#include "idempotency/ledger/plan.h"
 #include "record/record.h"
 
 namespace oncesink {
@@ -30,7 +32,7 @@ struct Arrival {
   uint32_t slot = 0;  // Its partition's place in the lease.
   Verdict verdict = Verdict::kWrite;
   std::optional<Fingerprint> id;
-  std::optional<Fingerprint> subject;  // Of records that share one, only the newest is written.
+  std::optional<Fingerprint> subject;  // Of records that share one, only the last is written.
   std::string_view reason;             // If rejected.
 };
 
@@ -61,20 +63,31 @@ class Batch {
     RejectPolicy policy;
     int64_t rejects_in_a_row = 0;  // At the end of the batch before.
     ChunkId first_chunk_id{};
+    absl::Duration deadline = absl::InfiniteDuration();
+  };
+
+  // Why records have been postponed.
+  struct Delay {
+    absl::Status trouble;   // An outage, if it is more than their turn not having come.
+    bool is_final = false;  // The deadline has passed, and no answer is awaited.
   };
 
   Batch(const Lease& lease, const Clock& clock, const Input& input);
 
   size_t size() const { return size_; }
   const Record& record(size_t i) const { return input_.arrivals[i].record; }
+  // Its partition's place in the lease.
+  uint32_t slot(size_t i) const { return input_.arrivals[i].slot; }
   // For a loop over the records: starts to fetch one that comes soon after `i`.
   void PrefetchAfter(size_t i) const;
   Verdict verdict(size_t i) const { return items_[i].verdict; }
   bool is_write(size_t i) const { return verdict(i) == Verdict::kWrite; }
   // A duplicate of a record in this batch, which becomes a write if that is rejected.
   bool is_tentative_duplicate(size_t i) const {
-    return verdict(i) == Verdict::kDuplicate && items_[i].follows_copy;
+    return verdict(i) == Verdict::kDuplicate && copy_before(i);
   }
+  // The nearest earlier record with the same ID.
+  std::optional<size_t> copy_before(size_t i) const { return items_[i].copy_before; }
 
   // Makes write `i` a dead letter. Its ID is not spent, so a later copy in the batch becomes a
   // write. If the policy says to stop, the batch ends before `i` instead.
@@ -88,6 +101,18 @@ class Batch {
 
   // Leaves the records from `size` on to a later commit.
   void Truncate(size_t size);
+
+  // For a sink that cannot roll back, and so plans. The lease's plan holds for its records.
+
+  // An entry for every record of the input, also past size(). Those past it at the commit are
+  // stored, and the sink need only keep the marks of writes.
+  absl::Span<PlanEntry> plan();
+  size_t input_size() const { return items_.size(); }
+  // Like Truncate, but the next batch may have newer records too, and a halt waits for it.
+  void Postpone(size_t size, Delay delay);
+  const std::optional<Delay>& delay() const { return delay_; }
+  // On the steady clock: the task is stopping, and nothing should be begun from then on.
+  absl::Duration deadline() const { return input_.deadline; }
 
   // Where the partitions that the batch may move stand in the lease.
   std::vector<Position> StartingPositions() const;
@@ -105,7 +130,8 @@ class Batch {
 
   struct Item {
     Verdict verdict;
-    bool follows_copy = false;
+    bool was_planned = false;
+    std::optional<uint32_t> copy_before;
     uint32_t next_copy = kNoCopy;         // The next record with the same ID in the same scope.
     int64_t time_ms = 0;                  // The time that its delivery would have.
     std::optional<int64_t> delivered_ms;  // The time of its ID's last delivery before it.
@@ -126,6 +152,9 @@ class Batch {
   Run RejectsBefore(size_t end) const;
   std::string_view reason(size_t i) const;
   DeadLetter Letter(size_t i) const;
+  void FollowPlan();
+  PlanEntry EntryToStore(size_t i, const absl::flat_hash_set<Fingerprint>& ids_in_requests) const;
+  std::vector<std::string> PackPlans() const;
 
   const Lease& lease_;
   const Clock& clock_;
@@ -137,6 +166,8 @@ class Batch {
   size_t size_;
   bool whole_ = true;
   absl::Status halt_;
+  std::vector<PlanEntry> plan_;
+  std::optional<Delay> delay_;
   std::optional<LedgerUpdate> update_;
 };
 

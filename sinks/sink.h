@@ -24,8 +24,8 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  // Finds what can be known to be wrong before the first record of `topics`, and changes nothing.
-  // Returns what the operator should know even so.
+  // Finds what can be known to be wrong before the first record of `topics`, and with
+  // `only_checking` changes nothing. Returns what the operator should know even so.
   virtual absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) = 0;
 
   virtual Ledger& ledger() = 0;
@@ -33,6 +33,9 @@ class Sink {
   // Stores the batch's writes atomically with batch.Update(), fenced as Ledger::Write is. The
   // effect is that of applying the writes one by one. A record that cannot be stored goes to
   // batch.Reject, and an outage never does. Any failure but ReplyLost has stored nothing.
+  //
+  // A sink that cannot roll back may instead apply what the stored batch.plan() holds, so that a
+  // repeat is the same, and postpone the rest.
   virtual absl::Status Commit(const Lease& lease, Batch& batch) = 0;
 
   // Makes the current call, and every later one, fail soon.
@@ -58,7 +61,11 @@ struct SinkContext {
   Log log;
   std::vector<std::string> id_fields;  // Fields of the value that may be there only for dedup.
   bool value_has_fields = true;
-  kafka::Properties kafka;     // The source's.
+  kafka::Properties kafka;  // The source's.
+  // Why the sink must not write to this topic of the source's cluster; empty if it may.
+  std::function<std::string(const std::string&)> objection_to_topic = [](const std::string&) {
+    return "";
+  };
   bool only_checking = false;  // No claim will follow, so Check should find what one would.
 };
 
@@ -66,8 +73,9 @@ struct SinkContext {
 struct SinkConfig {
   std::function<std::unique_ptr<Sink>(const SinkContext&)> make;
   BatchLimits batch;  // What suits this sink, unless the connector says otherwise.
-  // What a DBA runs to make the ledger; unset where there is nothing to make.
+  // What a DBA runs to make the ledger; unset or empty where there is nothing to make.
   std::function<std::string(const LedgerConfig&)> ledger_sql;
+  bool has_standalone_ledger = false;  // So ledger.type and ledger.url apply.
 };
 
 // A kind of sink, as the worker registers it.
@@ -79,9 +87,11 @@ struct SinkType {
 
 // A sink type whose keys are declared once, and that `configure` makes sinks from.
 template <typename Config>
-SinkType MakeSinkType(std::string name, void (*declare)(config::Options&, Config&),
-                      void (*check)(const config::Options&, Config&),
-                      SinkConfig (*configure)(const std::shared_ptr<const Config>&)) {
+SinkType MakeSinkType(
+    std::string name, void (*declare)(config::Options&, Config&),
+    void (*check)(const config::Options&, Config&),
+    std::type_identity_t<std::function<SinkConfig(const std::shared_ptr<const Config>&)>>
+        configure) {
   const config::Type<Config> object = config::ObjectOf<Config>("object", declare, check);
   const auto parse = [object, configure](const config::Field& field) {
     return object.parse(field).transform([&](Config&& parsed) {

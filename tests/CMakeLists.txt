@@ -6,7 +6,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support OBJECT ${support})
-target_link_libraries(test_support PUBLIC oncesink_core GTest::gmock GTest::gmock_main)
+target_link_libraries(test_support PUBLIC oncesink_core GTest::gmock GTest::gmock_main re2::re2)
 
 # unit_tests needs nothing; server_tests needs what ./dev up starts.
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cc)

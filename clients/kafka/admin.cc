@@ -47,7 +47,7 @@ absl::Status Admin::Failure(rd_kafka_resp_err_t code, std::string_view about,
       absl::StrCat("Kafka: ", about, about.empty() ? "" : ": ", rd_kafka_err2str(code));
   if (code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
       code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED) {
-    return NeedsOperator(text, "; grant this principal ", rights, " on it");
+    return Denied(text, "; grant this principal ", rights, " on it");
   }
   const std::string cause = client_->last_error();
   const bool is_local = code < RD_KAFKA_RESP_ERR__END;
@@ -65,8 +65,10 @@ absl::StatusOr<Event> Admin::Ask(rd_kafka_admin_op_t operation, Send send) {
     client_->ServeEvents();
     Event event(rd_kafka_queue_poll(queue.get(), kInterruptCheckMs));
     if (event == nullptr) continue;
-    if (const rd_kafka_resp_err_t code = rd_kafka_event_error(event.get())) return Failure(code);
-    return event;
+    const rd_kafka_resp_err_t code = rd_kafka_event_error(event.get());
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return event;
+    knows_controller_ = false;
+    return Failure(code);
   }
   return Failure(RD_KAFKA_RESP_ERR__TIMED_OUT);
 }
@@ -87,7 +89,7 @@ absl::Status Admin::FindStandIn() {
   ASSIGN_OR_RETURN(const Metadata metadata, AskForMetadata(/*all_topics=*/false));
   const int32_t controller = rd_kafka_controllerid(client_->get(), 0);
   const auto brokers = absl::MakeSpan(metadata->brokers, metadata->broker_cnt);
-  if (brokers.size() == 1 && brokers[0].id != controller) stand_in_ = brokers[0].id;
+  stand_in_ = brokers.size() == 1 && brokers[0].id != controller ? brokers[0].id : -1;
   knows_controller_ = true;
   return absl::OkStatus();
 }

@@ -160,7 +160,8 @@ void Producer::OnFailedDelivery(const rd_kafka_message_t& message) {
 
 absl::Status Producer::Flush() {
   const absl::Time deadline = absl::Now() + timeout_;
-  while (rd_kafka_flush(client_->get(), kSliceMs) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+  // With no failure to report, a flush notices that it is done only every 10 ms, or at its end.
+  while (rd_kafka_flush(client_->get(), /*timeout_ms=*/1) != RD_KAFKA_RESP_ERR_NO_ERROR) {
     // What is queued behind a failure would only wait for its timeout.
     if (!first_failure_.ok()) break;
     if (interrupted_ || absl::Now() > deadline)
@@ -219,8 +220,8 @@ absl::Status Producer::Failure(rd_kafka_resp_err_t code, std::string_view cause)
       return Fenced(
           "Kafka has ended this producer, for a successor or because its transaction timed out");
     case RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
-      return NeedsOperator("Kafka: this principal may not use the transactional ID ", id_,
-                           "; grant it Write on the prefix ", id_.substr(0, id_.rfind('/') + 1));
+      return Denied("Kafka: this principal may not use the transactional ID ", id_,
+                    "; grant it Write on the prefix ", id_.substr(0, id_.rfind('/') + 1));
     case RD_KAFKA_RESP_ERR_INVALID_TRANSACTION_TIMEOUT:
       return NeedsOperator(
           "Kafka: transaction.timeout.ms is above the broker's transaction.max.timeout.ms; lower "

@@ -74,13 +74,7 @@ void DeclareSettings(config::Options& options, Settings& settings) {
   options.Add("user", settings.user, config::DeferredText(), Unset("the URL's"), "The ACL user.");
   options.Add("password", settings.password, config::DeferredText(), Unset("the URL's"),
               "Its password.");
-  options.Add(
-      "tls.ca_file", settings.tls.ca, config::Text(), Unset("the system's"),
-      "The PEM certificates to trust. The server's certificate and host name are always verified.");
-  options.Add("tls.cert_file", settings.tls.certificate, config::Text(), Unset(),
-              "A client certificate, in PEM.");
-  options.Add("tls.key_file", settings.tls.key, config::Text(), Unset("in `tls.cert_file`"),
-              "Its private key, with no passphrase.");
+  DeclareTls(options, settings.tls);
   options.Add("timeout", settings.timeout, config::Duration(absl::Seconds(1), absl::Hours(1)),
               config::Default("10s"),
               "How long the server may stay silent before the connection is dropped.");
@@ -90,8 +84,7 @@ void CheckSettings(const config::Options& options, const Settings& settings) {
   const absl::StatusOr<Address> address = Address::Parse(settings.url.Get().value_or(""));
   if (address.ok() && !address->tls && options.Has("tls"))
     options.Fail("tls", "has no effect unless the URL starts with rediss://");
-  if (!settings.tls.key.empty() && settings.tls.certificate.empty())
-    options.Fail("tls.cert_file", "is required with tls.key_file");
+  CheckTls(options, settings.tls);
 }
 
 }  // namespace oncesink::redis

@@ -6,15 +6,10 @@
 
 #include "absl/time/time.h"
 #include "base/status.h"
+#include "clients/tls.h"
 #include "config/options.h"
 
 namespace oncesink::redis {
-
-struct TlsFiles {
-  std::string ca;  // Empty for the system's.
-  std::string certificate;
-  std::string key;
-};
 
 struct Settings {
   config::Deferred url;

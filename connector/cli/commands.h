@@ -24,6 +24,7 @@ absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& req
                           Consent consent);
 absl::Status SkipRecord(const ConnectorConfig& config, const std::string& record);
 absl::Status ForgetIds(const ConnectorConfig& config, Consent consent);
+absl::Status Replan(const ConnectorConfig& config, Consent consent);
 absl::Status PrintLedgerSql(const ConnectorConfig& config);
 
 }  // namespace oncesink::cli

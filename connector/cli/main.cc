@@ -170,6 +170,9 @@ class CommandLine {
     AddConsent(Change(
         ledger, "forget-ids", "Empty the window, and accept a changed dedup.id or scope",
         [this](const ConnectorConfig& connector) { return ForgetIds(connector, consent_); }));
+    AddConsent(Change(
+        ledger, "replan", "Send HTTP requests that are in doubt anew, as the config now makes them",
+        [this](const ConnectorConfig& connector) { return Replan(connector, consent_); }));
   }
 
   std::optional<std::vector<ConnectorConfig>> Load() const {

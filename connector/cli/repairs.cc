@@ -92,10 +92,25 @@ absl::Status ForgetIds(const ConnectorConfig& config, Consent consent) {
   return absl::OkStatus();
 }
 
+absl::Status Replan(const ConnectorConfig& config, Consent consent) {
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  Repair repair(config, *clients.cluster, clients.sink->ledger());
+  ASSIGN_OR_RETURN(const int64_t in_doubt, repair.CountInDoubt());
+  absl::PrintF(
+      "%s: %d records may have been sent with no answer stored. They will be sent under new keys, "
+      "so any that did arrive will take effect twice.\n",
+      config.name, in_doubt);
+  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
+  if (!confirmed) return absl::OkStatus();
+  RETURN_IF_ERROR(repair.Replan());
+  absl::PrintF("Done. Start the worker again.\n");
+  return absl::OkStatus();
+}
+
 absl::Status PrintLedgerSql(const ConnectorConfig& config) {
-  if (!config.sink.ledger_sql)
-    return BadData("this sink's ledger is not in Postgres, and needs no SQL");
-  absl::PrintF("%s", config.sink.ledger_sql(config.ledger));
+  const std::string sql = config.sink.ledger_sql ? config.sink.ledger_sql(config.ledger) : "";
+  if (sql.empty()) return BadData("this sink's ledger is not in Postgres, and needs no SQL");
+  absl::PrintF("%s", sql);
   return absl::OkStatus();
 }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "sinks/http/http.h"
 #include "sinks/kafka/kafka.h"
 #include "sinks/postgres/postgres.h"
 #include "sinks/redis/redis.h"
@@ -11,7 +12,7 @@ namespace oncesink::cli {
 
 // Every kind of sink that the worker knows.
 inline std::vector<SinkType> BuiltInSinks() {
-  return {postgres_sink::Type(), redis_sink::Type(), kafka_sink::Type()};
+  return {postgres_sink::Type(), redis_sink::Type(), kafka_sink::Type(), http_sink::Type()};
 }
 
 }  // namespace oncesink::cli

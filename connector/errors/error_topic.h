@@ -10,7 +10,7 @@ class ErrorTopic {
  public:
   virtual ~ErrorTopic() = default;
 
-  // Blocks until all are stored. After a failure, some may be.
+  // Blocks until all are stored. After a failure, some may be. With none, it connects.
   virtual absl::Status Copy(absl::Span<const DeadLetter> letters) = 0;
 };
 

@@ -28,6 +28,8 @@ absl::Status KafkaErrorTopic::Connect() {
   ASSIGN_OR_RETURN(kafka::Admin * admin, admin_.Get());
   ASSIGN_OR_RETURN(const kafka::TopicSettings settings,
                    admin->Ensure({config_.error_topic, /*partitions=*/1}));
+  RETURN_IF_ERROR(admin->CheckRight(config_.error_topic, RD_KAFKA_ACL_OPERATION_WRITE));
+  needs_keys_ = settings.cleanup_policy.contains("compact");
   ASSIGN_OR_RETURN(producer_, kafka::Producer::Create({.properties = config_.kafka,
                                                        .log = Log(config_.name),
                                                        .max_batch_bytes = settings.max_batch_bytes},
@@ -78,12 +80,13 @@ absl::Status KafkaErrorTopic::Send(const DeadLetter& letter, std::string_view om
                                  {"__connect.errors.exception.message", reason},
                                  {"__connect.errors.exception.stacktrace", reason}});
   if (whole) {
-    return producer_->Send({.topic = config_.error_topic,
-                            .key = letter.key,
-                            .value = letter.value,
-                            .headers = headers,
-                            .timestamp_ms = letter.timestamp_ms,
-                            .tag = 0});
+    return producer_->Send(
+        {.topic = config_.error_topic,
+         .key = !letter.key && needs_keys_ ? std::optional<std::string_view>(place) : letter.key,
+         .value = letter.value,
+         .headers = headers,
+         .timestamp_ms = letter.timestamp_ms,
+         .tag = 0});
   }
   headers.push_back({"__oncesink.omitted", omitted_because});
   return producer_->Send(

@@ -35,6 +35,7 @@ class KafkaErrorTopic final : public ErrorTopic {
   std::atomic<bool> interrupted_ = false;
   kafka::LazyAdmin admin_;
   std::unique_ptr<kafka::Producer> producer_;
+  bool needs_keys_ = false;
   std::string refusal_;  // Why the last Deliver failed, if that was the letters' fault.
 };
 

@@ -33,6 +33,8 @@ absl::Status LetterCopier::Settle(Lease& lease) {
 }
 
 absl::Status LetterCopier::CopyStored(const Lease& lease) {
+  // Reading all letters is too dear to do at each retry of an outage.
+  RETURN_IF_ERROR(topic_->Copy({}));
   std::vector<DeadLetter> letters;
   size_t bytes = 0;
   RETURN_IF_ERROR(ledger_.ForEachDeadLetter([&](const DeadLetter& letter) {

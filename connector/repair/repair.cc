@@ -85,6 +85,36 @@ absl::Status Repair::Amend(absl::FunctionRef<absl::StatusOr<LedgerUpdate>(const 
 
 absl::Status Repair::ForgetIds() { return ClaimAll(/*forget_ids=*/true).status(); }
 
+absl::StatusOr<int64_t> Repair::CountInDoubt() {
+  ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
+  int64_t count = 0;
+  for (const Ownership& stored : state.partitions) {
+    const absl::StatusOr<std::vector<PlanEntry>> plan = UnpackPlan(stored.position);
+    count += plan.ok() ? std::ranges::count(*plan, PlanEntry::Mark::kPlanned, &PlanEntry::mark)
+                       : Distance(stored.position.next, PlanEnd(stored.position));
+  }
+  return count;
+}
+
+absl::Status Repair::Replan() {
+  return Amend([](const Lease& lease) {
+    LedgerUpdate update;
+    for (Position position : lease.positions) {
+      absl::StatusOr<std::vector<PlanEntry>> plan = UnpackPlan(position);
+      if (!plan.ok()) {
+        ++position.generation;
+        plan.emplace();
+      }
+      for (PlanEntry& entry : *plan) {
+        if (entry.mark == PlanEntry::Mark::kPlanned) entry.StartOver();
+      }
+      position.plan = PackPlan(*plan);
+      update.moves.push_back({position.next, position});
+    }
+    return update;
+  });
+}
+
 absl::StatusOr<std::vector<ResetStep>> Repair::PlanReset(const ResetRequest& request) {
   ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
   ASSIGN_OR_RETURN(const std::vector<std::string> names, WantedTopics(config_, cluster_));
@@ -113,7 +143,7 @@ absl::StatusOr<std::vector<ResetStep>> Repair::PlanReset(const ResetRequest& req
     }
     const Position& from = state.Find(partition)->position;
     plan.push_back({from, to, TopicIdOf(partition, topics), IsRecreated(from, topics),
-                    Distance(from.next, earliest.at(partition))});
+                    Distance(from.next, earliest.at(partition)), ends.at(partition)});
     RETURN_IF_ERROR(CheckDirection(plan.back(), request));
   }
   return plan;
@@ -138,8 +168,11 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
       if (step.goes_back() || step.recreated) to.time_ms = 0;
       if (request.redeliver && step.goes_back()) {
         ++to.generation;
+        to.plan.clear();
         RETURN_IF_ERROR(ForgetFrom(to.partition, to.next, update));
       }
+      // Records that the plan has never seen would come before it, or it is of another log.
+      if (step.goes_back() || step.recreated || PlanEnd(to) > step.end) to.plan.clear();
       update.moves.push_back({step.from.next, std::move(to)});
     }
     return update;
@@ -179,12 +212,15 @@ absl::Status Repair::SkipRecord(const Partition& partition, Offset offset, Reade
     return BadData("only the next record can be skipped, which is ", record.place());
 
   return Amend([&](const Lease& lease) -> absl::StatusOr<LedgerUpdate> {
-    const Lease narrowed = {lease.token, {*lease.Find(partition)}};
+    Lease narrowed = {lease.token, {*lease.Find(partition)}};
+    const std::string plan = std::exchange(narrowed.positions[0].plan, "");
     if (narrowed.positions[0].next > Before(offset))
       return BadData("a worker has passed ", record.place(), " meanwhile");
     const Arrival skipped = {
         .record = record, .verdict = Verdict::kRejected, .reason = "skipped by an operator"};
-    return Batch(narrowed, SystemClock(), {.arrivals = {&skipped, 1}}).Update();
+    LedgerUpdate update = Batch(narrowed, SystemClock(), {.arrivals = {&skipped, 1}}).Update();
+    update.moves.at(0).to.plan = plan;
+    return update;
   });
 }
 

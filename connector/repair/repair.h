@@ -25,6 +25,7 @@ struct ResetStep {
   std::string topic_id;
   bool recreated = false;
   int64_t deleted = 0;  // How many of the offsets passed over Kafka no longer has.
+  NextOffset end{};
 
   bool goes_back() const { return !recreated && to < from.next; }
 };
@@ -43,6 +44,11 @@ class Repair {
 
   // Empties the window, and accepts the config's dedup.id and scope.
   absl::Status ForgetIds();
+
+  // The records in requests that may have been sent. Changes nothing.
+  absl::StatusOr<int64_t> CountInDoubt();
+  // Gives up those requests, so that their records get new ones, with new keys.
+  absl::Status Replan();
 
  private:
   absl::StatusOr<LedgerState> RequireLedger();

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "idempotency/ledger/plan.h"
 
 namespace oncesink {
 namespace {
@@ -34,11 +35,7 @@ absl::StatusOr<std::vector<std::string>> WantedTopics(const ConnectorConfig& con
                                                       Cluster& cluster) {
   if (!config.topics_regex) return config.topics;
   ASSIGN_OR_RETURN(std::vector<std::string> names, cluster.ListTopics());
-  const std::string ledgers = LedgerTopicPrefix(config.ledger);
-  std::erase_if(names, [&](const std::string& name) {
-    return name.starts_with("__") || name.starts_with(ledgers) || name == config.error_topic ||
-           !config.topics_regex->MatchesAll(name);
-  });
+  std::erase_if(names, [&](const std::string& name) { return !config.Reads(name); });
   std::ranges::sort(names);
   return names;
 }
@@ -153,10 +150,10 @@ absl::Status CheckAgainstLog(absl::Span<const Position> positions, absl::Span<co
                            " were deleted before they were read; to accept the gap and go on at ",
                            earliest.at(partition), ", run", reset, " --to earliest");
     }
-    if (position.next > ends.at(partition)) {
+    if (PlanEnd(position) > ends.at(partition)) {
       return NeedsOperator(partition, " was truncated: it ends at offset ", ends.at(partition),
-                           ", and the ledger is at ", position.next, "; choose where to go on with",
-                           reset, " --to OFFSET --keep-ids");
+                           ", and the ledger is at ", PlanEnd(position),
+                           "; choose where to go on with", reset, " --to OFFSET --keep-ids");
     }
   }
   return absl::OkStatus();

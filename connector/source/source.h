@@ -59,7 +59,7 @@ class Reader {
 
     Kind kind = Kind::kNothing;
     uint32_t slot = 0;  // The partition's place in what Start was given.
-    Record record;      // Its bytes last until the next call, and its partition until Start.
+    Record record;      // It lasts until the next call.
     NextOffset next{};  // With kCaughtUp: nothing is left before this.
     int32_t leader_epoch = kNoLeaderEpoch;
   };

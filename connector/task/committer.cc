@@ -148,7 +148,7 @@ absl::Status Committer::Load() {
   return AccountForMemory();
 }
 
-absl::Status Committer::Commit(const Pending& pending) {
+absl::Status Committer::Commit(const Pending& pending, absl::Duration deadline) {
   CHECK(is_loaded());
   Batch batch(lease_, clock_,
               {.arrivals = pending.arrivals,
@@ -157,11 +157,15 @@ absl::Status Committer::Commit(const Pending& pending) {
                .ttl = config_.dedup.ttl,
                .policy = config_.rejects,
                .rejects_in_a_row = rejects_in_a_row_,
-               .first_chunk_id = NewChunkId()});
+               .first_chunk_id = NewChunkId(),
+               .deadline = deadline});
   RETURN_IF_ERROR(sink_.Commit(lease_, batch));
 
   const LedgerUpdate& update = batch.Update();
-  receipt_ = {.records = batch.size(), .whole = batch.is_whole(), .halt = batch.halt()};
+  receipt_ = {.records = batch.size(),
+              .whole = batch.is_whole(),
+              .halt = batch.halt(),
+              .delay = batch.delay()};
   for (const LedgerUpdate::Move& move : update.moves) {
     Position& position = lease_.positions[SlotOf(move.to.partition)];
     receipt_.counts += move.to.counts - position.counts;

@@ -31,6 +31,7 @@ class Committer {
     bool whole = false;
     Counts counts;
     absl::Status halt;  // Why the connector must stop now.
+    std::optional<Batch::Delay> delay;
   };
 
   // `window_bytes` is shared by all tasks of the connector. `error_topic` may be null.
@@ -42,7 +43,7 @@ class Committer {
   absl::Status Claim(const Holding& holding, bool renew);
   // Loads some of the chunks that the claim found. Commit must wait until is_loaded().
   absl::Status Load();
-  absl::Status Commit(const Pending& pending);
+  absl::Status Commit(const Pending& pending, absl::Duration deadline);
   // Must come before the next Commit whenever owes_copies().
   absl::Status CopyLetters();
   // Expires and merges chunks, once it is sure that the whole lease is still good.

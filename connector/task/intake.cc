@@ -1,6 +1,7 @@
 #include "connector/task/intake.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace oncesink {
 namespace {
@@ -18,11 +19,17 @@ Intake::Intake(const ConnectorConfig& config, Reader& reader, const Clock& clock
       message_id_(config.dedup.id),
       subject_(config.compact_by) {}
 
+void Intake::Buffer::Add(const Skip& skip) {
+  std::erase_if(skips, [&](const Skip& older) { return older.slot == skip.slot; });
+  skips.push_back(skip);
+}
+
 void Intake::Buffer::Clear() {
   arena.Clear();
   arrivals.clear();
   skips.clear();
   released = 0;
+  peeks = 0;
 }
 
 void Intake::Start(absl::Span<const Position> from) {
@@ -35,10 +42,16 @@ void Intake::Start(absl::Span<const Position> from) {
     partitions_.push_back(position.partition);
     next_.push_back(position.next);
   }
+  replay_.reset();
   failure_ = reader_.Start(from);
+  if (std::ranges::none_of(from, HasPlan)) return;
+  absl::StatusOr<Replay> replay = Replay::Of(from);
+  failure_.Update(replay.status());
+  if (replay.ok()) replay_ = *std::move(replay);
 }
 
 bool Intake::IsFull() const {
+  if (replay_) return false;
   return std::cmp_greater_equal(filling_.arrivals.size(), config_.batch.max_records) ||
          std::cmp_greater_equal(filling_.arena.bytes_used(), config_.batch.max_bytes);
 }
@@ -53,7 +66,7 @@ bool Intake::Fill() {
     failure_ = reader_.Next(event);
     if (!failure_.ok()) break;
     if (event.kind == Reader::Event::Kind::kNothing) return count > 0;
-    failure_ = Accept(event);
+    failure_ = replay_ ? AcceptForReplay(event) : Accept(event);
   }
   return true;
 }
@@ -65,35 +78,51 @@ absl::Status Intake::Accept(const Reader::Event& event) {
   if (caught_up_[event.slot]) {
     if (event.next <= next) return absl::OkStatus();
     next = event.next;
-    std::erase_if(filling_.skips, [&](const Skip& skip) { return skip.slot == event.slot; });
-    filling_.skips.push_back({event.slot, event.next, event.leader_epoch});
+    filling_.Add({event.slot, event.next, event.leader_epoch});
     return absl::OkStatus();
   }
   // Starting again from the ledger tells a recreated topic from a truncated one.
   if (Before(event.record.offset) < next)
     return Unavailable("Kafka went back from offset ", next, " to ", event.record.place());
   next = After(event.record.offset);
-  Examine(filling_.arrivals.emplace_back(Keep(event.record), event.slot));
+  Add(event.record, event.slot, filling_);
   return absl::OkStatus();
 }
 
-Record Intake::Keep(Record record) {
-  Arena& arena = filling_.arena;
+absl::Status Intake::AcceptForReplay(const Reader::Event& event) {
+  ASSIGN_OR_RETURN(const bool planned, replay_->Admit(event));
+  if (planned) RETURN_IF_ERROR(Accept(event));
+  if (!replay_->is_complete()) return absl::OkStatus();
+
+  const Replay replay = *std::exchange(replay_, std::nullopt);
+  replay.Sort(filling_.arrivals);
+  for (uint32_t slot = 0; slot < next_.size(); ++slot) {
+    const NextOffset end = replay.ends()[slot].next;
+    if (std::exchange(next_[slot], end) < end) filling_.Add({slot, end});
+  }
+  std::swap(sealed_, filling_);
+  return reader_.Start(replay.ends());
+}
+
+void Intake::Add(Record record, uint32_t slot, Buffer& buffer) {
+  Arena& arena = buffer.arena;
+  record.partition = &partitions_[slot];
+  record.key = record.value = {};
   const auto keep = [&](std::string_view bytes) { return arena.Copy(bytes); };
   record.key_bytes = record.key_bytes.transform(keep);
   record.value_bytes = record.value_bytes.transform(keep);
   const absl::Span<Header> headers = arena.CopyAll(record.headers);
   for (Header& header : headers) header = {keep(header.name), header.value.transform(keep)};
   record.headers = headers;
-  return record;
+  Examine(buffer.arrivals.emplace_back(record, slot), arena);
 }
 
-void Intake::Examine(Arrival& arrival) {
+void Intake::Examine(Arrival& arrival, Arena& arena) {
   const auto reject = [&](std::string_view reason) {
     arrival.verdict = Verdict::kRejected;
-    arrival.reason = filling_.arena.Copy(reason);
+    arrival.reason = arena.Copy(reason);
   };
-  const absl::Status decoded = decoder_.Decode(arrival.record, filling_.arena);
+  const absl::Status decoded = decoder_.Decode(arrival.record, arena);
   if (!config_.filter.Passes(arrival.record)) {
     arrival.verdict = Verdict::kFiltered;
   } else if (!decoded.ok()) {
@@ -121,16 +150,56 @@ bool Intake::HasRead(const Offsets& ends) const {
 
 absl::Duration Intake::TimeUntilDue() const {
   if (empty()) return absl::InfiniteDuration();
-  if (!sealed_.empty() || IsFull() || !failure_.ok()) return absl::ZeroDuration();
+  return sealed_.empty() ? TimeUntilFilled() : absl::ZeroDuration();
+}
+
+absl::Duration Intake::TimeUntilFilled() const {
+  if (IsFull() || !failure_.ok()) return absl::ZeroDuration();
   return std::max(filling_.first_at + config_.batch.linger - clock_.Steady(), absl::ZeroDuration());
 }
 
+// Partitions arrive in any order, and compaction keeps the last record.
+void Intake::MergeByTime() {
+  if (config_.compact_by.empty()) return;
+  std::vector<Arrival>& arrivals = filling_.arrivals;
+  std::vector<int64_t> latest(next_.size(), std::numeric_limits<int64_t>::min());
+  std::vector<int64_t> times;
+  times.reserve(arrivals.size());
+  for (const Arrival& arrival : arrivals)
+    times.push_back(latest[arrival.slot] =
+                        std::max(latest[arrival.slot], arrival.record.timestamp_ms));
+  std::ranges::stable_sort(std::views::zip(times, arrivals), {},
+                           [](const auto& pair) { return std::get<0>(pair); });
+}
+
 Pending Intake::Peek(size_t max_records) {
-  if (sealed_.empty()) std::swap(sealed_, filling_);
+  if (sealed_.empty()) {
+    MergeByTime();
+    std::swap(sealed_, filling_);
+  }
+  ++sealed_.peeks;
   const absl::Span<const Arrival> rest =
       absl::MakeConstSpan(sealed_.arrivals).subspan(sealed_.released);
   if (rest.size() > max_records) return {rest.first(max_records)};
   return {rest, sealed_.skips};
+}
+
+// Decoded values point into their arena, so the records are decoded again in the other.
+void Intake::TopUp() {
+  // That is dear for a full buffer, and the first commit after the plan's may leave nothing.
+  if (IsFull() && sealed_.peeks < 2) return;
+  if (sealed_.empty() || filling_.empty() || TimeUntilFilled() > absl::ZeroDuration() ||
+      std::cmp_greater(sealed_.arrivals.size() - sealed_.released, config_.batch.max_records) ||
+      std::cmp_greater_equal(sealed_.arena.bytes_used(), config_.batch.max_bytes)) {
+    return;
+  }
+  sealed_.arrivals.erase(
+      sealed_.arrivals.begin(),
+      sealed_.arrivals.begin() + static_cast<ptrdiff_t>(std::exchange(sealed_.released, 0)));
+  MergeByTime();
+  for (const Arrival& arrival : filling_.arrivals) Add(arrival.record, arrival.slot, sealed_);
+  for (const Skip& skip : filling_.skips) sealed_.Add(skip);
+  filling_.Clear();
 }
 
 void Intake::Release(size_t count, bool whole) {

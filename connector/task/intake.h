@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "connector/config.h"
 #include "connector/source/source.h"
+#include "connector/task/replay.h"
 #include "idempotency/message_id.h"
 #include "record/decoder.h"
 #include "sinks/batch.h"
@@ -33,7 +34,7 @@ class Intake {
   // Why reading has ended. What came before it is still pending.
   const absl::Status& failure() const { return failure_; }
 
-  bool empty() const { return sealed_.empty() && filling_.empty(); }
+  bool empty() const { return replay_ || (sealed_.empty() && filling_.empty()); }
   // Whether the last word on every partition was that nothing more is readable.
   bool is_caught_up() const { return !std::ranges::contains(caught_up_, false); }
   // Whether every partition has been read up to its end here, or as far as it is readable.
@@ -43,6 +44,8 @@ class Intake {
 
   // The oldest pending records, which another thread may read until Release or Start.
   Pending Peek(size_t max_records);
+  // Lets newer records join those that a commit has left, as far as there is room.
+  void TopUp();
   // Drops the first `count` records of the last Peek, and with `whole` its skips too.
   void Release(size_t count, bool whole);
 
@@ -52,16 +55,21 @@ class Intake {
     std::vector<Arrival> arrivals;
     std::vector<Skip> skips;
     size_t released = 0;
+    int peeks = 0;
     absl::Duration first_at;
 
     bool empty() const { return arrivals.empty() && skips.empty(); }
+    void Add(const Skip& skip);
     void Clear();
   };
 
   bool IsFull() const;
   absl::Status Accept(const Reader::Event& event);
-  void Examine(Arrival& arrival);
-  Record Keep(Record record);
+  absl::Status AcceptForReplay(const Reader::Event& event);
+  void Add(Record record, uint32_t slot, Buffer& buffer);
+  void Examine(Arrival& arrival, Arena& arena);
+  absl::Duration TimeUntilFilled() const;
+  void MergeByTime();
 
   const ConnectorConfig& config_;
   Reader& reader_;
@@ -74,6 +82,7 @@ class Intake {
   std::vector<Partition> partitions_;  // These three by slot.
   std::vector<NextOffset> next_;
   std::vector<bool> caught_up_;
+  std::optional<Replay> replay_;  // Until the stored plan has been read.
   absl::Status failure_;
 };
 

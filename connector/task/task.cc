@@ -3,15 +3,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "base/bytes.h"
-#include "base/hash.h"
+#include "base/backoff.h"
 #include "connector/source/log_places.h"
 
 namespace oncesink {
 namespace {
 
 constexpr absl::Duration kLongestWait = absl::Milliseconds(50);
-constexpr absl::Duration kFirstBackoff = absl::Milliseconds(100);
+constexpr absl::Duration kGoOnAfterStop = absl::Seconds(1);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(5);
 // Long enough for a rebalance, which often gives the same scopes back.
 constexpr absl::Duration kKeepWindowsFor = absl::Seconds(60);
@@ -56,6 +55,10 @@ bool Task::Step() {
   if (!job_.running()) acted |= StartWork();
   if (is_reading_ && !stopping_) acted |= intake_.Fill();
   return acted;
+}
+
+void Task::Stop() {
+  if (!std::exchange(stopping_, true)) deadline_ = io_.clock.Steady() + kGoOnAfterStop;
 }
 
 absl::Duration Task::patience() const {
@@ -151,6 +154,7 @@ bool Task::StartWork() {
 }
 
 bool Task::IsCommitDue() {
+  if (leaves_the_rest_) return false;
   if (draining_ && !drained_) drained_ = intake_.HasRead(drain_to_->log.ends);
   return stopping_ || drained_ ? !intake_.empty() : intake_.TimeUntilDue() == absl::ZeroDuration();
 }
@@ -159,11 +163,7 @@ bool Task::StartRunningWork() {
   const bool commit_due = IsCommitDue();
   // They take turns, so that neither starves the other.
   if (tending_due_ && !stopping_ && !(commit_due && work_ == Work::kTend)) return StartTending();
-  if (commit_due) {
-    return Start(Work::kCommit, [this, pending = intake_.Peek(batch_limit_)] {
-      return committer_.Commit(pending);
-    });
-  }
+  if (commit_due) return StartCommit();
   if (stopping_) {
     // A run may be too short for any other chance to expire IDs.
     if (!std::exchange(tended_at_stop_, true)) return StartTending();
@@ -178,6 +178,16 @@ bool Task::StartRunningWork() {
         RETURN_IF_ERROR(CheckAgainstLog(committer_.lease().positions, topics, io_.cluster));
         return failure;
       });
+}
+
+bool Task::StartCommit() {
+  // A batch must hold the whole of the stored plan.
+  const bool planned = std::ranges::any_of(committer_.lease().positions, HasPlan);
+  if (planned) intake_.TopUp();
+  const Pending pending = intake_.Peek(planned ? std::numeric_limits<size_t>::max() : batch_limit_);
+  return Start(Work::kCommit, [this, pending, deadline = deadline_] {
+    return committer_.Commit(pending, deadline);
+  });
 }
 
 bool Task::StartTending() {
@@ -196,6 +206,9 @@ bool Task::Start(Work work, absl::AnyInvocable<absl::Status()> call) {
 // Acting on how it went.
 
 void Task::Finish(const absl::Status& status) {
+  if (has_run_ && absl::IsPermissionDenied(status)) return Retry(status);
+  // The batch itself may be what times out or deadlocks.
+  if (!status.ok() && work_ == Work::kCommit) batch_limit_ = std::max<size_t>(batch_limit_ / 2, 1);
   switch (OutcomeOf(status)) {
     case Outcome::kDone:
       return Succeed();
@@ -214,22 +227,14 @@ void Task::Finish(const absl::Status& status) {
 void Task::Succeed() {
   switch (work_) {
     case Work::kClaim:
-      has_claimed_ = true;
+      has_run_ = has_claimed_ = true;
       [[fallthrough]];
     case Work::kLoad:
       phase_ = Phase::kLoading;
       if (committer_.is_loaded() && !holding_changed_) BeginReading();
       return;
-    case Work::kCommit: {
-      const Committer::Receipt& receipt = committer_.receipt();
-      intake_.Release(receipt.records, receipt.whole);
-      status_.counts += receipt.counts;
-      status_.lag = std::max<int64_t>(status_.lag - receipt.counts.read(), 0);
-      batch_limit_ =
-          std::min<size_t>(batch_limit_ + batch_limit_ / 4 + 1, config_.batch.max_records);
-      fatal_.Update(receipt.halt);
-      return Recover();
-    }
+    case Work::kCommit:
+      return OnCommitted();
     case Work::kCopy:
       return;
     case Work::kTend:
@@ -241,6 +246,20 @@ void Task::Succeed() {
     case Work::kDiagnose:
       return;
   }
+}
+
+void Task::OnCommitted() {
+  const Committer::Receipt& receipt = committer_.receipt();
+  intake_.Release(receipt.records, receipt.whole);
+  status_.counts += receipt.counts;
+  status_.lag = std::max<int64_t>(status_.lag - receipt.counts.read(), 0);
+  batch_limit_ = std::min<size_t>(batch_limit_ + batch_limit_ / 4 + 1, config_.batch.max_records);
+  fatal_.Update(receipt.halt);
+  leaves_the_rest_ = receipt.delay && receipt.delay->is_final;
+  if (!receipt.delay || receipt.delay->trouble.ok()) return Recover();
+  // errors.retry_timeout is for a connector that stands still.
+  if (receipt.records > 0) outage_since_.reset();
+  NoteOutage(receipt.delay->trouble);
 }
 
 void Task::BeginReading() {
@@ -256,24 +275,24 @@ void Task::BeginReading() {
 }
 
 void Task::Retry(const absl::Status& cause) {
-  const absl::Duration now = io_.clock.Steady();
   if (phase_ == Phase::kRunning) before_claim_ = committer_.lease().positions;
   phase_ = Phase::kClaiming;
-  if (!outage_since_) outage_since_ = now;
-  if (now - *outage_since_ >= config_.retry_timeout) {
-    return fatal_.Update(NeedsOperator("gave up after errors.retry_timeout: ", cause.message()));
-  }
   if (stopping_) return log_.Warning(cause.message(), "; what is not committed will be read again");
-  if (cause.message() != last_warning_ || now - warned_at_ >= kRepeatWarningAfter) {
-    last_warning_ = cause.message();
-    warned_at_ = now;
-    log_.Warning(last_warning_, OutcomeOf(cause) == Outcome::kReplyLost
-                                    ? "; the ledger will tell what was stored"
-                                    : "; retrying");
-  }
-  // The batch itself may be what times out or deadlocks.
-  if (work_ == Work::kCommit) batch_limit_ = std::max<size_t>(batch_limit_ / 2, 1);
+  NoteOutage(cause);
   BackOff();
+}
+
+void Task::NoteOutage(const absl::Status& cause) {
+  const absl::Duration now = io_.clock.Steady();
+  if (!outage_since_) outage_since_ = now;
+  if (now - *outage_since_ >= config_.retry_timeout)
+    return fatal_.Update(NeedsOperator("gave up after errors.retry_timeout: ", cause.message()));
+  if (cause.message() == last_warning_ && now - warned_at_ < kRepeatWarningAfter) return;
+  last_warning_ = cause.message();
+  warned_at_ = now;
+  log_.Warning(config_.Explain(cause), OutcomeOf(cause) == Outcome::kReplyLost
+                                           ? "; the ledger will tell what was stored"
+                                           : "; retrying");
 }
 
 // Claiming at once would let a zombie duel with the owner. The group decides between them.
@@ -290,10 +309,7 @@ void Task::Rejoin(const absl::Status& cause) {
 }
 
 void Task::BackOff() {
-  const absl::Duration longest =
-      std::min(kFirstBackoff * (1 << std::min(failures_++, 10)), kLongestBackoff);
-  const auto jitter = static_cast<uint8_t>(StableHash(absl::StrCat(seed_, failures_))[0]);
-  retry_at_ = io_.clock.Steady() + longest / 2 + longest * jitter / 512;
+  retry_at_ = io_.clock.Steady() + Backoff(++failures_, kLongestBackoff, seed_);
 }
 
 void Task::Recover() {

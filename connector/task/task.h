@@ -52,7 +52,7 @@ class Task {
   // Asks the task to hold nothing back once it has read what the topics held at its start.
   void Drain() { draining_ = true; }
   // Asks the task to commit what it has read, and to leave.
-  void Stop() { stopping_ = true; }
+  void Stop();
   // Set once it has left: OK after Stop, or else why it gave up.
   const std::optional<absl::Status>& result() const { return result_; }
 
@@ -70,11 +70,14 @@ class Task {
   bool StartRunningWork();
   bool IsCommitDue();
   bool Start(Work work, absl::AnyInvocable<absl::Status()> call);
+  bool StartCommit();
   bool StartTending();
 
   void Finish(const absl::Status& status);
   void Succeed();
+  void OnCommitted();
   void BeginReading();
+  void NoteOutage(const absl::Status& cause);
   void Retry(const absl::Status& cause);
   void Rejoin(const absl::Status& cause);
   void BackOff();
@@ -100,6 +103,7 @@ class Task {
   std::string_view standby_reason_;
 
   Phase phase_ = Phase::kJoining;
+  bool has_run_ = false;
   bool has_claimed_ = false;  // This holding, at least once.
   bool is_reading_ = false;
   std::vector<Position> before_claim_;
@@ -117,6 +121,8 @@ class Task {
   std::shared_ptr<const Survey> drain_to_;
   bool drained_ = false;  // This holding.
   bool stopping_ = false;
+  absl::Duration deadline_ = absl::InfiniteDuration();  // For a sink that postpones, once stopping.
+  bool leaves_the_rest_ = false;
   bool tended_at_stop_ = false;
   absl::Status fatal_;  // Takes effect once no job is running.
   std::optional<absl::Status> result_;

@@ -59,6 +59,12 @@ absl::StatusOr<kafka::Admin*> KafkaLedger::FindTopic() {
   return id ? admin : nullptr;
 }
 
+// A broker that has just started may not know the topic yet, which must not look like an empty one.
+absl::Status KafkaLedger::CheckNeverClaimed() const {
+  return claim_.token.empty() ? absl::OkStatus()
+                              : Unavailable("Kafka does not know the ledger's topic ", topic_);
+}
+
 absl::Status KafkaLedger::NeedsTopic(std::string_view problem) const {
   return NeedsOperator("the ledger's topic ", topic_, " ", problem, "; it needs ", kPartitions,
                        " partitions and cleanup.policy=compact");
@@ -151,7 +157,10 @@ absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::ListChunks(
     absl::Span<const Partition> partitions) {
   std::vector<ChunkRef> chunks;
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
-  if (admin == nullptr) return chunks;
+  if (admin == nullptr) {
+    RETURN_IF_ERROR(CheckNeverClaimed());
+    return chunks;
+  }
   RETURN_IF_ERROR(AwaitTransactions(
       [&](absl::Duration patience) { return chunk_table_.Follow(*admin, Edge::kEnd, patience); }));
   const std::set<Partition> wanted(partitions.begin(), partitions.end());
@@ -183,7 +192,7 @@ absl::StatusOr<std::vector<Chunk>> KafkaLedger::LoadChunks(absl::Span<const Chun
 absl::Status KafkaLedger::ForEachDeadLetter(
     absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
-  if (admin == nullptr) return absl::OkStatus();
+  if (admin == nullptr) return CheckNeverClaimed();
   // A table of its own, so that a worker keeps no index of letters.
   KafkaTable table({topic_, 2});
   RETURN_IF_ERROR(AwaitTransactions(

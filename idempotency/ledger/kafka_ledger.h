@@ -52,6 +52,7 @@ class KafkaLedger final : public Ledger {
   // Returns null if the topic does not exist.
   absl::StatusOr<kafka::Admin*> FindTopic();
   absl::Status CheckSettings(const kafka::TopicSettings& settings) const;
+  absl::Status CheckNeverClaimed() const;
   absl::Status PrepareTopic();
   absl::Status NeedsTopic(std::string_view problem) const;
   absl::StatusOr<bool> FollowState(Edge edge, absl::Duration patience);

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "base/status.h"
+#include "config/reference.h"
 #include "idempotency/ledger/chunk.h"
 #include "idempotency/ledger/dead_letter.h"
 #include "idempotency/ledger/position.h"
@@ -20,6 +21,7 @@ struct LedgerConfig {
   std::string name;
   std::string prefix = "oncesink";
   bool create = true;
+  std::optional<config::Deferred> url;  // Of the Postgres that holds a standalone ledger.
 };
 
 // How the Kafka topics of all ledgers with this prefix begin.

@@ -38,6 +38,9 @@ void CheckConfig(const config::Options& options, Config& config) {
     absl::StrAppend(&sample, part.text, part.hole ? "x" : "");
   const absl::Status name = config::CheckName(sample);
   if (!name.ok() && options.Parsed("topic")) options.Fail("topic", name.message());
+  for (const auto& [key, text] : {std::pair{"key", &config.key}, {"value", &config.value}}) {
+    if (*text) CheckHasBraces(options, key, **text);
+  }
   if (config.partitions && !config.create)
     options.Fail("partitions", "has no effect unless create is true");
   if (config.create && !config.topic.depends_only_on_topic())

@@ -1,11 +1,14 @@
 #include "sinks/kafka/destinations.h"
 
+#include <set>
+
 #include "base/text.h"
 
 namespace oncesink::kafka_sink {
 namespace {
 
 constexpr absl::Duration kRememberFor = absl::Seconds(10);
+constexpr absl::Duration kDoubtFor = absl::Seconds(30);
 constexpr size_t kMostRemembered = 1000;
 
 }  // namespace
@@ -26,11 +29,10 @@ absl::StatusOr<std::optional<kafka::TopicSettings>> Destinations::Find(const std
       name.starts_with(LedgerTopicPrefix(context_.ledger)))
     return BadData("sink.topic: ", Quoted(name), " is kept for Kafka itself or for a ledger");
   ASSIGN_OR_RETURN(kafka::Admin * admin, ledger_.admin());
-  if (sources_.contains(name) && !knows_other_cluster_) {
+  if (const std::string objection = context_.objection_to_topic(name);
+      !objection.empty() && !knows_other_cluster_) {
     ASSIGN_OR_RETURN(const bool same, IsSourceCluster(*admin));
-    if (same)
-      return BadData("sink.topic: the connector reads ", name,
-                     ", so its output would come back without end; name another topic");
+    if (same) return BadData("sink.topic: ", name, " ", objection, "; name another topic");
     knows_other_cluster_ = true;
   }
   ASSIGN_OR_RETURN(std::optional<kafka::TopicSettings> settings, admin->SettingsOf(name));
@@ -40,28 +42,40 @@ absl::StatusOr<std::optional<kafka::TopicSettings>> Destinations::Find(const std
 
 Destinations::Entry Destinations::Look(const std::string& name) {
   absl::StatusOr<std::optional<kafka::TopicSettings>> found = Find(name);
-  if (found.ok() && *found) return **std::move(found);
+  if (found.ok() && *found) {
+    if (doubted_until_.size() == kMostRemembered) doubted_until_.clear();
+    doubted_until_[name].reset();
+    return **std::move(found);
+  }
   // A name from the config is wrong for every record, so it is none's fault.
   const bool from_record = !config_.topic.depends_only_on_topic();
   if (IsBadData(found.status()) && !from_record) return NeedsOperator(found.status().message());
-  // The check has passed, so a right has been taken away, and may be given back.
-  if (OutcomeOf(found.status()) == Outcome::kNeedsOperator)
-    return Unavailable(found.status().message());
   RETURN_IF_ERROR(found.status());
-  if (from_record) return BadData("topic ", name, " does not exist");
-  if (!config_.create) return Unavailable("topic ", name, " does not exist");
+  if (config_.create) return Create(name);
+  return from_record && !MayReturn(name) ? BadData("topic ", name, " does not exist")
+                                         : Unavailable("topic ", name, " does not exist");
+}
 
+// A broker that has just started may not know a topic yet.
+bool Destinations::MayReturn(const std::string& name) {
+  const auto seen = doubted_until_.find(name);
+  if (seen == doubted_until_.end()) return false;
+  const absl::Duration now = SystemClock().Steady();
+  seen->second = seen->second.value_or(now + kDoubtFor);
+  return now < seen->second;
+}
+
+Destinations::Entry Destinations::Create(const std::string& name) {
   ASSIGN_OR_RETURN(kafka::Admin * admin, ledger_.admin());
-  ASSIGN_OR_RETURN(kafka::TopicSettings made,
-                   admin->Ensure({name, static_cast<int32_t>(config_.partitions.value_or(
-                                            kafka::NewTopic::kBrokersDefault))}));
+  const auto partitions =
+      static_cast<int32_t>(config_.partitions.value_or(kafka::NewTopic::kBrokersDefault));
+  ASSIGN_OR_RETURN(kafka::TopicSettings made, admin->Ensure({name, partitions}));
   ledger_.LimitBatches(made.max_batch_bytes);
   context_.log.Info("created topic ", name);
   return made;
 }
 
 absl::StatusOr<std::vector<std::string>> Destinations::Check(absl::Span<const std::string> topics) {
-  sources_.insert(topics.begin(), topics.end());
   std::vector<std::string> notes;
   if (!config_.topic.depends_only_on_topic()) return notes;
   std::set<std::string> names;
@@ -85,15 +99,15 @@ absl::StatusOr<std::vector<std::string>> Destinations::Check(absl::Span<const st
           "the destination topic ", name, " does not exist; create it, or set sink.create",
           Suggestion(name, admin->ListTopics().value_or(std::vector<std::string>())));
     } else if (context_.only_checking) {
-      notes.push_back(absl::StrCat("the first record will create topic ", name));
+      notes.push_back(absl::StrCat("the first run will create topic ", name));
+    } else {
+      RETURN_IF_ERROR(Create(name).status());
     }
   }
   return notes;
 }
 
 absl::StatusOr<const kafka::TopicSettings*> Destinations::For(const Record& record) {
-  if (record.partition != std::exchange(last_source_, record.partition))
-    sources_.insert(record.partition->topic);
   name_.clear();
   RETURN_IF_ERROR(At("sink.topic", config_.topic.Render(record, name_)));
   auto entry = known_.find(name_);
@@ -103,7 +117,6 @@ absl::StatusOr<const kafka::TopicSettings*> Destinations::For(const Record& reco
 }
 
 void Destinations::Refresh() {
-  last_source_ = nullptr;
   absl::erase_if(known_, [](const auto& entry) { return !entry.second.ok(); });
   const absl::Duration now = SystemClock().Steady();
   if (now - known_since_ < kRememberFor && known_.size() < kMostRemembered) return;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -17,7 +17,8 @@ class Destinations {
   Destinations(const Config& config, const SinkContext& context, KafkaLedger& ledger)
       : config_(config), context_(context), ledger_(ledger) {}
 
-  // What can be known of the destinations of these topics. Returns notes.
+  // What can be known of the destinations of these topics. Returns notes. Before a run, it
+  // creates those that it should.
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics);
 
   // Bad data if the record's content names a topic that cannot be written. Good until Refresh.
@@ -31,17 +32,19 @@ class Destinations {
 
   absl::StatusOr<std::optional<kafka::TopicSettings>> Find(const std::string& name);
   Entry Look(const std::string& name);
+  Entry Create(const std::string& name);
+  bool MayReturn(const std::string& name);
   absl::StatusOr<bool> IsSourceCluster(kafka::Admin& destination) const;
 
   const Config& config_;
   const SinkContext& context_;
   KafkaLedger& ledger_;
-  std::set<std::string, std::less<>> sources_;
   bool knows_other_cluster_ = false;
   absl::node_hash_map<std::string, Entry> known_;
   absl::Duration known_since_;
   std::string name_;
-  const Partition* last_source_ = nullptr;
+  // The topics that have been there, and for those that are gone, when to believe it.
+  std::map<std::string, std::optional<absl::Duration>> doubted_until_;
 };
 
 }  // namespace oncesink::kafka_sink

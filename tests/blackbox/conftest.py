@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
 from redis_job import RedisJob
@@ -92,3 +93,22 @@ def make_kafka_job(kafka, tmp_path):
 @pytest.fixture
 def kafka_job(make_kafka_job):
     return make_kafka_job()
+
+
+@pytest.fixture
+def make_http_job(kafka, tmp_path):
+    jobs = []
+
+    def make(**options):
+        jobs.append(HttpJob(kafka, tmp_path, **options))
+        return jobs[-1]
+
+    yield make
+    for job in jobs:
+        job.close()
+        kafka.delete_matching(job.name)
+
+
+@pytest.fixture
+def http_job(make_http_job):
+    return make_http_job()

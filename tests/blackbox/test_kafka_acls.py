@@ -91,6 +91,20 @@ def test_documented_acls(make_kafka_job, guarded_broker):
     assert job.ids() == ["a", "b", "c"]
     assert len(kafka.read(job.connector["errors.topic"])) == 1
 
+    worker = job.start()
+    worker.await_log("reading")
+    for round, name in enumerate(
+        [job.output, job.ledger, job.ledger + "/", job.connector["errors.topic"]], 1
+    ):
+        grant([acl for acl in acls if acl[1] != name])
+        job.send(*events([round]), "bad")
+        worker.await_log(f"{name}.*grant.*retrying|grant.*{name}.*retrying")
+        grant(acls)
+        job.await_rows(3 + round)
+        wait_for(lambda n=round: len(kafka.read(job.connector["errors.topic"])) > n, "the copy")
+    assert worker.terminate() == 0
+    assert job.ids() == sorted("abc1234")
+
     for acl in acls:
         if acl[5] == "CREATE" or acl[1] in (job.topic, job.group):
             continue

@@ -254,6 +254,18 @@ def test_repairs_fence_a_running_worker(kafka_job):
     assert [value["id"] for value in job.values()] == ["a", "b", "b", "a"]
 
 
+def test_output_that_would_come_back_or_mix_with_letters_is_refused(kafka_job):
+    job = kafka_job
+    job.connector["errors.topic"] = job.output
+    assert "is errors.topic too" in job.refusal()
+    job.connector["errors.topic"] = job.ledger
+    assert "kept for" in job.command("check", status=2).stderr
+    del job.connector["errors.topic"], job.connector["topics"]
+    job.connector["topics_regex"] = job.topic + ".*"
+    job.sink.update(topic="{{topic}}.clean", create=True)
+    assert "matches topics_regex" in job.refusal()
+
+
 def test_a_regex_passes_over_the_ledger_and_the_error_topic(kafka_job):
     job = kafka_job
     del job.connector["topics"]
@@ -268,6 +280,7 @@ def test_a_regex_passes_over_the_ledger_and_the_error_topic(kafka_job):
     ("change", "problem"),
     [
         ({"topic": "a b"}, 'sink.topic: "a b" is not a name'),
+        ({"key": "value.id"}, "write {{value.id}}"),
         ({"partitions": 3}, "sink.partitions: has no effect unless create"),
         ({"topic": "{{key}}", "create": True}, "sink.create: would let records"),
         ({"kafka": {"acks": 1}}, "sink.kafka.acks: must be all"),

@@ -92,7 +92,8 @@ class Owner {
         lease_.positions[move.to.partition == partition ? 0 : 1] = move.to;
       for (const Chunk& chunk : batch.Update().new_chunks) window_.Add(Unpack(chunk).value(), 1000);
       if (batch.is_whole() || !batch.halt().ok()) return batch.halt();
-      CHECK_GT(batch.size(), 0U) << "a commit must make progress";
+      CHECK(batch.size() > 0 || (batch.delay() && batch.delay()->trouble.ok()))
+          << "a commit must make progress, or be waiting for an answer";
       rest.remove_prefix(batch.size());
     }
   }

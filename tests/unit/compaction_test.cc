@@ -44,6 +44,22 @@ TEST_F(CompactionTest, OffsetDecidesInAPartitionAndTimeAcrossThem) {
   EXPECT_THAT(store_.ids, ElementsAre("last"));
 }
 
+TEST_F(CompactionTest, ReleaseInSeveralCommitsEndsWithTheNewest) {
+  config_.batch.max_records = 3;
+  store_.commit_faults = {Unavailable("so that the batch is halved")};
+  Append("newer", 0);
+  Append("older", 1, absl::Seconds(5));
+  RunFor(2 * kEvery);
+  EXPECT_THAT(store_.ids, ElementsAre("older", "newer"));
+}
+
+TEST_F(CompactionTest, ReplacedRecordEndsARunOfRejects) {
+  config_.rejects.max_consecutive = 2;
+  for (const char* id : {"", "a", "", "b", "", "c"}) Append(id);
+  RunFor(kEvery);
+  EXPECT_EQ(worker().task.status().counts, (Counts{.written = 1, .filtered = 2, .rejected = 3}));
+}
+
 TEST_F(CompactionTest, RecordsWithNothingToCompareAllPass) {
   config_.compact_by = {Select("value.absent")};
   Append("a");

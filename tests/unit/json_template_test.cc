@@ -37,6 +37,10 @@ TEST(JsonTemplateTest, JsonInAStringIsEscapedToo) {
       R"({"a": "a\"b\\\n", "b": 9007199254740993.10, "c": "xa\"b\\\n"})");
 }
 
+TEST(JsonTemplateTest, ListOfHolesInAStringIsJson) {
+  EXPECT_EQ(Rendered(R"("[{{value.text}}, {{value.no?}}]")"), R"(["a\"b\\\n", null])");
+}
+
 TEST(JsonTemplateTest, OtherStringsAreText) {
   EXPECT_EQ(Rendered(R"("[{{value.big}}] {{value.text}}")"), "[9007199254740993.10] a\"b\\\n");
 }

@@ -26,6 +26,7 @@ struct MemoryStore {
   bool is_down = false;
   std::deque<absl::Status> commit_faults;  // ReplyLost comes after the commit; any other, before.
   std::function<void()> during_commit = [] {};
+  std::function<absl::Status()> write_fault = [] { return absl::OkStatus(); };  // Likewise.
   int chunks_loaded = 0;
 };
 
@@ -120,6 +121,8 @@ class MemorySink final : public Sink, private Ledger {
 
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override {
     RETURN_IF_ERROR(Reach());
+    absl::Status fault = store_.write_fault();
+    if (!fault.ok() && OutcomeOf(fault) != Outcome::kReplyLost) return fault;
     for (const LedgerUpdate::Move& move : update.moves) {
       const Ownership& stored = book().partitions[move.to.partition];
       if (stored.token != lease.token || stored.position.next != move.from) return Fenced("stale");
@@ -130,7 +133,7 @@ class MemorySink final : public Sink, private Ledger {
     for (const Chunk& chunk : update.new_chunks) book().chunks[chunk.ref.id] = chunk;
     for (const DeadLetter& letter : update.letters)
       book().letters[{letter.partition, letter.offset}] = letter;
-    return absl::OkStatus();
+    return fault;
   }
 
   MemoryStore& store_;

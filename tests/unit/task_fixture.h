@@ -28,14 +28,15 @@ class TaskTest : public testing::Test {
   struct Worker {
     Worker(TaskTest& test, const std::string& name)
         : reader(test.log_),
-          sink(test.store_, "orders"),
+          sink(test.config_.sink.make ? test.config_.MakeSink()
+                                      : std::make_unique<MemorySink>(test.store_, "orders")),
           task(test.config_, {name, name},
-               {test.clock_, test.log_, group, reader, sink, sink_executor, cluster_executor,
+               {test.clock_, test.log_, group, reader, *sink, sink_executor, cluster_executor,
                 window_bytes, test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
 
     FakeGroup group;
     FakeReader reader;
-    MemorySink sink;
+    std::unique_ptr<Sink> sink;
     ManualExecutor sink_executor;
     ManualExecutor cluster_executor;
     std::atomic<int64_t> window_bytes = 0;
@@ -56,16 +57,17 @@ class TaskTest : public testing::Test {
          absl::ToUnixMillis(clock_.Wall() - age)});
   }
 
-  static void Settle(Worker& worker) {
-    while (worker.task.Step() || worker.sink_executor.RunWaiting() ||
-           worker.cluster_executor.RunWaiting()) {
+  // A sink that waits moves the clock, and may never be idle.
+  void Settle(Worker& worker, absl::Duration until = absl::InfiniteDuration()) const {
+    while (clock_.elapsed <= until && (worker.task.Step() || worker.sink_executor.RunWaiting() ||
+                                       worker.cluster_executor.RunWaiting())) {
     }
   }
 
   void RunFor(absl::Duration duration, Worker& worker) {
-    Settle(worker);
-    for (const absl::Duration end = clock_.elapsed + duration; clock_.elapsed < end; Settle(worker))
-      clock_.elapsed += absl::Milliseconds(250);
+    const absl::Duration end = clock_.elapsed + duration;
+    for (Settle(worker, end); clock_.elapsed < end; Settle(worker, end))
+      clock_.elapsed = std::min(clock_.elapsed + absl::Milliseconds(250), end);
   }
   void RunFor(absl::Duration duration) { RunFor(duration, worker()); }
   void RunUntilIdle() { Settle(worker()); }

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "base/status.h"
+#include "clients/http/settings.h"
+
+namespace oncesink::http {
+
+// Names a request among those in flight.
+enum class Ticket : uint64_t {};
+
+struct Request {
+  const Settings* settings = nullptr;  // They must outlive the transport.
+  std::string method;                  // Empty to connect, and send nothing.
+  std::string url;
+  std::vector<std::string> headers;  // Each as "Name: value".
+  std::optional<std::string> body;
+  size_t keep_bytes = 4096;  // Of the response's body.
+};
+
+struct Response {
+  Ticket ticket{};
+  int status = 0;     // 0 if there was no answer.
+  std::string error;  // Why there was none, or only a part.
+  std::string body;   // Its start.
+  absl::Duration retry_after;
+
+  // For people. It may quote the server, with secrets masked.
+  std::string Describe() const;
+};
+
+// Carries many requests at once, and follows no redirect. It may send a request twice when a
+// connection is lost. Used by one thread at a time, except for Interrupt.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  // Requests make progress only during Wait.
+  virtual void Start(Ticket ticket, Request request) = 0;
+  virtual void Cancel(Ticket ticket) = 0;
+  // Returns as soon as any have ended, and otherwise after about `timeout`.
+  virtual absl::StatusOr<std::vector<Response>> Wait(absl::Duration timeout) = 0;
+
+  // Makes the current Wait, and every later one, fail.
+  virtual void Interrupt() = 0;
+};
+
+std::unique_ptr<Transport> MakeCurlTransport();
+
+// One request, on a transport that carries no others.
+absl::StatusOr<Response> Exchange(Transport& transport, Request request);
+
+}  // namespace oncesink::http

@@ -1,0 +1,69 @@
+#include "idempotency/ledger/plan.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+
+namespace oncesink {
+namespace {
+
+using Mark = PlanEntry::Mark;
+
+constexpr int kMarkBits = 3;
+
+}  // namespace
+
+std::string PackPlan(absl::Span<const PlanEntry> entries) {
+  std::string packed;
+  if (entries.empty()) return packed;
+  AppendVarint(std::to_underlying(After(entries.back().offset)), packed);
+  Offset last_offset{};
+  uint32_t last_turn = 0;
+  for (const PlanEntry& entry : entries) {
+    AppendVarint(Distance(Before(std::exchange(last_offset, entry.offset)), Before(entry.offset)),
+                 packed);
+    AppendVarint(entry.turn - std::exchange(last_turn, entry.turn), packed);
+    AppendVarint(uint64_t{entry.attempt} << kMarkBits | std::to_underlying(entry.mark), packed);
+    if (entry.mark == Mark::kPlanned) {
+      AppendVarint(Distance(Before(entry.first), Before(entry.offset)), packed);
+      AppendBigEndian(entry.digest, packed);
+    }
+    if (entry.mark == Mark::kRejected) AppendSized(entry.reason, packed);
+  }
+  return packed;
+}
+
+absl::StatusOr<std::vector<PlanEntry>> UnpackPlan(const Position& position) {
+  std::vector<PlanEntry> entries;
+  ByteReader reader(position.plan);
+  bool ok = true;
+  if (reader.has_more()) reader.Varint();
+  uint64_t offset = 0;
+  uint32_t turn = 0;
+  while (reader.has_more()) {
+    offset += reader.Varint();
+    turn += static_cast<uint32_t>(reader.Varint());
+    const uint64_t state = reader.Varint();
+    PlanEntry entry = {Offset{static_cast<int64_t>(offset)}, turn,
+                       static_cast<Mark>(state % (1 << kMarkBits)),
+                       static_cast<uint32_t>(state >> kMarkBits)};
+    ok &= entry.mark <= Mark::kReplaced;
+    if (entry.mark == Mark::kPlanned) {
+      entry.first = Offset{static_cast<int64_t>(offset - reader.Varint())};
+      const std::string_view digest = reader.Take(sizeof entry.digest);
+      if (reader.ok()) entry.digest = LoadBigEndian<uint32_t>(digest.data());
+    }
+    if (entry.mark == Mark::kRejected) entry.reason = reader.Sized();
+    if (Before(entry.offset) >= position.next) entries.push_back(std::move(entry));
+  }
+  if (ok && reader.ok()) return entries;
+  return NeedsOperator("the ledger's plan for ", position.partition,
+                       " is damaged; restore it, or give it up with: oncesink ledger replan FILE");
+}
+
+NextOffset PlanEnd(const Position& position) {
+  return std::max(position.next,
+                  NextOffset{static_cast<int64_t>(ByteReader(position.plan).Varint())});
+}
+
+}  // namespace oncesink

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "idempotency/ledger/position.h"
+
+namespace oncesink {
+
+// The idempotency key of a request. Its derivation is a stored format: see docs/ledger.md.
+class RequestKey {
+ public:
+  // Takes the request's records, which are all of one partition, in order.
+  class Builder {
+   public:
+    Builder(std::string_view ledger_name, const Position& position);
+    void Add(Offset offset, uint32_t attempt);
+    RequestKey Finish() const;
+
+   private:
+    std::string canonical_;
+  };
+
+  // Shaped as a random UUID, since some receivers take nothing else.
+  std::string text() const;
+  uint64_t number() const;
+
+ private:
+  std::array<char, 16> bytes_{};
+};
+
+}  // namespace oncesink

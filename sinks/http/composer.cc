@@ -1,0 +1,113 @@
+#include "sinks/http/composer.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "base/bytes.h"
+#include "base/hash.h"
+
+namespace oncesink::http_sink {
+namespace {
+
+// Servers refuse more with a status that is retried without end.
+constexpr size_t kLongestLine = 8000;
+
+absl::Status RenderLine(std::string_view what, const Template& text, const Record& record,
+                        std::string& out) {
+  RETURN_IF_ERROR(At(what, text.Render(record, out)));
+  if (out.size() <= kLongestLine || !text.has_holes()) return absl::OkStatus();
+  return BadData(what, " would be longer than ", kLongestLine, " bytes");
+}
+
+absl::Status Address(const Route& route, const Record& record, Message& message) {
+  RETURN_IF_ERROR(At(
+      "method",
+      (record.is_tombstone() ? route.delete_method : route.method).Render(record, message.method)));
+  RETURN_IF_ERROR(RenderLine("url", route.url->text, record, message.url));
+  for (const auto& [name, value] : route.headers) {
+    if (!value.text.has_holes()) continue;
+    std::string text;
+    RETURN_IF_ERROR(RenderLine("header " + name, value.text, record, text));
+    if (!absl::StripAsciiWhitespace(text).empty())
+      message.headers.push_back(absl::StrCat(name, ": ", text));
+  }
+  if (!route.key) return absl::OkStatus();
+  RETURN_IF_ERROR(RenderLine("idempotency.key", *route.key, record, message.key));
+  // A receiver would take "a " for "a".
+  if (message.key.empty() || absl::StripAsciiWhitespace(message.key) != message.key)
+    return BadData("idempotency.key is empty, or has a space at one end");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+uint32_t Message::Digest() const {
+  const auto of = [](std::string_view bytes) {
+    return LoadBigEndian<uint32_t>(StableHash(bytes).data());
+  };
+  return of(key) * 31 + (body ? of(*body) : 0);
+}
+
+absl::StatusOr<const Route*> Composer::RouteOf(const Record& record) const {
+  const auto route =
+      std::ranges::find_if(config_.routes, [&](const Route& r) { return r.filter.Passes(record); });
+  const bool found = route != config_.routes.end();
+  if (record.is_tombstone() && !(found ? *route : config_.base).sends_tombstones) return nullptr;
+  if (!found)
+    return BadData("no route's filter holds; to drop such records, give the connector a filter");
+  return &*route;
+}
+
+absl::StatusOr<Message> Composer::Compose(const Route& route,
+                                          absl::Span<const Record* const> records,
+                                          const RequestKey& key) const {
+  const Record& first = *records.front();
+  Message message;
+  RETURN_IF_ERROR(Address(route, first, message));
+  if (!route.key) message.key = key.text();
+  const bool is_bare_delete =
+      message.method == "DELETE" && (first.is_tombstone() || (!route.body && !route.groups()));
+  if (message.method == "GET" || is_bare_delete) return message;
+  std::string& body = message.body.emplace();
+  if (first.is_tombstone() && !route.body) return message;
+  RETURN_IF_ERROR(At("body", route.groups() ? AppendJoined(route, records, body)
+                                            : AppendBody(route, first, body)));
+  return message;
+}
+
+absl::Status Composer::AppendBody(const Route& route, const Record& record,
+                                  std::string& out) const {
+  if (route.body) return route.body->Render(record, out);
+  if (!value_has_fields_ && route.groups() && route.body_format == BodyFormat::kJson) {
+    AppendJson(record.value, out);
+  } else if (!value_has_fields_) {
+    out += *record.value_bytes;
+  } else if (route.body_format == BodyFormat::kForm) {
+    return AppendForm(record.value, out);
+  } else {
+    out += absl::StripPrefix(*record.value_bytes, "\xEF\xBB\xBF");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Composer::AppendJoined(const Route& route, absl::Span<const Record* const> records,
+                                    std::string& out) const {
+  const bool lines = route.sends_lines();
+  const auto is_break = [](char c) { return c == '\n' || c == '\r'; };
+  for (const Record* record : records) {
+    if (!lines) out += out.empty() ? '[' : ',';
+    const size_t start = out.size();
+    RETURN_IF_ERROR(AppendBody(route, *record, out));
+    if (!lines) continue;
+    const absl::Span<char> line = absl::MakeSpan(out).subspan(start);
+    if (route.body_format == BodyFormat::kJson) std::ranges::replace_if(line, is_break, ' ');
+    if (std::ranges::any_of(line, is_break))
+      return BadData("a line break would make two lines of one record");
+    out += '\n';
+  }
+  if (!lines) out += ']';
+  return absl::OkStatus();
+}
+
+}  // namespace oncesink::http_sink

@@ -1,0 +1,117 @@
+#include "sinks/http/http.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "sinks/http/courier.h"
+
+namespace oncesink::http_sink {
+namespace {
+
+constexpr BatchLimits kBatch = {
+    .max_records = 10'000, .max_bytes = 32 << 20, .linger = absl::Milliseconds(5)};
+// The plan is stored again after each request.
+constexpr int64_t kStrictRecords = 100;
+
+// One commit sends for a while what the last one planned, and then stores three things at once: the
+// records that are settled, the outcomes of those behind an unsettled one, and a plan for the rest.
+class HttpSink final : public Sink {
+ public:
+  HttpSink(std::shared_ptr<const Config> config, SinkContext context, Io io)
+      : config_(std::move(config)),
+        context_(std::move(context)),
+        io_(std::move(io)),
+        composer_(*config_, context_.value_has_fields),
+        courier_(*config_, *io_.transport, io_.clock) {}
+
+  absl::StatusOr<std::vector<std::string>> Check(
+      absl::Span<const std::string> /*topics*/) override {
+    RETURN_IF_ERROR(io_.ledger->CheckAccess(context_.only_checking));
+    if (context_.only_checking) RETURN_IF_ERROR(courier_.Probe());
+    std::vector<std::string> notes;
+    if (std::ranges::any_of(config_->routes,
+                            [](const Route& route) { return !route.settings.verifies_tls; }))
+      notes.emplace_back("tls.verify is false, so anyone on the way can pose as the endpoint");
+    return notes;
+  }
+
+  Ledger& ledger() override { return io_.ledger->ledger(); }
+
+  absl::Status Commit(const Lease& lease, Batch& batch) override {
+    if (std::exchange(token_, lease.token) != lease.token) unsent_.clear();
+    Draft draft(composer_, context_.ledger.name, lease, batch);
+    ASSIGN_OR_RETURN(Agenda agenda, Agenda::Of(draft));
+    RETURN_IF_ERROR(courier_.Run(agenda, batch.deadline()));
+    for (const http::Ticket ticket : courier_.started()) unsent_.erase(ticket);
+
+    const bool is_late = io_.clock.Steady() >= batch.deadline();
+    if (!is_late) draft.PlanOpenWrites();
+    const size_t settled = draft.settled();
+    const bool goes_on = settled < batch.size() || courier_.is_busy();
+    if (is_late || (!goes_on && !batch.halt().ok())) Unplan(agenda, draft);
+    if (goes_on) batch.Postpone(settled, {courier_.trouble(), is_late && !courier_.is_busy()});
+
+    if (!batch.Update().moves.empty()) RETURN_IF_ERROR(ledger().Write(lease, batch.Update()));
+    for (const RequestKey& key : draft.new_keys()) unsent_.insert(http::Ticket{key.number()});
+    return absl::OkStatus();
+  }
+
+  void Interrupt() override {
+    io_.transport->Interrupt();
+    io_.ledger->Interrupt();
+  }
+
+ private:
+  // Before a stop, so that what nobody has seen does not bind the next config.
+  void Unplan(const Agenda& agenda, const Draft& draft) {
+    for (const Agenda::Errand& errand : agenda.errands()) {
+      if (errand.route == nullptr || unsent_.erase(errand.ticket()) == 0) continue;
+      for (const uint32_t i : errand.members) draft.entry(i).mark = PlanEntry::Mark::kOpen;
+    }
+  }
+
+  const std::shared_ptr<const Config> config_;
+  const SinkContext context_;
+  Io io_;
+  const Composer composer_;
+  Courier courier_;
+  std::string token_;
+  absl::flat_hash_set<http::Ticket> unsent_;  // Planned under that token, and never started.
+};
+
+Io Connect(const SinkContext& context) {
+  static const SystemClock clock;
+  return {MakeStandaloneLedger(context.ledger, context.kafka, context.log),
+          http::MakeCurlTransport(), clock};
+}
+
+BatchLimits LimitsFor(const Config& config) {
+  BatchLimits limits = kBatch;
+  if (config.base.order == Order::kStrict)
+    limits.max_records = std::max(kStrictRecords, config.base.records_per_request);
+  return limits;
+}
+
+}  // namespace
+
+SinkType TypeWith(std::function<Io(const SinkContext&)> connect) {
+  SinkType type = MakeSinkType<Config>(
+      "http", DeclareConfig, CheckConfig,
+      [connect = std::move(connect)](const std::shared_ptr<const Config>& config) {
+        return SinkConfig{.make =
+                              [=](const SinkContext& context) {
+                                return std::make_unique<HttpSink>(config, context,
+                                                                  connect(context));
+                              },
+                          .batch = LimitsFor(*config),
+                          .ledger_sql = StandaloneLedgerSql,
+                          .has_standalone_ledger = true};
+      });
+  absl::StrAppend(&type.reference, "With `order: strict`, `batch.max_records` is `", kStrictRecords,
+                  "`.\n\n### `auth`\n\n", config::MarkdownOf(http::DeclareAuth));
+  return type;
+}
+
+SinkType Type() { return TypeWith(Connect); }
+
+}  // namespace oncesink::http_sink

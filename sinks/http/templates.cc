@@ -1,0 +1,227 @@
+#include "sinks/http/templates.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "clients/http/settings.h"
+#include "record/json_template.h"
+
+namespace oncesink::http_sink {
+namespace {
+
+using config::Field;
+using config::Node;
+
+std::string TextOf(const Value& value) {
+  std::string text;
+  if (!value.is_nullish()) AppendText(value, text);
+  return text;
+}
+
+absl::Status FillEncoded(const Value& value, std::string& out) {
+  http::AppendPercentEncoded(TextOf(value), out);
+  return absl::OkStatus();
+}
+
+// Many servers decode a path before they resolve its dots, so encoding is not enough.
+absl::Status FillPath(const Value& value, std::string& out) {
+  if (value.is_nullish()) return absl::OkStatus();
+  const std::string text = TextOf(value);
+  const std::vector<std::string_view> steps = absl::StrSplit(text, absl::ByAnyChar("/\\"));
+  const auto climbs = [](std::string_view step) {
+    return step == "." || step == ".." || step.starts_with("..;");
+  };
+  if (text.find_first_not_of("/\\") == std::string::npos || std::ranges::any_of(steps, climbs))
+    return BadData(Quoted(text), " would change the structure of the URL's path");
+  return FillEncoded(value, out);
+}
+
+absl::Status FillHeader(const Value& value, std::string& out) {
+  const std::string text = TextOf(value);
+  if (!http::IsHeaderText(text))
+    return BadData("a header cannot hold a line break or another control character");
+  out += text;
+  return absl::OkStatus();
+}
+
+absl::Status FillMethod(const Value& value, std::string& out) {
+  const std::string method = absl::AsciiStrToUpper(TextOf(value));
+  if (!std::ranges::contains(std::array{"POST", "PUT", "PATCH", "DELETE"}, method))
+    return BadData(Describe(value), " is not POST, PUT, PATCH or DELETE");
+  out += method;
+  return absl::OkStatus();
+}
+
+absl::Status FillXml(const Value& value, std::string& out) {
+  const std::string text = TextOf(value);
+  const auto is_control = [](char c) {
+    return c >= 0 && c < ' ' && c != '\t' && c != '\n' && c != '\r';
+  };
+  if (!IsUtf8(text) || std::ranges::any_of(text, is_control) || text.contains("\uFFFE") ||
+      text.contains("\uFFFF"))
+    return BadData("XML cannot hold binary data or control characters");
+  // A parser turns line breaks in an attribute into spaces, unless they are written so.
+  out += absl::StrReplaceAll(text, {{"&", "&amp;"},
+                                    {"<", "&lt;"},
+                                    {">", "&gt;"},
+                                    {"\"", "&quot;"},
+                                    {"'", "&apos;"},
+                                    {"\t", "&#9;"},
+                                    {"\n", "&#10;"},
+                                    {"\r", "&#13;"}});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Url> ParseUrl(std::string_view written) {
+  ASSIGN_OR_RETURN(const Template text, Template::Parse(absl::StripAsciiWhitespace(written)));
+  std::vector<Template::Part> parts = text.parts();
+  std::string sample;
+  for (Template::Part& part : parts) {
+    sample += part.text;
+    if (!part.hole) continue;
+    const size_t host = sample.find("://");
+    if (host == std::string::npos || sample.find_first_of("/?", host + 3) == std::string::npos)
+      return BadData(
+          "a record may not choose the host; put a / before the first hole, and use routes for "
+          "several hosts");
+    part.hole->fill = sample.contains('?') ? FillEncoded : FillPath;
+    sample += 'x';
+  }
+  ASSIGN_OR_RETURN(std::string origin, http::OriginOf(sample));
+  if (sample.contains('#')) return BadData("what follows a # is never sent; write it as %23");
+  return Url{Template(std::move(parts)), std::move(origin)};
+}
+
+absl::StatusOr<Template> ParseMethod(std::string_view written) {
+  ASSIGN_OR_RETURN(const Template text, Template::Parse(absl::StripAsciiWhitespace(written)));
+  if (text.only_hole() != nullptr) return text.With(FillMethod);
+  const std::string method = absl::AsciiStrToUpper(absl::StripAsciiWhitespace(written));
+  const std::vector<std::string> known = {"POST", "PUT",   "PATCH", "DELETE",
+                                          "GET",  "PURGE", "MERGE"};
+  if (std::ranges::contains(known, method)) return Template({{method}});
+  return BadData(Quoted(written), " is not a method such as POST, or one hole",
+                 Suggestion(method, known));
+}
+
+absl::StatusOr<std::string> ParseHeaderName(std::string_view name) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("!#$%&'*+-.^_`|~").contains(c);
+  };
+  if (name.empty() || !std::ranges::all_of(name, allowed))
+    return BadData(Quoted(name), " is not a header's name");
+  if (absl::EqualsIgnoreCase(name, "Content-Length") ||
+      absl::EqualsIgnoreCase(name, "Transfer-Encoding"))
+    return BadData("this header follows from the body");
+  return std::string(name);
+}
+
+absl::StatusOr<Template> ParseHeaderTemplate(std::string_view written) {
+  written = absl::StripAsciiWhitespace(written);
+  if (!http::IsHeaderText(written))
+    return BadData("a header cannot hold a line break or another control character");
+  ASSIGN_OR_RETURN(const Template text, Template::Parse(written));
+  return text.With(FillHeader);
+}
+
+bool LooksSecret(std::string_view header) {
+  return std::ranges::any_of(
+      std::array{"auth", "key", "token", "secret", "cookie", "password"},
+      [&](std::string_view word) { return absl::StrContainsIgnoreCase(header, word); });
+}
+
+std::optional<HeaderValue> ParseHeader(const Field& field) {
+  const std::string& name = field.node().key;
+  if (const absl::Status status = ParseHeaderName(name).status(); !status.ok())
+    return field.Fail(status.message());
+  std::optional<Template> text = HeaderTemplateType().parse(field);
+  if (!text) return std::nullopt;
+  if (text->has_holes() && absl::EqualsIgnoreCase(name, "Host"))
+    return field.Fail("a record may not choose the host");
+  if (!text->has_holes() && LooksSecret(name)) {
+    const std::string value = *field.Text();
+    RememberSecret(value, kMask);
+    RememberSecret(std::string_view(value).substr(value.rfind(' ') + 1), kMask);
+  }
+  return HeaderValue{*std::move(text), {field.node().text}};
+}
+
+std::optional<Template> ParseFormObject(const Field& field) {
+  std::vector<Template::Part> parts;
+  std::string text;
+  bool ok = true;
+  for (const Node& child : field.node().children) {
+    const std::optional<Template> value = Template::Type().parse(field.Member(child, child.key));
+    ok &= value.has_value();
+    if (!value) continue;
+    if (&child != field.node().children.data()) text += '&';
+    http::AppendPercentEncoded(child.key, text);
+    text += '=';
+    for (const Template::Part& part : value->parts()) {
+      http::AppendPercentEncoded(part.text, text);
+      if (part.hole) parts.push_back({std::exchange(text, ""), part.hole});
+    }
+  }
+  if (!ok) return std::nullopt;
+  parts.push_back({text});
+  return Template(std::move(parts)).With(FillEncoded);
+}
+
+std::optional<Template> ParseBody(BodyFormat format, const Field& field) {
+  const Node::Kind kind = field.node().kind;
+  if (kind == Node::Kind::kObject && format == BodyFormat::kForm) return ParseFormObject(field);
+  if ((kind == Node::Kind::kObject || kind == Node::Kind::kList) && format == BodyFormat::kJson)
+    return ParseJsonTemplate(field);
+  const std::optional<Template> text = Template::Type().parse(field);
+  if (!text) return std::nullopt;
+  if (format != BodyFormat::kJson)
+    return text->With(format == BodyFormat::kForm  ? FillEncoded
+                      : format == BodyFormat::kXml ? FillXml
+                                                   : nullptr);
+  absl::StatusOr<Template> json = AsJson(*text);
+  if (!json.ok())
+    return field.Fail(
+        absl::StrCat(json.status().message(), "; for a body that is not JSON, set body_format"));
+  return *std::move(json);
+}
+
+}  // namespace
+
+config::Type<Url> UrlType() { return config::Parsed<Url>({"template"}, ParseUrl); }
+config::Type<Template> MethodType() { return config::Parsed<Template>({"template"}, ParseMethod); }
+config::Type<std::string> HeaderNameType() {
+  return config::Parsed<std::string>({"text"}, ParseHeaderName);
+}
+config::Type<Template> HeaderTemplateType() {
+  return config::Parsed<Template>({"template", R"({"type": ["string", "number", "boolean"]})"},
+                                  ParseHeaderTemplate);
+}
+
+config::Type<config::Map<HeaderValue>> HeadersType() {
+  return config::MapOf<HeaderValue>({HeaderTemplateType().shape, ParseHeader});
+}
+
+config::Type<Template> BodyType(const BodyFormat& format) {
+  return {JsonOrTextType().shape,
+          [&format](const Field& field) { return ParseBody(format, field); }};
+}
+
+absl::Status AppendForm(const Value& object, std::string& out) {
+  if (object.kind() != Value::Kind::kObject)
+    return BadData("a form is made from an object, and the value is ", Describe(object),
+                   "; set body");
+  for (const Value& field : object.children()) {
+    if (&field != object.children().data()) out += '&';
+    http::AppendPercentEncoded(field.name(), out);
+    out += '=';
+    RETURN_IF_ERROR(FillEncoded(field, out));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace oncesink::http_sink
