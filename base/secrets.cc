@@ -43,6 +43,11 @@ void RememberSecret(std::string_view secret, std::string_view mask) {
   if (Known().masks.size() < kMaxSecrets) Known().masks.emplace(secret, mask);
 }
 
+void ForgetSecret(std::string_view secret) {
+  const absl::MutexLock lock(Known().mutex);
+  Known().masks.erase(std::string(secret));
+}
+
 std::string Redact(std::string_view text) {
   const absl::ReaderMutexLock lock(Known().mutex);
   std::string out;

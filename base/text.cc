@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -101,6 +102,12 @@ void AppendJsonString(std::string_view text, std::string& out) {
     }
   }
   out += '"';
+}
+
+std::string UuidText(std::string_view bytes) {
+  std::string text = absl::BytesToHexString(bytes);
+  for (const size_t at : {8, 13, 18, 23}) text.insert(at, 1, '-');
+  return text;
 }
 
 std::string Suggestion(std::string_view word, absl::Span<const std::string> known) {

@@ -23,6 +23,9 @@ std::string Quoted(std::string_view bytes);
 // Appends valid UTF-8 as a JSON string.
 void AppendJsonString(std::string_view text, std::string& out);
 
+// Sixteen bytes in hexadecimal, with dashes.
+std::string UuidText(std::string_view bytes);
+
 // "; did you mean ...?" if one of `known` is close to `word`, else nothing.
 std::string Suggestion(std::string_view word, absl::Span<const std::string> known);
 

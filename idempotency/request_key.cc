@@ -1,8 +1,8 @@
 #include "idempotency/request_key.h"
 
-#include "absl/strings/escaping.h"
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 namespace oncesink {
 
@@ -15,8 +15,9 @@ RequestKey::Builder::Builder(std::string_view ledger_name, const Position& posit
   AppendVarint(position.generation, canonical_);
 }
 
-void RequestKey::Builder::Add(Offset offset, uint32_t attempt) {
+void RequestKey::Builder::Add(Offset offset, int32_t leader_epoch, uint32_t attempt) {
   AppendVarint(std::to_underlying(offset), canonical_);
+  AppendSignedVarint(leader_epoch, canonical_);
   AppendVarint(attempt, canonical_);
 }
 
@@ -28,12 +29,7 @@ RequestKey RequestKey::Builder::Finish() const {
   return key;
 }
 
-std::string RequestKey::text() const {
-  const std::string digits = absl::BytesToHexString({bytes_.data(), bytes_.size()});
-  const std::string_view hex = digits;
-  return absl::StrCat(hex.substr(0, 8), "-", hex.substr(8, 4), "-", hex.substr(12, 4), "-",
-                      hex.substr(16, 4), "-", hex.substr(20));
-}
+std::string RequestKey::text() const { return UuidText({bytes_.data(), bytes_.size()}); }
 
 uint64_t RequestKey::number() const {
   return LoadBigEndian<uint64_t>(bytes_.data()) ^ LoadBigEndian<uint64_t>(bytes_.data() + 8);

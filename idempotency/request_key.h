@@ -16,7 +16,8 @@ class RequestKey {
   class Builder {
    public:
     Builder(std::string_view ledger_name, const Position& position);
-    void Add(Offset offset, uint32_t attempt);
+    // The epoch tells a record from the one that had its offset before the log was cut back.
+    void Add(Offset offset, int32_t leader_epoch, uint32_t attempt);
     RequestKey Finish() const;
 
    private:

@@ -100,7 +100,7 @@ void Batch::JudgeAgainstDelivery(size_t i) {
   const bool within_ttl =
       delivered_ms && (timestamp_ms < *delivered_ms || timestamp_ms - *delivered_ms < ttl_ms_ ||
                        input_.ttl == absl::InfiniteDuration());
-  items_[i].verdict = within_ttl ? Verdict::kDuplicate : Verdict::kWrite;
+  items_[i].verdict = within_ttl && !is_in_request(i) ? Verdict::kDuplicate : Verdict::kWrite;
 }
 
 void Batch::Withdraw(size_t i, Verdict verdict) {

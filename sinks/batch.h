@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "base/clock.h"
@@ -153,7 +152,8 @@ class Batch {
   std::string_view reason(size_t i) const;
   DeadLetter Letter(size_t i) const;
   void FollowPlan();
-  PlanEntry EntryToStore(size_t i, const absl::flat_hash_set<Fingerprint>& ids_in_requests) const;
+  bool is_in_request(size_t i) const;
+  PlanEntry EntryToStore(size_t i, bool try_again) const;
   std::vector<std::string> PackPlans() const;
 
   const Lease& lease_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
 #include "base/log.h"
 #include "sinks/batch.h"
@@ -24,14 +25,19 @@ void Batch::FollowPlan() {
     size_t& at = next[slot];
     while (at < stored[slot].size() && stored[slot][at].offset < record(i).offset) ++at;
     if (at == stored[slot].size() || stored[slot][at].offset != record(i).offset) continue;
-    PlanEntry& entry = plan_[i] = std::move(stored[slot][at++]);
+    if (stored[slot][at].leader_epoch != record(i).leader_epoch) continue;
+ PlanEntry& entry = plan_[i] = std::move(stored[slot][at++]);
     items_[i].was_planned = true;
-    if (entry.mark == Mark::kDelivered) items_[i].verdict = Verdict::kWrite;
+    if (is_in_request(i)) items_[i].verdict = Verdict::kWrite;
     if (entry.mark == Mark::kFiltered) items_[i].verdict = Verdict::kFiltered;
     if (entry.mark != Mark::kRejected) continue;
     items_[i].verdict = Verdict::kRejected;
     reasons_[i] = std::move(entry.reason);
   }
+}
+
+bool Batch::is_in_request(size_t i) const {
+  return !plan_.empty() && (plan_[i].mark == Mark::kPlanned || plan_[i].mark == Mark::kDelivered);
 }
 
 absl::Span<PlanEntry> Batch::plan() {
@@ -49,11 +55,10 @@ void Batch::Postpone(size_t size, Delay delay) {
   delay_ = std::move(delay);
 }
 
-PlanEntry Batch::EntryToStore(size_t i,
-                              const absl::flat_hash_set<Fingerprint>& ids_in_requests) const {
+PlanEntry Batch::EntryToStore(size_t i, bool try_again) const {
   PlanEntry entry = plan_[i];
   entry.offset = record(i).offset;
-  const std::optional<Fingerprint>& id = input_.arrivals[i].id;
+  entry.leader_epoch = record(i).leader_epoch;
   switch (verdict(i)) {
     case Verdict::kWrite:
       break;
@@ -67,9 +72,7 @@ PlanEntry Batch::EntryToStore(size_t i,
       entry.mark = Mark::kReplaced;
       break;
     case Verdict::kRejected:
-      // The connector stops so that the cause is mended, and then the record must be tried again,
-      // unless a copy has taken its place.
-      if (!halt_.ok() && !(id && ids_in_requests.contains(*id))) {
+      if (try_again) {
         reasons_.contains(i) ? entry.StartOver() : void(entry.mark = Mark::kOpen);
       } else {
         entry.mark = Mark::kRejected;
@@ -84,11 +87,16 @@ std::vector<std::string> Batch::PackPlans() const {
   absl::flat_hash_set<Fingerprint> ids_in_requests;
   for (size_t i = size_; i < items_.size() && !halt_.ok(); ++i) {
     const std::optional<Fingerprint>& id = input_.arrivals[i].id;
-    if (id && is_write(i) && plan_[i].mark != Mark::kOpen) ids_in_requests.insert(*id);
+    if (id && is_write(i) && is_in_request(i)) ids_in_requests.insert(*id);
   }
   std::vector<PlanEntry> rest;
+  // The connector stops so that a cause is mended. The records that it stops for must then be tried
+  // again, unless a copy has taken their place.
+  bool stops_for = !halt_.ok();
   for (size_t i = size_; i < items_.size(); ++i) {
-    rest.push_back(EntryToStore(i, ids_in_requests));
+    const std::optional<Fingerprint>& id = input_.arrivals[i].id;
+    stops_for &= input_.policy.stop || input_.arrivals[size_].halts || !spends_id(i);
+    rest.push_back(EntryToStore(i, stops_for && !(id && ids_in_requests.contains(*id))));
     rest.back().turn = static_cast<uint32_t>(i - size_);
   }
   // What follows the last record with a history can be decided afresh.

@@ -18,6 +18,7 @@ constexpr absl::Duration kUnstatedLifetime = absl::Hours(1);
 // An endpoint that refuses every token must not turn us against the one that issues them.
 constexpr absl::Duration kLeastBetweenRenewals = absl::Seconds(1);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(10);
+constexpr size_t kTokensMasked = 40;  // More than a request that is still in flight can have seen.
 constexpr size_t kLargestTokenResponse = 64 << 10;
 
 absl::StatusOr<std::string> Secret(const config::Deferred& written) {
@@ -54,6 +55,14 @@ std::optional<Request> Authorizer::Renew(absl::Duration now) {
   if (request.ok()) return *std::move(request);
   Settle(request.status(), now);
   return std::nullopt;
+}
+
+absl::Status Authorizer::RenewThrough(Transport& transport, const Clock& clock) {
+  if (std::optional<Request> request = Renew(clock.Steady())) {
+    const absl::StatusOr<Response> response = Exchange(transport, *std::move(request));
+    response.ok() ? OnToken(*response, clock.Steady()) : Settle(response.status(), clock.Steady());
+  }
+  return is_ready(clock.Steady()) ? absl::OkStatus() : problem_;
 }
 
 void Authorizer::OnToken(const Response& response, absl::Duration now) {
@@ -139,6 +148,8 @@ absl::Status Authorizer::AcceptToken(const Response& response, absl::Duration no
     return Unavailable("auth.token_url gave no access_token: ", shown.Describe());
   }
   RETURN_IF_ERROR(Adopt("Bearer", token));
+  if (!std::ranges::contains(recent_tokens_, token)) recent_tokens_.push_back(token);
+  for (; recent_tokens_.size() > kTokensMasked; recent_tokens_.pop_front()) ForgetSecret(recent_tokens_.front());
   double seconds = 0;
   const bool stated = absl::SimpleAtod(FieldOf(answer, "expires_in"), &seconds) && seconds > 0;
   const absl::Duration lifetime = std::clamp(stated ? absl::Seconds(seconds) : kUnstatedLifetime,

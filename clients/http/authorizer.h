@@ -1,8 +1,10 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 
+#include "base/clock.h"
 #include "clients/http/transport.h"
 
 namespace oncesink::http {
@@ -17,6 +19,8 @@ class Authorizer {
   // returned, and hands its answer to OnToken.
   std::optional<Request> Renew(absl::Duration now);
   void OnToken(const Response& response, absl::Duration now);
+  // Both of those, waiting on a transport that carries nothing else.
+  absl::Status RenewThrough(Transport& transport, const Clock& clock);
   // A request with this version of the header got a 401.
   void OnRefused(int64_t version, absl::Duration now);
 
@@ -40,6 +44,7 @@ class Authorizer {
   const Auth& auth_;
   const Settings& settings_;
   std::string header_;
+  std::deque<std::string> recent_tokens_;
   int64_t version_ = 0;
   absl::Duration asked_at_;
   absl::Duration renew_at_ = -absl::InfiniteDuration();

@@ -100,15 +100,11 @@ absl::Status Repair::Replan() {
   return Amend([](const Lease& lease) {
     LedgerUpdate update;
     for (Position position : lease.positions) {
-      absl::StatusOr<std::vector<PlanEntry>> plan = UnpackPlan(position);
-      if (!plan.ok()) {
+      // Of a damaged plan, nothing is known but that its keys must not come again.
+      if (!StartOverIf(position, [](const PlanEntry&) { return true; }).ok()) {
         ++position.generation;
-        plan.emplace();
+        position.plan.clear();
       }
-      for (PlanEntry& entry : *plan) {
-        if (entry.mark == PlanEntry::Mark::kPlanned) entry.StartOver();
-      }
-      position.plan = PackPlan(*plan);
       update.moves.push_back({position.next, position});
     }
     return update;
@@ -143,7 +139,7 @@ absl::StatusOr<std::vector<ResetStep>> Repair::PlanReset(const ResetRequest& req
     }
     const Position& from = state.Find(partition)->position;
     plan.push_back({from, to, TopicIdOf(partition, topics), IsRecreated(from, topics),
-                    Distance(from.next, earliest.at(partition)), ends.at(partition)});
+                    Distance(from.next, earliest.at(partition))});
     RETURN_IF_ERROR(CheckDirection(plan.back(), request));
   }
   return plan;
@@ -168,15 +164,29 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
       if (step.goes_back() || step.recreated) to.time_ms = 0;
       if (request.redeliver && step.goes_back()) {
         ++to.generation;
-        to.plan.clear();
         RETURN_IF_ERROR(ForgetFrom(to.partition, to.next, update));
       }
       // Records that the plan has never seen would come before it, or it is of another log.
-      if (step.goes_back() || step.recreated || PlanEnd(to) > step.end) to.plan.clear();
+      if (step.goes_back() || step.recreated) to.plan.clear();
+      RETURN_IF_ERROR(FitPlan(to));
       update.moves.push_back({step.from.next, std::move(to)});
     }
     return update;
   });
+}
+
+// To a position that has moved forward, and to a log that may have been cut back.
+absl::Status Repair::FitPlan(Position& position) {
+  if (!HasPlan(position)) {
+    position.plan.clear();
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Offsets ends, cluster_.OffsetsAt({position.partition}, Edge::kEnd));
+  ASSIGN_OR_RETURN(std::vector<PlanEntry> entries, UnpackPlan(position));
+  std::erase_if(entries, [&](const PlanEntry& entry) { return Before(entry.offset) >= ends.at(position.partition); });
+  position.plan = PackPlan(entries);
+  // What is left of a request is another request.
+  return StartOverIf(position, [&](const PlanEntry& entry) { return Before(entry.first) < position.next; });
 }
 
 absl::Status Repair::ForgetFrom(const Partition& partition, NextOffset from, LedgerUpdate& update) {
@@ -220,6 +230,7 @@ absl::Status Repair::SkipRecord(const Partition& partition, Offset offset, Reade
         .record = record, .verdict = Verdict::kRejected, .reason = "skipped by an operator"};
     LedgerUpdate update = Batch(narrowed, SystemClock(), {.arrivals = {&skipped, 1}}).Update();
     update.moves.at(0).to.plan = plan;
+    RETURN_IF_ERROR(FitPlan(update.moves.at(0).to));
     return update;
   });
 }

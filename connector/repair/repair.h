@@ -25,7 +25,6 @@ struct ResetStep {
   std::string topic_id;
   bool recreated = false;
   int64_t deleted = 0;  // How many of the offsets passed over Kafka no longer has.
-  NextOffset end{};
 
   bool goes_back() const { return !recreated && to < from.next; }
 };
@@ -54,6 +53,7 @@ class Repair {
   absl::StatusOr<LedgerState> RequireLedger();
   absl::StatusOr<Lease> ClaimAll(bool forget_ids);
   absl::Status Amend(absl::FunctionRef<absl::StatusOr<LedgerUpdate>(const Lease&)> make);
+  absl::Status FitPlan(Position& position);
   absl::Status ForgetFrom(const Partition& partition, NextOffset from, LedgerUpdate& update);
 
   const ConnectorConfig& config_;

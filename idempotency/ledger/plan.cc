@@ -23,6 +23,7 @@ std::string PackPlan(absl::Span<const PlanEntry> entries) {
     AppendVarint(Distance(Before(std::exchange(last_offset, entry.offset)), Before(entry.offset)),
                  packed);
     AppendVarint(entry.turn - std::exchange(last_turn, entry.turn), packed);
+    AppendSignedVarint(entry.leader_epoch, packed);
     AppendVarint(uint64_t{entry.attempt} << kMarkBits | std::to_underlying(entry.mark), packed);
     if (entry.mark == Mark::kPlanned) {
       AppendVarint(Distance(Before(entry.first), Before(entry.offset)), packed);
@@ -43,10 +44,12 @@ absl::StatusOr<std::vector<PlanEntry>> UnpackPlan(const Position& position) {
   while (reader.has_more()) {
     offset += reader.Varint();
     turn += static_cast<uint32_t>(reader.Varint());
+    const auto leader_epoch = static_cast<int32_t>(reader.SignedVarint());
     const uint64_t state = reader.Varint();
     PlanEntry entry = {Offset{static_cast<int64_t>(offset)}, turn,
                        static_cast<Mark>(state % (1 << kMarkBits)),
                        static_cast<uint32_t>(state >> kMarkBits)};
+    entry.leader_epoch = leader_epoch;
     ok &= entry.mark <= Mark::kReplaced;
     if (entry.mark == Mark::kPlanned) {
       entry.first = Offset{static_cast<int64_t>(offset - reader.Varint())};
@@ -59,6 +62,15 @@ absl::StatusOr<std::vector<PlanEntry>> UnpackPlan(const Position& position) {
   if (ok && reader.ok()) return entries;
   return NeedsOperator("the ledger's plan for ", position.partition,
                        " is damaged; restore it, or give it up with: oncesink ledger replan FILE");
+}
+
+absl::Status StartOverIf(Position& position, absl::FunctionRef<bool(const PlanEntry&)> chosen) {
+  ASSIGN_OR_RETURN(std::vector<PlanEntry> entries, UnpackPlan(position));
+  for (PlanEntry& entry : entries) {
+    if (entry.mark == Mark::kPlanned && chosen(entry)) entry.StartOver();
+  }
+  position.plan = PackPlan(entries);
+  return absl::OkStatus();
 }
 
 NextOffset PlanEnd(const Position& position) {

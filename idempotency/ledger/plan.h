@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "base/status.h"
 #include "idempotency/ledger/position.h"
@@ -28,6 +29,7 @@ struct PlanEntry {
   uint32_t attempt = 0;  // How often it has been given up, to be sent anew under another key.
   Offset first{};        // If planned: its request's first record,
   uint32_t digest = 0;   // and a hash of that request's key and body.
+  int32_t leader_epoch = kNoLeaderEpoch;  // With another, the log was cut and this is another record.
   std::string reason;    // If rejected.
 
   void StartOver() {
@@ -41,6 +43,9 @@ struct PlanEntry {
 std::string PackPlan(absl::Span<const PlanEntry> entries);
 // Without the entries that the position has passed.
 absl::StatusOr<std::vector<PlanEntry>> UnpackPlan(const Position& position);
+
+// Starts over the planned records for which `chosen` holds.
+absl::Status StartOverIf(Position& position, absl::FunctionRef<bool(const PlanEntry&)> chosen);
 
 // Where the plan ends, or the position if there is none.
 NextOffset PlanEnd(const Position& position);

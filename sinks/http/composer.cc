@@ -46,7 +46,7 @@ uint32_t Message::Digest() const {
   const auto of = [](std::string_view bytes) {
     return LoadBigEndian<uint32_t>(StableHash(bytes).data());
   };
-  return of(key) * 31 + (body ? of(*body) : 0);
+  return (of(key) + key_style) * 31 + (body ? of(*body) : 0);
 }
 
 absl::StatusOr<const Route*> Composer::RouteOf(const Record& record) const {
@@ -63,7 +63,7 @@ absl::StatusOr<Message> Composer::Compose(const Route& route,
                                           absl::Span<const Record* const> records,
                                           const RequestKey& key) const {
   const Record& first = *records.front();
-  Message message;
+  Message message = {.key_style = route.key_style};
   RETURN_IF_ERROR(Address(route, first, message));
   if (!route.key) message.key = key.text();
   const bool is_bare_delete =

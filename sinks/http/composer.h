@@ -16,6 +16,7 @@ struct Message {
   std::vector<std::string> headers;
   std::optional<std::string> body;
   std::string key;
+  uint32_t key_style = 0;  // A hash of how the key is sent.
 
   bool goes_with(const Message& other) const {
     return method == other.method && url == other.url && headers == other.headers;

@@ -7,6 +7,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/bytes.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "sinks/http/signature.h"
 
@@ -126,6 +128,7 @@ void CheckStatuses(const Options& options, Route& r) {
 void CheckRoute(const Options& options, Route& r) {
   if (!r.url && !options.Has("url")) options.Fail("url", "is required");
   CheckTls(options, r.settings.tls);
+  r.key_style = LoadBigEndian<uint32_t>(StableHash(absl::AsciiStrToLower(r.key_header) + (r.quotes_key ? "\"" : "")).data());
   if (r.has_header(r.key_header))
     options.Fail("headers",
                  absl::StrCat("has ", r.key_header, "; to choose its value, set idempotency.key"));

@@ -35,6 +35,7 @@ struct Route {
   std::string key_header;
   bool quotes_key = false;
   std::optional<Template> key;
+  uint32_t key_style = 0;  // A hash of the header's name and the quoting.
 
   Statuses success;
   Statuses reject;

@@ -193,11 +193,7 @@ absl::Status Courier::FindTrouble(const Agenda& agenda, absl::Duration now) cons
 
 absl::Status Courier::Probe() {
   for (Line& line : lines_) {
-    if (std::optional<http::Request> request = line.authorizer.Renew(clock_.Steady())) {
-      ASSIGN_OR_RETURN(const http::Response token, http::Exchange(transport_, *std::move(request)));
-      line.authorizer.OnToken(token, clock_.Steady());
-    }
-    RETURN_IF_ERROR(line.authorizer.problem());
+    RETURN_IF_ERROR(line.authorizer.RenewThrough(transport_, clock_));
     const std::string& origin = line.route.url->origin;
     ASSIGN_OR_RETURN(const http::Response connected,
                      http::Exchange(transport_, {.settings = &line.route.settings, .url = origin}));

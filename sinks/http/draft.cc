@@ -6,7 +6,7 @@ using Mark = PlanEntry::Mark;
 
 RequestKey Draft::KeyOf(const Members& members) const {
   RequestKey::Builder key(ledger_name_, lease_.positions[batch_.slot(members.front())]);
-  for (const uint32_t i : members) key.Add(batch_.record(i).offset, plan_[i].attempt);
+  for (const uint32_t i : members) key.Add(batch_.record(i).offset, batch_.record(i).leader_epoch, plan_[i].attempt);
   return key.Finish();
 }
 
@@ -54,13 +54,21 @@ void Draft::PlanOpenWrites() {
     if (group.route != nullptr && group.route->order != Order::kNone && MayYetBeWritten(i))
       group.barred_lanes.insert(LaneOf(*group.route, i));
     if (!batch_.is_write(i)) continue;
-    if (plan_[i].mark != Mark::kOpen) {
+    if (plan_[i].mark != Mark::kOpen || AwaitsEarlierCopy(i)) {
       Close(group);
     } else if (const absl::Status status = Place(i, group); !status.ok()) {
       batch_.Reject(i, status.message());
     }
   }
   for (Group& group : groups) Close(group);
+}
+
+// A copy past the TTL is a write, but would not be if one in between took its original's place.
+bool Draft::AwaitsEarlierCopy(size_t i) const {
+  for (std::optional<size_t> before = batch_.copy_before(i); before; before = batch_.copy_before(*before)) {
+    if (batch_.is_write(*before)) return plan_[*before].mark != Mark::kDelivered;
+  }
+  return false;
 }
 
 // An exact copy would be refused as its original is, and is too common to end a request for.

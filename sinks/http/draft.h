@@ -55,6 +55,7 @@ class Draft {
 
   absl::StatusOr<Message> Compose(const Route& route, const Members& members,
                                   const RequestKey& key) const;
+  bool AwaitsEarlierCopy(size_t i) const;
   bool MayYetBeWritten(size_t i) const;
   absl::Status Place(uint32_t i, Group& group);
   void Close(Group& group);

@@ -263,6 +263,16 @@ def test_skip_passes_a_record_that_is_retried_for_ever(job):
     assert sorted(id for id in job.sent_ids() if id != "a") == ["b", "c"]
 
 
+def test_skip_takes_one_record_out_of_a_shared_request(job):
+    job.sink["records_per_request"] = 3
+    job.endpoint.respond = lambda r: 500 if b'"a"' in r.body else job.endpoint.apply(r)
+    job.send(*events("abc"))
+    job.start().await_log("HTTP 500")
+    job.command("offsets skip", "--record", f"{job.topic}:0:0")
+    job.await_read()
+    assert job.ids() == ["b", "c"]
+
+
 def test_slow_or_dead_endpoint_causes_no_rebalance(job):
     job.properties["max.poll.interval.ms"] = 3000
     job.endpoint.respond = lambda r: threading.Event().wait(0.5) or job.endpoint.apply(r)

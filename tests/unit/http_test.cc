@@ -155,6 +155,29 @@ TEST_F(HttpTest, ChangedBodyOfARequestInDoubtStopsTheConnector) {
   EXPECT_THAT(endpoint_.calls, IsEmpty());
 }
 
+TEST_F(HttpTest, PlanHoldsAgainstANewFilter) {
+  Refuse("a", {0});
+  Append("a", 0, {}, 1);
+  RunFor(absl::Seconds(1));
+  Crash();
+  Accept();
+  config_.filter = {{{.field = Select("value.n"), .any_of = {"2"}}}};
+  Append("a", 1, {}, 2);
+  RunFor(absl::Seconds(1));
+  EXPECT_EQ(endpoint_.calls.back().key, endpoint_.calls.front().key);
+  EXPECT_EQ(worker().task.status().counts, (Counts{.written = 1, .duplicates = 1}));
+}
+
+TEST_F(HttpTest, CopyPastTheTtlWaitsForTheOutcomeOfEarlierOnes) {
+  Configure(R"("order": "none", "body": "{{value.n}}")");
+  Refuse("1", {400});
+  Append("a", 0, kTtl * 1.2, 1);
+  Append("a", 0, kTtl * 0.6, 2);
+  Append("a", 0, {}, 3);
+  RunFor(absl::Seconds(1));
+  EXPECT_THAT(Bodies(), ElementsAre("1", "2"));
+}
+
 TEST_F(HttpTest, CompactionDoesNotReplaceWhatMayHaveBeenSent) {
   config_.compact_by = {Select("value.n")};
   Refuse("second", {0});
@@ -283,9 +306,9 @@ TEST(SignatureTest, MatchesAKnownValue) {
 // The value comes from the manual's description, by another XXH3 implementation.
 TEST(RequestKeyTest, DerivationNeverChanges) {
   RequestKey::Builder key("orders", {.partition = {"topic", 3}, .topic_id = "id", .generation = 1});
-  key.Add(Offset{300}, 0);
-  key.Add(Offset{302}, 2);
-  EXPECT_EQ(key.Finish().text(), "2093af44-6548-42ab-82fa-e610ae1f3884");
+  key.Add(Offset{300}, 5, 0);
+  key.Add(Offset{302}, kNoLeaderEpoch, 2);
+  EXPECT_EQ(key.Finish().text(), "ccf91a73-c583-458b-a67a-6dda73af6097");
 }
 
 TEST(PlanTest, SurvivesPackingAndReportsDamage) {
