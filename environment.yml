@@ -9,6 +9,7 @@ dependencies:
   - libpq=18.6
   - libhiredis=1.3.0
   - libcurl=8.23
+  - libprotobuf=7.35
   - openssl=3
   - libabseil=20260526
   - nlohmann_json=3.12
@@ -38,6 +39,15 @@ dependencies:
   - psycopg=3.3
   - redis-py=7.4
   - jsonschema=4
+  # What Confluent's serializers need
+  - attrs
+  - authlib
+  - cachetools
+  - fastavro=1.12
+  - googleapis-common-protos
+  - httpx
+  - orjson
+  - protobuf=7.35
   - pip
   - pip:
       - standardwebhooks==1.4.2

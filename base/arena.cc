@@ -27,6 +27,7 @@ char* Arena::Allocate(size_t size) {
 
 void Arena::Clear() {
   oversized_.clear();
+  held_.clear();
   blocks_used_ = left_in_block_ = bytes_used_ = 0;
 }
 

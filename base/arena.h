@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string_view>
 #include <type_traits>
@@ -30,6 +31,20 @@ class Arena {
     return {to, items.size()};
   }
 
+  template <typename T>
+    requires std::is_trivially_destructible_v<T>
+  absl::Span<T> Make(size_t count) {
+    T* items = reinterpret_cast<T*>(Allocate(count * sizeof(T)));
+    std::uninitialized_value_construct_n(items, count);
+    return {items, count};
+  }
+
+  // Keeps something alive that the pieces point into.
+  template <typename T>
+  void Hold(const std::shared_ptr<T>& owner) {
+    if (!held_.contains(owner.get())) held_.emplace(owner.get(), owner);
+  }
+
   size_t bytes_used() const { return bytes_used_; }
 
   // Keeps the blocks, which the next round would ask the system for again.
@@ -40,6 +55,7 @@ class Arena {
 
   std::vector<std::unique_ptr<char[]>> blocks_;
   std::vector<std::unique_ptr<char[]>> oversized_;
+  std::map<const void*, std::shared_ptr<const void>> held_;
   size_t blocks_used_ = 0;
   size_t left_in_block_ = 0;
   size_t bytes_used_ = 0;

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from bench import endpoints, postgres, redis, topics
+from bench import avro, endpoints, postgres, redis, topics
 from bench.measure import Setup
 from harness.kafka import Kafka
 
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "postgres-new": postgres.new_rows,
     "postgres-update": postgres.updates,
     "postgres-bad": postgres.bad_records,
+    "avro": avro.beside_json,
     "redis": redis.sets,
     "kafka": topics.topic_to_topic,
     "http": endpoints.against_nginx,

@@ -2,7 +2,7 @@
 
 import random
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from harness import unique
@@ -44,14 +44,16 @@ def make_orders(count: int, seed: int) -> list[Order]:
     ]
 
 
-def publish(kafka: Kafka, orders: Iterable[Order]) -> str:
+def publish(
+    kafka: Kafka, orders: Iterable[Order], encode: Callable[[Order], bytes] = Order.json
+) -> str:
     """Returns a new topic. A copy comes up to 50,000 records late, on any partition."""
     topic = kafka.create_topic(unique("bench"), PARTITIONS)
     sender = kafka.sender(topic)
     rng = random.Random(0)
     sent: list[tuple[bytes, str]] = []
     for order in orders:
-        sent.append((order.json(), str(order.order_id)))
+        sent.append((encode(order), str(order.order_id)))
         sender.send(topic, *sent[-1])
         if len(sent) % 10 == 0:
             copy = sent[-rng.randrange(min(len(sent), 50_000)) - 1]

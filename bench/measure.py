@@ -41,13 +41,14 @@ def run_baseline(name: str, *arguments: object) -> Run:
     return timed(lambda: subprocess.run(call, check=True))
 
 
-def run_worker(setup: Setup, topic: str, sink: dict[str, Any]) -> Run:
+def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: object) -> Run:
     """A whole process: it starts, joins a new group, makes a ledger, drains the topic, ends."""
     connector = {
         "name": unique("bench"),
         "topics": [topic],
         "dedup": {"id": "value.event_id", "ttl": "24h"},
         "sink": sink,
+        **more,
     }
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "worker.json")

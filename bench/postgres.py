@@ -89,9 +89,9 @@ def trial(
     return run
 
 
-def worker(setup: Setup, topic: str) -> Callable[[Database], Run]:
+def worker(setup: Setup, topic: str, **more: object) -> Callable[[Database], Run]:
     return lambda db: run_worker(
-        setup, topic, {"type": "postgres", "url": db.url, "table": "orders"}
+        setup, topic, {"type": "postgres", "url": db.url, "table": "orders"}, **more
     )
 
 

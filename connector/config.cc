@@ -70,7 +70,7 @@ config::Type<SinkConfig> SinkConfigType(absl::Span<const SinkType> sinks) {
 }
 
 void DeclareSource(Options& options, ConnectorConfig& c) {
-  const auto format = config::Choice<Format>({"auto", "json", "text", "bytes"});
+  const auto format = config::Choice<Format>({"auto", "json", "text", "bytes", "avro", "protobuf"});
   options.Add("name", c.name, config::Name(), Required(),
               "Names the connector in logs and commands.");
   options.Add("topics", c.topics, config::ListOf(config::Name()), Unset(),
@@ -89,9 +89,22 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "Sink connections that commit side by side in one worker, each for its own scopes.");
   options.Add("kafka", c.kafka, kafka::PropertiesType(), Unset(),
               "librdkafka properties that override the worker's.");
-  options.Add("format.key", c.key_format, format, Default("auto"),
-              "`auto` reads JSON, and takes any other key as text.");
-  options.Add("format.value", c.value_format, format, Default("auto"), "`auto` reads JSON.");
+  options.Add("format.key", c.format.key, format, Default("auto"),
+              "As for the value, but `auto` takes a key that it cannot read as text.");
+  options.Add("format.value", c.format.value, format, Default("auto"),
+              "`auto` reads JSON, with or without Connect's envelope, and with `schema_registry` "
+              "its [formats](formats.md) too.");
+  options.Add("schema_registry", c.registry, RegistryConfigType(), Unset(),
+              "Has [the keys below](#schema-registry).");
+  options.Add(
+      "envelope", c.format.envelope,
+      config::Choice<EnvelopeKind>({"none", "debezium", "cloudevents"}), Default("none"),
+      "`value` becomes the row or the data, and `envelope.…` selects from the whole event.");
+  options.Add("on_truncate", c.format.ignores_truncates, config::Choice<bool>({"stop", "ignore"}),
+              Default("stop"), "For Debezium's truncate events.");
+  options.Add("unavailable_value", c.format.unavailable_value, config::Text(),
+              Default("__debezium_unavailable_value"),
+              "Debezium's `unavailable.value.placeholder`.");
   options.Add("filter", c.filter, Filter::Type(), Unset(),
               "Only records for which every [condition](#condition) holds are delivered.");
 }
@@ -110,7 +123,7 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("batch.linger", c.batch.linger, config::Duration({}, absl::Hours(1)),
               Unset("per sink"), "How long a batch that is not full waits for more.");
   options.Add("errors.on_reject", c.rejects.stop, config::Choice<bool>({"dead_letter", "stop"}),
-              Default("dead_letter"),
+              Unset("`dead_letter`; `stop` under Debezium"),
               "`stop` commits everything before a bad record and stops there.");
   options.Add(
       "errors.max_consecutive", c.rejects.max_consecutive, config::Integer(1, int64_t{1} << 50),
@@ -175,6 +188,33 @@ void CheckLedger(const Options& options, const ConnectorConfig& c) {
   }
 }
 
+void FinishFormat(const Options& options, ConnectorConfig& c) {
+  for (const auto& [key, format] :
+       {std::pair{"format.key", c.format.key}, {"format.value", c.format.value}}) {
+    if (format >= Format::kAvro && !options.Has("schema_registry"))
+      options.Fail(key, "needs schema_registry.url");
+  }
+  if (options.Has("envelope") && !options.Parsed("envelope")) return;
+  if (std::ranges::contains(c.dedup.id, Selector::Root::kIdentity, &Selector::root)) {
+    if (c.format.envelope == EnvelopeKind::kNone)
+      options.Fail("dedup.id", "auto needs an envelope: debezium or cloudevents");
+    if (!options.Has("dedup.on_missing_id")) c.dedup.on_missing_id = OnMissingId::kPass;
+  }
+  if (c.format.envelope != EnvelopeKind::kDebezium) {
+    for (const char* key : {"on_truncate", "unavailable_value"}) {
+      if (options.Has(key)) options.Fail(key, "has no effect unless envelope is debezium");
+    }
+    for (const auto& [key, problem] : c.sink.problems_unless_replica)
+      options.Fail("sink." + key, problem);
+    return;
+  }
+  if (c.format.value == Format::kText || c.format.value == Format::kBytes)
+    options.Fail("format.value", "cannot read the fields of a change event");
+  if (c.format.unavailable_value.empty()) options.Fail("unavailable_value", "must not be empty");
+  // A replica cannot have gaps.
+  if (!options.Has("errors.on_reject")) c.rejects.stop = true;
+}
+
 void FinishBatch(const Options& options, ConnectorConfig& c) {
   BatchLimits defaults = c.sink.batch;
   if (!options.Has("batch.max_bytes")) c.batch.max_bytes = defaults.max_bytes;
@@ -202,6 +242,7 @@ void FinishConnector(const Options& options, ConnectorConfig& c) {
   if (c.error_topic.starts_with(LedgerTopicPrefix(c.ledger)) || c.error_topic.starts_with("__"))
     options.Fail("errors.topic", "is a name that is kept for Kafka itself or for a ledger");
   CheckLedger(options, c);
+  FinishFormat(options, c);
 
   std::ranges::sort(c.topics);
   c.topics.erase(std::ranges::unique(c.topics).begin(), c.topics.end());
@@ -269,7 +310,8 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
   SinkContext context = {
       .ledger = ledger,
       .log = Log(name),
-      .value_has_fields = value_format != Format::kText && value_format != Format::kBytes,
+      .value_has_fields = format.value != Format::kText && format.value != Format::kBytes,
+      .is_replica = format.envelope == EnvelopeKind::kDebezium,
       .kafka = kafka,
       .only_checking = only_checking};
   context.objection_to_topic = [this](const std::string& topic) -> std::string {
@@ -330,7 +372,8 @@ std::string ConfigReference(absl::Span<const SinkType> sinks) {
   DeclareConnector(keys, connector, sinks);
   std::string text =
       absl::StrCat(kReferenceIntro, "\n## The file\n\n", file.Markdown(), "\n## Connector\n\n",
-                   keys.Markdown(), "\n## Condition\n\n", config::MarkdownOf(DeclareCondition));
+                   keys.Markdown(), "\n## Condition\n\n", config::MarkdownOf(DeclareCondition),
+                   "\n## Schema registry\n\n", config::MarkdownOf(DeclareRegistry));
   for (const SinkType& sink : sinks)
     absl::StrAppend(&text, "\n## Sink `", sink.name, "`\n\n", sink.reference);
   return text;

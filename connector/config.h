@@ -12,6 +12,7 @@
 #include "dedup/config.h"
 #include "record/decoder.h"
 #include "record/filter.h"
+#include "record/formats/registry_client.h"
 #include "sinks/sink.h"
 
 namespace oncesink {
@@ -36,8 +37,8 @@ struct ConnectorConfig {
   std::optional<LogPlace> start;
   int64_t tasks = 1;
   kafka::Properties kafka;  // With the worker's.
-  Format key_format = Format::kAuto;
-  Format value_format = Format::kAuto;
+  DecoderConfig format;
+  std::optional<RegistryConfig> registry;
   Filter filter;
   DedupConfig dedup;
   std::optional<absl::Duration> compact_every;  // It is also the batch's linger.

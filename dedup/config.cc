@@ -1,11 +1,20 @@
 #include "dedup/config.h"
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "idempotency/message_id.h"
 
 namespace oncesink {
 namespace {
 
 std::vector<std::string> ScopeNames() { return {"topic", "connector", "partition"}; }
+
+config::Type<Selector> IdPartType() {
+  return config::Parsed<Selector>({"selector"}, [](std::string_view text) {
+    return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "auto") ? Selector::Identity()
+                                                                            : Selector::Parse(text);
+  });
+}
 
 }  // namespace
 
@@ -16,16 +25,17 @@ IdRecipe DedupConfig::recipe() const {
 
 void DeclareDedup(config::Options& options, DedupConfig& dedup) {
   using config::Default;
-  options.Add(
-      "dedup.id", dedup.id, config::ListOf(Selector::Type()), config::Required(),
-      "What identifies a message. `7` and `\"7\"` are one ID, and integers keep every digit.");
+  options.Add("dedup.id", dedup.id, config::ListOf(IdPartType()), config::Required(),
+              "What identifies a message; or `auto` under an `envelope`. `7` and `\"7\"` are one "
+              "ID, and integers keep every digit.");
   options.Add("dedup.ttl", dedup.ttl, config::DurationOrForever(absl::Milliseconds(1)),
               config::Required(), "How long after a delivery its copies are dropped.");
   options.Add("dedup.scope", dedup.scope, config::Choice<ScopeKind>(ScopeNames()), Default("topic"),
               "Where IDs are compared. One worker reads a whole scope, so only `partition` spreads "
               "one topic over workers.");
   options.Add("dedup.on_missing_id", dedup.on_missing_id,
-              config::Choice<OnMissingId>({"reject", "pass"}), Default("reject"),
+              config::Choice<OnMissingId>({"reject", "pass"}),
+              config::Unset("`reject`; `pass` with `auto`"),
               "For an absent, null or empty ID. Such records are never each other's duplicates, "
               "and a tombstone with no ID always passes.");
   options.Add("dedup.max_memory", dedup.max_memory, config::Size(1 << 20, int64_t{1} << 42),

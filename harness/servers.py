@@ -11,7 +11,7 @@ from harness import ROOT
 
 
 class Server:
-    """A "kafka", "postgres", "redis" or "nginx" server in a new folder."""
+    """A "kafka", "postgres", "redis", "nginx" or "debezium" server in a new folder."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind

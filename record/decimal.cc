@@ -2,6 +2,9 @@
 
 #include <charconv>
 
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_cat.h"
+
 namespace oncesink {
 namespace {
 
@@ -93,6 +96,35 @@ Decimal Decimal::Rounded(int64_t places) const {
     ++*digit;
   }
   return Normalized(std::move(rounded));
+}
+
+std::optional<std::string> FromUnscaledBytes(std::string_view bytes, int64_t scale) {
+  constexpr int64_t kLargestScale = 200'000;
+  constexpr uint32_t kLimb = 1'000'000'000;
+  if (bytes.empty() || scale > kLargestScale || scale < -kLargestScale) return std::nullopt;
+  const bool negative = (bytes[0] & 0x80) != 0;
+  absl::InlinedVector<uint32_t, 8> limbs = {0};  // Nine digits each, lowest first.
+  const auto multiply_and_add = [&](uint64_t factor, uint64_t carry) {
+    for (uint32_t& limb : limbs) {
+      carry += limb * factor;
+      limb = carry % kLimb;
+      carry /= kLimb;
+    }
+    if (carry > 0) limbs.push_back(carry);
+  };
+  for (const char byte : bytes)
+    multiply_and_add(256, static_cast<uint8_t>(negative ? ~byte : byte));
+  if (negative) multiply_and_add(1, 1);
+
+  std::string text = absl::StrCat(limbs.back());
+  for (size_t i = limbs.size() - 1; i-- > 0;)
+    absl::StrAppend(&text, absl::Dec(limbs[i], absl::kZeroPad9));
+  if (scale < 0) absl::StrAppend(&text, "e", -scale);
+  if (scale > 0) {
+    text.insert(0, std::max<int64_t>(scale + 1 - std::ssize(text), 0), '0');
+    text.insert(text.size() - scale, 1, '.');
+  }
+  return negative ? "-" + text : text;
 }
 
 std::optional<int64_t> ParseInt64(std::string_view text) {

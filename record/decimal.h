@@ -33,6 +33,13 @@ struct Decimal {
   friend bool operator==(const Decimal&, const Decimal&) = default;
 };
 
+// Converting one takes time by the square of its length.
+inline constexpr size_t kMaxDecimalBytes = 8192;
+
+// The JSON number for a big-endian two's-complement integer with `scale` digits after the point.
+// Nothing if there are no bytes, or the scale is beyond what any database keeps.
+std::optional<std::string> FromUnscaledBytes(std::string_view bytes, int64_t scale);
+
 // A whole number in any spelling that Decimal takes, such as 7, 7.0 or 7e0.
 std::optional<int64_t> ParseInt64(std::string_view text);
 

@@ -1,32 +1,79 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+#include <string>
+
 #include "base/arena.h"
 #include "base/status.h"
+#include "record/envelopes/debezium.h"
+#include "record/formats/connect.h"
+#include "record/formats/schema.h"
 #include "record/json.h"
 #include "record/record.h"
 
 namespace oncesink {
 
-enum class Format { kAuto, kJson, kText, kBytes };
+enum class Format { kAuto, kJson, kText, kBytes, kAvro, kProtobuf };
+enum class EnvelopeKind { kNone, kDebezium, kCloudEvents };
 
-inline constexpr size_t kMaxRecordBytes = 64 << 20;
+struct DecoderConfig {
+  Format key = Format::kAuto;
+  Format value = Format::kAuto;
+  EnvelopeKind envelope = EnvelopeKind::kNone;
+  std::string unavailable_value;
+  bool ignores_truncates = false;
+};
 
 // Turns a record's bytes into its key and value. Used by one thread at a time.
 class Decoder {
  public:
-  Decoder(Format key, Format value) : key_format_(key), value_format_(value) {}
+  // `schemas` is null where there is no registry.
+  explicit Decoder(const DecoderConfig& config, SchemaSource* schemas = nullptr);
 
-  // The record's bytes must lie in `arena`. Fails only with bad data.
-  absl::Status Decode(Record& record, Arena& arena);
+  // Gets the schemas that the record needs. Unavailable, as SchemaSource::Find is, until it has
+  // them.
+  absl::Status Prepare(const Record& record);
+
+  // The record's bytes must lie in `arena`. Returns whether the record is to be delivered, which
+  // its envelope may deny. It fails with bad data, for an event that needs an operator, and as
+  // Prepare does unless that has just succeeded.
+  absl::StatusOr<bool> Decode(Record& record, Arena& arena);
 
  private:
-  absl::StatusOr<Value> DecodeAs(Format format, std::optional<std::string_view> bytes,
-                                 Arena& arena);
-  Value GuessKey(std::string_view bytes, Arena& arena);
+  // Data that was written with a registry's schema.
+  struct Framed {
+    std::string_view id;
+    std::string_view data;
+    std::optional<std::string_view> header_rest;
+  };
+  // The key or the value.
+  struct Part {
+    Format format;
+    std::string_view schema_header;
+    bool is_key = false;
+    // Of the last record that had a frame.
+    std::string id;
+    absl::StatusOr<std::shared_ptr<const Schema>> schema = Unavailable("");
+  };
 
-  Format key_format_;
-  Format value_format_;
+  std::optional<Framed> FrameOf(const Part& part, std::optional<std::string_view> bytes,
+                                const Record& record) const;
+  absl::Status Prepare(Part& part, std::optional<std::string_view> bytes, const Record& record);
+  absl::StatusOr<Value> DecodeKey(const Record& record, ValueMaker& make);
+  absl::StatusOr<Value> DecodeValue(Record& record, ValueMaker& make);
+  absl::StatusOr<Value> DecodePlain(Format format, std::string_view bytes, ValueMaker& make,
+                                    bool& unwrapped);
+  static absl::StatusOr<Value> DecodeFramed(const Part& part, const Framed& framed,
+                                            ValueMaker& make);
+
+  const EnvelopeKind envelope_;
+  SchemaSource* const schemas_;
+  Part key_;
+  Part value_;
   JsonParser json_;
+  ConnectJson connect_;
+  std::optional<Debezium> debezium_;
 };
 
 }  // namespace oncesink

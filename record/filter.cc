@@ -46,6 +46,7 @@ bool Equals(const Value& value, const Condition::Literal& literal) {
 
 bool Applies(const Selector& field, const Record& record) {
   if (field.root() == Selector::Root::kKey) return !record.key.is_absent();
+  if (field.root() == Selector::Root::kEnvelope) return record.envelope != nullptr;
   if (field.root() != Selector::Root::kValue) return true;
   return !record.value.is_absent() && (field.is_whole() || !record.is_tombstone());
 }

@@ -9,6 +9,7 @@
 
 namespace oncesink {
 
+inline constexpr size_t kMaxRecordBytes = 64 << 20;
 inline constexpr int kMaxNesting = 128;
 // A value in memory is many times the two bytes that it may take in JSON.
 inline constexpr size_t kMaxValuesPerRecord = 1'000'000;

@@ -12,11 +12,20 @@
 
 namespace oncesink {
 
+// What an event says around its row or its data.
+struct Envelope {
+  Value fields;
+  Value identity;     // What dedup.id auto compares. Absent if nothing is safe to.
+  Value unavailable;  // Columns that the event leaves out.
+};
+
 // A Kafka record. It owns no memory.
 struct Record {
   const Partition* partition = nullptr;
   Offset offset{};
   int32_t leader_epoch = kNoLeaderEpoch;
+  bool deletes = false;     // By its envelope, though it has bytes.
+  bool is_verbatim = true;  // The value's bytes are just its JSON, or what format.value says.
   int64_t timestamp_ms = -1;
   std::optional<std::string_view> key_bytes;
   std::optional<std::string_view> value_bytes;
@@ -25,8 +34,9 @@ struct Record {
   // Absent until decoded, and where decoding failed.
   Value key;
   Value value;
+  const Envelope* envelope = nullptr;
 
-  bool is_tombstone() const { return !value_bytes; }
+  bool is_tombstone() const { return !value_bytes || deletes; }
   // TOPIC:PARTITION:OFFSET
   std::string place() const { return absl::StrCat(*partition, ":", offset); }
 };

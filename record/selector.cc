@@ -13,8 +13,8 @@
 namespace oncesink {
 namespace {
 
-constexpr std::array<std::string_view, 7> kRoots = {"key",       "value",  "headers",  "topic",
-                                                    "partition", "offset", "timestamp"};
+constexpr std::array<std::string_view, 8> kRoots = {"key",       "value",  "headers",   "topic",
+                                                    "partition", "offset", "timestamp", "envelope"};
 
 // What a name after a dot cannot hold.
 constexpr std::string_view kNeedsQuotes = ".[]{}\"'?*, \t\r\n\\";
@@ -67,9 +67,10 @@ absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
       hint = absl::StrCat("; did you mean ",
                           Quoted(absl::StrCat("value.", absl::StripPrefix(text, "$."))), "?");
     }
-    return BadData("the selector ", Quoted(text),
-                   " must start with key, value, headers, topic, partition, offset or timestamp",
-                   hint);
+    return BadData(
+        "the selector ", Quoted(text),
+        " must start with key, value, envelope, headers, topic, partition, offset or timestamp",
+        hint);
   }
 
   Selector selector;
@@ -132,6 +133,7 @@ absl::Status Selector::CheckSteps() const {
   switch (root_) {
     case Root::kKey:
     case Root::kValue:
+    case Root::kEnvelope:
       return absl::OkStatus();
     case Root::kHeaders:
       if (one && std::holds_alternative<std::string>(steps_[0])) return absl::OkStatus();
@@ -147,12 +149,23 @@ absl::Status Selector::CheckSteps() const {
 
 config::Type<Selector> Selector::Type() { return config::Parsed<Selector>({"selector"}, Parse); }
 
+Selector Selector::Identity() {
+  Selector selector;
+  selector.root_ = Root::kIdentity;
+  selector.text_ = "auto";
+  return selector;
+}
+
 Value Selector::Pick(const Record& record, Scratch& scratch) const {
   switch (root_) {
     case Root::kKey:
       return Descend(record.key);
     case Root::kValue:
       return Descend(record.value);
+    case Root::kEnvelope:
+      return record.envelope != nullptr ? Descend(record.envelope->fields) : Value();
+    case Root::kIdentity:
+      return record.envelope != nullptr ? record.envelope->identity : Value();
     case Root::kHeaders:
       return PickHeader(record, std::get<std::string>(steps_[0]));
     case Root::kTopic:

@@ -16,12 +16,24 @@ namespace oncesink {
 // Picks a part of a record: value.items[0].sku, headers.trace-id, topic[2]. Thread-safe.
 class Selector {
  public:
-  enum class Root { kKey, kValue, kHeaders, kTopic, kPartition, kOffset, kTimestamp };
+  enum class Root {
+    kKey,
+    kValue,
+    kHeaders,
+    kTopic,
+    kPartition,
+    kOffset,
+    kTimestamp,
+    kEnvelope,
+    kIdentity
+  };
   // Holds the digits of a partition, offset or timestamp for as long as the picked value is used.
   using Scratch = std::array<char, 20>;
 
   static absl::StatusOr<Selector> Parse(std::string_view text);
   static config::Type<Selector> Type();
+  // What the record's envelope identifies it by.
+  static Selector Identity();
 
   Value Pick(const Record& record, Scratch& scratch) const;
 

@@ -1,5 +1,7 @@
 #include "record/value.h"
 
+#include <algorithm>
+
 #include "absl/strings/escaping.h"
 #include "base/text.h"
 
@@ -7,6 +9,20 @@ namespace oncesink {
 
 Value Value::StringOrBytes(std::string_view bytes) {
   return IsUtf8(bytes) ? String(bytes) : Bytes(bytes);
+}
+
+// A container's text lies just before its children.
+Value Value::Json(std::string_view text, const Value& parsed, Arena& arena) {
+  if (!parsed.is_container()) return String(text).As(DeclaredType::kJson);
+  const absl::Span<Value> kept = arena.Make<Value>(parsed.children().size() + 1);
+  kept[0] = String(text);
+  std::ranges::copy(parsed.children(), kept.begin() + 1);
+  return Value(parsed.kind_, kept.subspan(1)).As(DeclaredType::kJson);
+}
+
+std::string_view Value::json_text() const {
+  if (type_ != DeclaredType::kJson || is_nullish()) return "";
+  return is_container() ? std::prev(children().data())->text() : text();
 }
 
 Value Value::Field(std::string_view name) const {
@@ -23,6 +39,10 @@ Value Value::Item(size_t index) const {
 }
 
 void AppendJson(const Value& value, std::string& out) {
+  if (const std::string_view text = value.json_text(); !text.empty()) {
+    out += text;
+    return;
+  }
   switch (value.kind()) {
     case Value::Kind::kAbsent:
       out += "null";

@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "absl/types/span.h"
+#include "base/arena.h"
+#include "record/declared_type.h"
 
 namespace oncesink {
 
@@ -32,6 +34,15 @@ class Value {
   static Value Array(absl::Span<const Value> items) { return {Kind::kArray, items}; }
   static Value Object(absl::Span<const Value> fields) { return {Kind::kObject, fields}; }
 
+  // A JSON document that a schema has as a string. It keeps its text, and an object or array can be
+  // selected from too.
+  static Value Json(std::string_view text, const Value& parsed, Arena& arena);
+
+  Value As(DeclaredType type) const {
+    Value typed = *this;
+    typed.type_ = type;
+    return typed;
+  }
   // The same value as a field of an object.
   Value Named(std::string_view name) const {
     Value field = *this;
@@ -41,6 +52,7 @@ class Value {
   }
 
   Kind kind() const { return kind_; }
+  DeclaredType type() const { return type_; }
   TimeUnit unit() const { return unit_; }
   bool is_absent() const { return kind_ == Kind::kAbsent; }
   bool is_nullish() const { return kind_ <= Kind::kNull; }
@@ -56,6 +68,9 @@ class Value {
     if (!is_container()) return {};
     return {static_cast<const Value*>(data_), size_};
   }
+
+  // The text of what Json made, and otherwise empty.
+  std::string_view json_text() const;
 
   // Absent where there is none. Of a repeated field, the last counts.
   Value Field(std::string_view name) const;
@@ -73,6 +88,7 @@ class Value {
   uint32_t size_ = 0;
   Kind kind_ = Kind::kAbsent;
   TimeUnit unit_ = TimeUnit::kNone;
+  DeclaredType type_ = DeclaredType::kNone;
 };
 
 // Compact JSON. Bytes become base64.

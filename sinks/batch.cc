@@ -123,10 +123,11 @@ bool Batch::RejectAffectsLater(size_t i) const {
 }
 
 void Batch::ApplyPolicy(size_t i, Run run) {
-  if (input_.policy.stop) {
+  if (const bool halts = input_.arrivals[i].halts; halts || input_.policy.stop) {
     Truncate(i);
     halt_ = NeedsOperator(
-        "record ", record(i).place(), " was rejected, and errors.on_reject is stop: ", reason(i),
+        "record ", record(i).place(),
+        halts ? ": " : " was rejected, and errors.on_reject is stop: ", reason(i),
         "; mend the cause, or set the record aside with: oncesink offsets skip FILE --record ",
         record(i).place());
   } else if (run.count >= input_.policy.max_consecutive) {

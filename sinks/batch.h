@@ -30,6 +30,7 @@ struct Arrival {
   Record record;
   uint32_t slot = 0;  // Its partition's place in the lease.
   Verdict verdict = Verdict::kWrite;
+  bool halts = false;  // It is rejected, and stops the connector whatever the policy.
   std::optional<Fingerprint> id;
   std::optional<Fingerprint> subject;  // Of records that share one, only the last is written.
   std::string_view reason;             // If rejected.

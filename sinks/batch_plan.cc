@@ -26,7 +26,7 @@ void Batch::FollowPlan() {
     while (at < stored[slot].size() && stored[slot][at].offset < record(i).offset) ++at;
     if (at == stored[slot].size() || stored[slot][at].offset != record(i).offset) continue;
     if (stored[slot][at].leader_epoch != record(i).leader_epoch) continue;
- PlanEntry& entry = plan_[i] = std::move(stored[slot][at++]);
+    PlanEntry& entry = plan_[i] = std::move(stored[slot][at++]);
     items_[i].was_planned = true;
     if (is_in_request(i)) items_[i].verdict = Verdict::kWrite;
     if (entry.mark == Mark::kFiltered) items_[i].verdict = Verdict::kFiltered;

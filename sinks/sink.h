@@ -61,6 +61,7 @@ struct SinkContext {
   Log log;
   std::vector<std::string> id_fields;  // Fields of the value that may be there only for dedup.
   bool value_has_fields = true;
+  bool is_replica = false;  // Values are rows of a source table, and keys their primary keys.
   kafka::Properties kafka;  // The source's.
   // Why the sink must not write to this topic of the source's cluster; empty if it may.
   std::function<std::string(const std::string&)> objection_to_topic = [](const std::string&) {
@@ -76,6 +77,8 @@ struct SinkConfig {
   // What a DBA runs to make the ledger; unset or empty where there is nothing to make.
   std::function<std::string(const LedgerConfig&)> ledger_sql;
   bool has_standalone_ledger = false;  // So ledger.type and ledger.url apply.
+  // By key: what is wrong with the config, unless the connector is_replica.
+  std::vector<std::pair<std::string, std::string>> problems_unless_replica;
 };
 
 // A kind of sink, as the worker registers it.

@@ -149,7 +149,8 @@ absl::Status Authorizer::AcceptToken(const Response& response, absl::Duration no
   }
   RETURN_IF_ERROR(Adopt("Bearer", token));
   if (!std::ranges::contains(recent_tokens_, token)) recent_tokens_.push_back(token);
-  for (; recent_tokens_.size() > kTokensMasked; recent_tokens_.pop_front()) ForgetSecret(recent_tokens_.front());
+  for (; recent_tokens_.size() > kTokensMasked; recent_tokens_.pop_front())
+    ForgetSecret(recent_tokens_.front());
   double seconds = 0;
   const bool stated = absl::SimpleAtod(FieldOf(answer, "expires_in"), &seconds) && seconds > 0;
   const absl::Duration lifetime = std::clamp(stated ? absl::Seconds(seconds) : kUnstatedLifetime,

@@ -21,7 +21,8 @@ inline constexpr Oid kBool = 16, kBytea = 17, kName = 19, kInt8 = 20, kInt2 = 21
                      kBpchar = 1042, kVarchar = 1043, kDate = 1082, kTime = 1083, kTimestamp = 1114,
                      kTimestampTz = 1184, kInterval = 1186, kTimeTz = 1266, kNumeric = 1700,
                      kUuid = 2950, kJsonb = 3802, kChar = 18, kTimestampRange = 3908,
-                     kTimestampTzRange = 3910, kDateRange = 3912;
+                     kTimestampTzRange = 3910, kDateRange = 3912, kPoint = 600, kBit = 1560,
+                     kVarbit = 1562;
 }  // namespace oid
 
 // A statement's parameter. Text must hold no NUL.

@@ -49,6 +49,10 @@ absl::Status Check(const ConnectorConfig& config) {
   for (const std::string& note : notes.value_or(std::vector<std::string>()))
     absl::PrintF("%s: note   %s\n", config.name, Presentable(note));
 
+  if (config.registry) {
+    const absl::Status answers = RegistryClient(*config.registry).Probe();
+    report("schema_registry", answers.ok() ? absl::StatusOr<std::string>("it answers") : answers);
+  }
   if (!config.error_topic.empty()) report("errors.topic", KafkaErrorTopic(config, 0).Check());
 
   if (failures == 0) report("ledger", CheckLedger(config, *topics, clients));

@@ -9,10 +9,10 @@ constexpr size_t kShortReason = 200;
 
 }  // namespace
 
-KafkaErrorTopic::KafkaErrorTopic(const ConnectorConfig& config, int task)
+KafkaErrorTopic::KafkaErrorTopic(const ConnectorConfig& config, int task, SchemaSource* schemas)
     : config_(config),
       task_(absl::StrCat(task)),
-      decoder_(config.key_format, config.value_format),
+      decoder_(config.format, schemas),
       admin_({config.kafka, Log(config.name)}, interrupted_) {}
 
 absl::StatusOr<std::string> KafkaErrorTopic::Check() {
@@ -96,11 +96,14 @@ absl::Status KafkaErrorTopic::Send(const DeadLetter& letter, std::string_view om
 // The ledger keeps only the reason, so the record is decoded again.
 std::string_view KafkaErrorTopic::StageOf(const DeadLetter& letter) {
   Arena arena;
+  const std::vector<Header> headers =
+      UnpackHeaders(letter.packed_headers).value_or(std::vector<Header>());
   const auto keep = [&](const std::string& bytes) { return arena.Copy(bytes); };
   Record record = {.partition = &letter.partition,
                    .key_bytes = letter.key.transform(keep),
-                   .value_bytes = letter.value.transform(keep)};
-  if (decoder_.Decode(record, arena).ok()) return "TASK_PUT";
+                   .value_bytes = letter.value.transform(keep),
+                   .headers = headers};
+  if (!IsBadData(decoder_.Decode(record, arena).status())) return "TASK_PUT";
   return record.key.is_absent() ? "KEY_CONVERTER" : "VALUE_CONVERTER";
 }
 

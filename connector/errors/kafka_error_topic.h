@@ -14,7 +14,7 @@ namespace oncesink {
 // The topic that errors.topic names, on the source's cluster, as Kafka Connect would write it.
 class KafkaErrorTopic final : public ErrorTopic {
  public:
-  KafkaErrorTopic(const ConnectorConfig& config, int task);
+  KafkaErrorTopic(const ConnectorConfig& config, int task, SchemaSource* schemas = nullptr);
 
   // Whether the topic can be written, or is yet to be made. Changes nothing.
   absl::StatusOr<std::string> Check();

@@ -183,10 +183,13 @@ absl::Status Repair::FitPlan(Position& position) {
   }
   ASSIGN_OR_RETURN(const Offsets ends, cluster_.OffsetsAt({position.partition}, Edge::kEnd));
   ASSIGN_OR_RETURN(std::vector<PlanEntry> entries, UnpackPlan(position));
-  std::erase_if(entries, [&](const PlanEntry& entry) { return Before(entry.offset) >= ends.at(position.partition); });
+  std::erase_if(entries, [&](const PlanEntry& entry) {
+    return Before(entry.offset) >= ends.at(position.partition);
+  });
   position.plan = PackPlan(entries);
   // What is left of a request is another request.
-  return StartOverIf(position, [&](const PlanEntry& entry) { return Before(entry.first) < position.next; });
+  return StartOverIf(position,
+                     [&](const PlanEntry& entry) { return Before(entry.first) < position.next; });
 }
 
 absl::Status Repair::ForgetFrom(const Partition& partition, NextOffset from, LedgerUpdate& update) {

@@ -11,11 +11,12 @@ constexpr int kRecordsPerFill = 128;
 
 }  // namespace
 
-Intake::Intake(const ConnectorConfig& config, Reader& reader, const Clock& clock)
+Intake::Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas,
+               const Clock& clock)
     : config_(config),
       reader_(reader),
       clock_(clock),
-      decoder_(config.key_format, config.value_format),
+      decoder_(config.format, schemas),
       message_id_(config.dedup.id),
       subject_(config.compact_by) {}
 
@@ -43,6 +44,7 @@ void Intake::Start(absl::Span<const Position> from) {
     next_.push_back(position.next);
   }
   replay_.reset();
+  pause_ = absl::OkStatus();
   failure_ = reader_.Start(from);
   if (std::ranges::none_of(from, HasPlan)) return;
   absl::StatusOr<Replay> replay = Replay::Of(from);
@@ -61,12 +63,13 @@ bool Intake::Fill() {
     reader_.Idle();
     return false;
   }
-  Reader::Event event;
   for (int count = 0; count < kRecordsPerFill && !IsFull() && failure_.ok(); ++count) {
-    failure_ = reader_.Next(event);
+    if (pause_.ok()) failure_ = reader_.Next(event_);
     if (!failure_.ok()) break;
-    if (event.kind == Reader::Event::Kind::kNothing) return count > 0;
-    failure_ = replay_ ? AcceptForReplay(event) : Accept(event);
+    if (event_.kind == Reader::Event::Kind::kRecord) pause_ = decoder_.Prepare(event_.record);
+    if (!pause_.ok()) reader_.Idle();
+    if (!pause_.ok() || event_.kind == Reader::Event::Kind::kNothing) return count > 0;
+    failure_ = replay_ ? AcceptForReplay(event_) : Accept(event_);
   }
   return true;
 }
@@ -104,39 +107,45 @@ absl::Status Intake::AcceptForReplay(const Reader::Event& event) {
   return reader_.Start(replay.ends());
 }
 
-void Intake::Add(Record record, uint32_t slot, Buffer& buffer) {
+void Intake::Add(const Record& read, uint32_t slot, Buffer& buffer) {
   Arena& arena = buffer.arena;
-  record.partition = &partitions_[slot];
-  record.key = record.value = {};
   const auto keep = [&](std::string_view bytes) { return arena.Copy(bytes); };
-  record.key_bytes = record.key_bytes.transform(keep);
-  record.value_bytes = record.value_bytes.transform(keep);
-  const absl::Span<Header> headers = arena.CopyAll(record.headers);
+  const absl::Span<Header> headers = arena.CopyAll(read.headers);
   for (Header& header : headers) header = {keep(header.name), header.value.transform(keep)};
-  record.headers = headers;
+  const Record record = {.partition = &partitions_[slot],
+                         .offset = read.offset,
+                         .leader_epoch = read.leader_epoch,
+                         .timestamp_ms = read.timestamp_ms,
+                         .key_bytes = read.key_bytes.transform(keep),
+                         .value_bytes = read.value_bytes.transform(keep),
+                         .headers = headers};
   Examine(buffer.arrivals.emplace_back(record, slot), arena);
 }
 
 void Intake::Examine(Arrival& arrival, Arena& arena) {
   const auto reject = [&](std::string_view reason) {
+    if (arrival.verdict == Verdict::kFiltered) return;
     arrival.verdict = Verdict::kRejected;
     arrival.reason = arena.Copy(reason);
   };
-  const absl::Status decoded = decoder_.Decode(arrival.record, arena);
-  if (!config_.filter.Passes(arrival.record)) {
+  const absl::StatusOr<bool> wanted = decoder_.Decode(arrival.record, arena);
+  if (!wanted.value_or(true) || !config_.filter.Passes(arrival.record)) {
     arrival.verdict = Verdict::kFiltered;
-  } else if (!decoded.ok()) {
-    reject(decoded.message());
-  } else {
-    arrival.subject = subject_.SubjectOf(arrival.record);
-    if (!config_.dedup.enabled()) return;
-    const std::expected<Fingerprint, std::string> id = message_id_.Of(arrival.record);
-    if (id) {
-      arrival.id = *id;
-    } else if (config_.dedup.on_missing_id == OnMissingId::kReject &&
-               !arrival.record.is_tombstone()) {
-      reject(id.error());
-    }
+    // A plan may overrule the filter, and then the ID is needed.
+    if (!replay_) return;
+  }
+  if (!wanted.ok()) {
+    arrival.halts = !IsBadData(wanted.status());
+    return reject(wanted.status().message());
+  }
+  arrival.subject = subject_.SubjectOf(arrival.record);
+  if (!config_.dedup.enabled()) return;
+  const std::expected<Fingerprint, std::string> id = message_id_.Of(arrival.record);
+  if (id) {
+    arrival.id = *id;
+  } else if (config_.dedup.on_missing_id == OnMissingId::kReject &&
+             !arrival.record.is_tombstone()) {
+    reject(id.error());
   }
 }
 
@@ -197,7 +206,12 @@ void Intake::TopUp() {
       sealed_.arrivals.begin(),
       sealed_.arrivals.begin() + static_cast<ptrdiff_t>(std::exchange(sealed_.released, 0)));
   MergeByTime();
-  for (const Arrival& arrival : filling_.arrivals) Add(arrival.record, arrival.slot, sealed_);
+  const size_t before = sealed_.arrivals.size();
+  for (const Arrival& arrival : filling_.arrivals) {
+    // Its schema may have left the cache.
+    if (!decoder_.Prepare(arrival.record).ok()) return sealed_.arrivals.resize(before);
+    Add(arrival.record, arrival.slot, sealed_);
+  }
   for (const Skip& skip : filling_.skips) sealed_.Add(skip);
   filling_.Clear();
 }

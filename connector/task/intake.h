@@ -24,7 +24,7 @@ struct Pending {
 // committed, and stops reading when both are full. Used by one thread at a time.
 class Intake {
  public:
-  Intake(const ConnectorConfig& config, Reader& reader, const Clock& clock);
+  Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas, const Clock& clock);
 
   // Drops what is buffered, and reads from there. With no positions it stops.
   void Start(absl::Span<const Position> from);
@@ -33,6 +33,9 @@ class Intake {
   bool Fill();
   // Why reading has ended. What came before it is still pending.
   const absl::Status& failure() const { return failure_; }
+
+  // Why reading pauses, if it does: a schema is awaited. It has a text once asking has failed.
+  const absl::Status& pause() const { return pause_; }
 
   bool empty() const { return replay_ || (sealed_.empty() && filling_.empty()); }
   // Whether the last word on every partition was that nothing more is readable.
@@ -66,7 +69,7 @@ class Intake {
   bool IsFull() const;
   absl::Status Accept(const Reader::Event& event);
   absl::Status AcceptForReplay(const Reader::Event& event);
-  void Add(Record record, uint32_t slot, Buffer& buffer);
+  void Add(const Record& read, uint32_t slot, Buffer& buffer);
   void Examine(Arrival& arrival, Arena& arena);
   absl::Duration TimeUntilFilled() const;
   void MergeByTime();
@@ -83,6 +86,8 @@ class Intake {
   std::vector<NextOffset> next_;
   std::vector<bool> caught_up_;
   std::optional<Replay> replay_;  // Until the stored plan has been read.
+  Reader::Event event_;           // The last one, which waits during a pause.
+  absl::Status pause_;
   absl::Status failure_;
 };
 

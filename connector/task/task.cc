@@ -40,7 +40,7 @@ Task::Task(const ConnectorConfig& config, const TaskIdentity& identity, const Ta
       log_(config.name),
       seed_(identity.seed),
       surveyor_(config, io.cluster, io.cluster_executor, io.clock),
-      intake_(config, io.reader, io.clock),
+      intake_(config, io.reader, io.schemas, io.clock),
       committer_(config, identity, io.cluster, io.sink, io.error_topic, io.clock, io.window_bytes),
       job_(io.sink_executor),
       batch_limit_(config.batch.max_records) {}
@@ -53,7 +53,9 @@ bool Task::Step() {
     acted = true;
   }
   if (!job_.running()) acted |= StartWork();
-  if (is_reading_ && !stopping_) acted |= intake_.Fill();
+  if (!is_reading_ || stopping_) return acted;
+  acted |= intake_.Fill();
+  if (!intake_.pause().message().empty()) NoteOutage(intake_.pause());
   return acted;
 }
 
@@ -313,6 +315,7 @@ void Task::BackOff() {
 }
 
 void Task::Recover() {
+  if (!intake_.pause().message().empty()) return;
   if (outage_since_) {
     log_.Info("recovered after ",
               absl::FormatDuration(

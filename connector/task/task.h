@@ -27,6 +27,7 @@ struct TaskIo {
   Executor& cluster_executor;
   std::atomic<int64_t>& window_bytes;
   ErrorTopic* error_topic = nullptr;
+  SchemaSource* schemas = nullptr;
 };
 
 struct TaskStatus {

@@ -5,6 +5,7 @@
 #include "connector/source/kafka_reader.h"
 #include "connector/worker/identity.h"
 #include "connector/worker/idle_goal.h"
+#include "record/formats/registry.h"
 
 namespace oncesink {
 namespace {
@@ -29,12 +30,13 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfi
                                                             bool until_idle, Doorbell& news) {
   std::unique_ptr<Connector> self(new Connector(config, news));
   ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::Create(config.kafka, Log(config.name)));
+  if (config.registry) self->schemas_ = std::make_unique<Registry>(*config.registry);
   const auto tasks = static_cast<int>(config.tasks);
   for (int i = 0; i < tasks; ++i) {
     Runner& runner = *self->runners_.emplace_back(std::make_unique<Runner>());
     runner.sink = config.MakeSink();
     if (!config.error_topic.empty())
-      runner.error_topic = std::make_unique<KafkaErrorTopic>(config, i);
+      runner.error_topic = std::make_unique<KafkaErrorTopic>(config, i, self->schemas_.get());
   }
   if (until_idle) self->watcher_sink_ = config.MakeSink();
 
@@ -56,7 +58,7 @@ void Connector::RunTask(Runner& runner, int index) {
   ThreadExecutor cluster_thread(runner.doorbell);
   Task task(config_, NewIdentity(absl::StrCat("task-", index)),
             {clock_, *cluster_, group, reader, *runner.sink, sink_thread, cluster_thread,
-             window_bytes_, runner.error_topic.get()});
+             window_bytes_, runner.error_topic.get(), schemas_.get()});
   if (watcher_sink_ != nullptr) task.Drain();
 
   while (!task.result()) {

@@ -49,6 +49,7 @@ class Connector {
   Doorbell& news_;
   const SystemClock clock_;
   std::unique_ptr<KafkaCluster> cluster_;
+  std::unique_ptr<SchemaSource> schemas_;
   std::vector<std::unique_ptr<Runner>> runners_;
   std::unique_ptr<Sink> watcher_sink_;
   std::atomic<int64_t> window_bytes_ = 0;

@@ -29,8 +29,9 @@ struct PlanEntry {
   uint32_t attempt = 0;  // How often it has been given up, to be sent anew under another key.
   Offset first{};        // If planned: its request's first record,
   uint32_t digest = 0;   // and a hash of that request's key and body.
-  int32_t leader_epoch = kNoLeaderEpoch;  // With another, the log was cut and this is another record.
-  std::string reason;    // If rejected.
+  int32_t leader_epoch =
+      kNoLeaderEpoch;  // With another, the log was cut and this is another record.
+  std::string reason;  // If rejected.
 
   void StartOver() {
     mark = Mark::kOpen;

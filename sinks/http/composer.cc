@@ -79,12 +79,15 @@ absl::StatusOr<Message> Composer::Compose(const Route& route,
 absl::Status Composer::AppendBody(const Route& route, const Record& record,
                                   std::string& out) const {
   if (route.body) return route.body->Render(record, out);
-  if (!value_has_fields_ && route.groups() && route.body_format == BodyFormat::kJson) {
-    AppendJson(record.value, out);
-  } else if (!value_has_fields_) {
-    out += *record.value_bytes;
-  } else if (route.body_format == BodyFormat::kForm) {
+  if (route.body_format == BodyFormat::kForm && value_has_fields_)
     return AppendForm(record.value, out);
+  // Text that is sent alone may well be JSON, but it must not break out of an array.
+
+  if (route.body_format == BodyFormat::kJson &&
+      (!record.is_verbatim || (!value_has_fields_ && route.groups()))) {
+    AppendJson(record.value, out);
+  } else if (!record.is_verbatim || !value_has_fields_) {
+    AppendText(record.value, out);
   } else {
     out += absl::StripPrefix(*record.value_bytes, "\xEF\xBB\xBF");
   }

@@ -128,7 +128,8 @@ void CheckStatuses(const Options& options, Route& r) {
 void CheckRoute(const Options& options, Route& r) {
   if (!r.url && !options.Has("url")) options.Fail("url", "is required");
   CheckTls(options, r.settings.tls);
-  r.key_style = LoadBigEndian<uint32_t>(StableHash(absl::AsciiStrToLower(r.key_header) + (r.quotes_key ? "\"" : "")).data());
+  r.key_style = LoadBigEndian<uint32_t>(
+      StableHash(absl::AsciiStrToLower(r.key_header) + (r.quotes_key ? "\"" : "")).data());
   if (r.has_header(r.key_header))
     options.Fail("headers",
                  absl::StrCat("has ", r.key_header, "; to choose its value, set idempotency.key"));

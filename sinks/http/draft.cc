@@ -6,7 +6,8 @@ using Mark = PlanEntry::Mark;
 
 RequestKey Draft::KeyOf(const Members& members) const {
   RequestKey::Builder key(ledger_name_, lease_.positions[batch_.slot(members.front())]);
-  for (const uint32_t i : members) key.Add(batch_.record(i).offset, batch_.record(i).leader_epoch, plan_[i].attempt);
+  for (const uint32_t i : members)
+    key.Add(batch_.record(i).offset, batch_.record(i).leader_epoch, plan_[i].attempt);
   return key.Finish();
 }
 
@@ -65,7 +66,8 @@ void Draft::PlanOpenWrites() {
 
 // A copy past the TTL is a write, but would not be if one in between took its original's place.
 bool Draft::AwaitsEarlierCopy(size_t i) const {
-  for (std::optional<size_t> before = batch_.copy_before(i); before; before = batch_.copy_before(*before)) {
+  for (std::optional<size_t> before = batch_.copy_before(i); before;
+       before = batch_.copy_before(*before)) {
     if (batch_.is_write(*before)) return plan_[*before].mark != Mark::kDelivered;
   }
   return false;

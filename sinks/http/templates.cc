@@ -98,8 +98,11 @@ absl::StatusOr<Url> ParseUrl(std::string_view written) {
   ASSIGN_OR_RETURN(std::string origin, http::OriginOf(sample));
   if (sample.contains('#')) return BadData("what follows a # is never sent; write it as %23");
   // A webhook's URL is its password, and a server may quote the path that it was asked for.
-  for (const std::string_view piece : absl::StrSplit(sample.substr(std::min(sample.find('/', sample.find("://") + 3), sample.size())), absl::ByAnyChar("/?&="))) {
-    if (piece.size() >= kShortestTokenInUrl && std::ranges::any_of(piece, absl::ascii_isdigit)) RememberSecret(piece, kMask);
+  for (const std::string_view piece : absl::StrSplit(
+           sample.substr(std::min(sample.find('/', sample.find("://") + 3), sample.size())),
+           absl::ByAnyChar("/?&="))) {
+    if (piece.size() >= kShortestTokenInUrl && std::ranges::any_of(piece, absl::ascii_isdigit))
+      RememberSecret(piece, kMask);
   }
   return Url{Template(std::move(parts)), std::move(origin)};
 }

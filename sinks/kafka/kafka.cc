@@ -77,6 +77,7 @@ class KafkaSink final : public Sink {
                            .headers = record.headers,
                            .timestamp_ms = record.timestamp_ms};
     if (config_->key) RETURN_IF_ERROR(At("sink.key", Render(*config_->key, record, out.key)));
+    if (config_->value && record.is_tombstone()) out.value.reset();
     if (config_->value && out.value)
       RETURN_IF_ERROR(At("sink.value", Render(*config_->value, record, out.value)));
 

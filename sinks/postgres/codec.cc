@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
+#include "record/decimal.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -93,6 +94,30 @@ absl::Status EncodeBytes(const Value& value, const Encoding& encoding, std::stri
     bytes = decoded;
   }
   encoding.binary ? out += bytes : out += "\\x" + absl::BytesToHexString(bytes);
+  return absl::OkStatus();
+}
+
+// Debezium's decimal of no fixed scale, in JSON that has no schema.
+absl::Status EncodeScaledBytes(const Value& value, const SqlType& type, const Encoding& encoding,
+                               std::string& out) {
+  const std::optional<int64_t> scale = ParseInt64(value.Field("scale").text());
+  std::string bytes;
+  std::optional<std::string> number;
+  if (value.children().size() == 2 && scale &&
+      value.Field("value").kind() == Value::Kind::kString &&
+      absl::Base64Unescape(value.Field("value").text(), &bytes) &&
+      bytes.size() <= kMaxDecimalBytes) {
+    number = FromUnscaledBytes(bytes, *scale);
+  }
+  return internal::EncodeNumeric(number ? Value::Number(*number) : value, type, encoding, out);
+}
+
+absl::Status EncodePoint(const Value& value, const SqlType& type, std::string& out) {
+  const Value x = value.Field("x");
+  const Value y = value.Field("y");
+  if (x.kind() != Value::Kind::kNumber || y.kind() != Value::Kind::kNumber)
+    return EncodeText(value, type, out);
+  absl::StrAppend(&out, "(", x.text(), ",", y.text(), ")");
   return absl::OkStatus();
 }
 
@@ -181,15 +206,28 @@ absl::Status Encode(const Value& value, const SqlType& type, const Encoding& enc
       return internal::EncodeFloat(value, type, encoding, out);
     case oid::kNumeric:
     case oid::kMoney:
-      return internal::EncodeNumeric(value, type, encoding, out);
+      return value.kind() == Value::Kind::kObject
+                 ? EncodeScaledBytes(value, type, encoding, out)
+                 : internal::EncodeNumeric(value, type, encoding, out);
     case oid::kUuid:
       return EncodeUuid(value, encoding, out);
     case oid::kJsonb:
       if (encoding.binary) out += '\1';  // The format's version.
       [[fallthrough]];
     case oid::kJson:
+      if (encoding.json_comes_as_text && value.kind() == Value::Kind::kString &&
+          value.type() == DeclaredType::kNone)
+        return EncodeText(value, type, out);
       AppendJson(value, out);
       return absl::OkStatus();
+    case oid::kBit:
+    case oid::kVarbit:
+      return EncodeText(value.kind() == Value::Kind::kBool
+                            ? Value::String(value.text() == "true" ? "1" : "0")
+                            : value,
+                        type, out);
+    case oid::kPoint:
+      return EncodePoint(value, type, out);
     case oid::kBytea:
       return EncodeBytes(value, encoding, out);
     case oid::kDate:

@@ -17,6 +17,7 @@ struct Encoding {
   TimeUnit unit = TimeUnit::kNone;
   std::optional<absl::TimeZone> zone;
   bool round = false;
+  bool json_comes_as_text = false;  // Where no schema says what a string is.
 };
 
 bool HasBinaryForm(const SqlType& type);

@@ -114,7 +114,8 @@ absl::StatusOr<absl::Duration> Timestamp(const Value& value, bool zoned, const E
     const absl::Duration moment = wall - absl::Seconds(*time.utc_offset_seconds);
     return zoned ? moment : OnWallClock(moment, encoding);
   }
-  if (!zoned) return wall;
+  // A schema's timestamp with no zone counts from 1970 as UTC does.
+  if (!zoned || (!encoding.zone && value.type() == DeclaredType::kTimestamp)) return wall;
   if (!encoding.zone) return NeedsZone(value);
   const absl::Duration whole = absl::Floor(wall, absl::Seconds(1));
   const absl::TimeZone::TimeInfo local =
@@ -194,6 +195,10 @@ absl::Status EncodeTimestamp(const Value& value, const SqlType& type, const Enco
 
 absl::Status EncodeTimeOfDay(const Value& value, const SqlType& type, const Encoding& encoding,
                              std::string& out) {
+  if (type.oid == oid::kTime && value.text() == "24:00:00") {
+    out += value.text();
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(std::optional<absl::Duration> time, Counted(value, encoding));
   std::optional<int32_t> offset;
   if (!time) {

@@ -98,7 +98,8 @@ void DeclareTable(Options& options, TableConfig& t) {
               "A boolean, integer or timestamp column that a tombstone sets, in place of deleting "
               "the row. A later write clears it.");
   options.Add("on_unknown_field", t.on_unknown_field,
-              Choice<OnUnknownField>({"warn", "ignore", "reject", "add_column"}), Default("warn"),
+              Choice<OnUnknownField>({"warn", "ignore", "reject", "add_column"}),
+              Unset("`warn`; `reject` under Debezium"),
               "For a field that has no column. `warn` logs once per field.");
   options.Add("create", t.create, config::Boolean(), Default("false"),
               "Creates a missing table from its first records.");
@@ -129,10 +130,6 @@ void CheckTable(const Options& options, const TableConfig& t) {
   }
   if (options.Has("soft_delete") && t.on_tombstone == OnTombstone::kIgnore)
     options.Fail("soft_delete", "has no effect when tombstones are ignored");
-  if (t.create && t.key.empty() && (t.needs_key() || t.mode == Mode::kInsertIgnore)) {
-    options.Fail("key",
-                 "is required with create, to become the primary key; or set mode to insert");
-  }
 }
 
 // Turns "orders.v1.mode" into topic "orders.v1" with key "mode".
@@ -186,11 +183,20 @@ void DeclareConfig(Options& options, Config& config) {
               "By topic: any of the keys from `table` on, in place of the values above.");
 }
 
-void CheckConfig(const Options& options, Config& config) {
+void CheckConfig(const Options& options, Config& config) { CheckTable(options, config.base); }
+
+std::vector<std::pair<std::string, std::string>> MissingKeys(const Config& config) {
+  constexpr std::string_view kProblem =
+      "is required with create, to become the primary key; or set mode to insert";
+  std::vector<std::pair<std::string, std::string>> problems;
   // With `tables`, the keys above may be only defaults that each entry completes.
-  TableConfig base = config.base;
-  if (options.Has("tables")) base.create = false;
-  CheckTable(options, base);
+  if (config.tables.empty() && config.base.lacks_key_to_create())
+    problems.emplace_back("key", kProblem);
+  for (const auto& [topic, table] : config.tables) {
+    if (table.lacks_key_to_create())
+      problems.emplace_back(absl::StrCat("tables.", topic, ".key"), kProblem);
+  }
+  return problems;
 }
 
 }  // namespace oncesink::postgres_sink

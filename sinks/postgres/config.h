@@ -34,12 +34,15 @@ struct TableConfig {
   std::optional<std::string> version;
   std::optional<OnTombstone> on_tombstone;
   std::optional<std::string> soft_delete;
-  OnUnknownField on_unknown_field = OnUnknownField::kWarn;
+  std::optional<OnUnknownField> on_unknown_field;
   bool create = false;
 
   bool needs_key() const {
     return mode == Mode::kUpsert || mode == Mode::kUpdate || on_tombstone == OnTombstone::kDelete ||
            soft_delete;
+  }
+  bool lacks_key_to_create() const {
+    return create && key.empty() && (needs_key() || mode == Mode::kInsertIgnore);
   }
   bool changes_schema() const { return create || on_unknown_field == OnUnknownField::kAddColumn; }
 };
@@ -57,5 +60,8 @@ struct Config {
 
 void DeclareConfig(config::Options& options, Config& config);
 void CheckConfig(const config::Options& options, Config& config);
+// The tables that `create` could give no primary key, unless records' keys tell it: by place, the
+// problem.
+std::vector<std::pair<std::string, std::string>> MissingKeys(const Config& config);
 
 }  // namespace oncesink::postgres_sink

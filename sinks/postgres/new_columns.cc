@@ -19,7 +19,17 @@ constexpr size_t kMaxColumns = 1600;
 constexpr std::array<std::string_view, 6> kSystemColumns = {"ctid", "xmin", "xmax",
                                                             "cmin", "cmax", "tableoid"};
 
-std::string_view TypeFor(const Value& value, TimeUnit unit) {
+std::string TypeFor(DeclaredType type) {
+  constexpr std::array kNames = {"",          "boolean",          "smallint", "integer", "bigint",
+                                 "real",      "double precision", "numeric",  "text",    "bytea",
+                                 "uuid",      "varbit",           "date",     "time",    "timetz",
+                                 "timestamp", "timestamptz",      "interval", "jsonb",   "jsonb"};
+  static_assert(kNames.size() == std::to_underlying(DeclaredType::kStructure) + 1);
+  return absl::StrCat(kNames.at(std::to_underlying(ItemOf(type))), IsArray(type) ? "[]" : "");
+}
+
+std::string TypeFor(const Value& value, TimeUnit unit) {
+  if (value.type() != DeclaredType::kNone && unit == TimeUnit::kNone) return TypeFor(value.type());
   if (value.is_nullish()) return "";
   if (value.unit() != TimeUnit::kNone) unit = value.unit();
   if (unit != TimeUnit::kNone) return unit == TimeUnit::kDays ? "date" : "timestamptz";
@@ -73,8 +83,17 @@ void NewColumns::Observe(const Record& record,
     if (!config_.columns.contains(field.name()) && !IsReadElsewhere(field.name(), config_))
       found.push_back(field);
   }
+  if (record.envelope != nullptr) {
+    for (const Value& field : record.envelope->unavailable.children()) {
+      if (!has_column(field.name()))
+        found.push_back(Value::Null().As(field.type()).Named(field.name()));
+    }
+  }
+  if (key_.empty() && config_.lacks_key_to_create()) {
+    for (const Value& field : record.key.children()) key_.emplace_back(field.name());
+  }
   // A record that will be rejected anyway should leave no column behind.
-  for (const std::string& name : config_.key) {
+  for (const std::string& name : key_) {
     const auto fills = [&](const Value& field) {
       return !field.is_nullish() && absl::EqualsIgnoreCase(field.name(), name);
     };
@@ -110,8 +129,8 @@ std::string NewColumns::CreateTable(const TableName& table) {
     const Wanted* wanted = Want(name);
     *out += QuoteName(wanted != nullptr ? wanted->name : name);
   };
-  if (!config_.key.empty())
-    parts.push_back(absl::StrCat("PRIMARY KEY (", absl::StrJoin(config_.key, ", ", key_name), ")"));
+  if (!key_.empty())
+    parts.push_back(absl::StrCat("PRIMARY KEY (", absl::StrJoin(key_, ", ", key_name), ")"));
   return absl::StrCat("CREATE TABLE IF NOT EXISTS ", table.quoted(), " (",
                       absl::StrJoin(parts, ", "), ")");
 }

@@ -11,11 +11,13 @@
 
 namespace oncesink::postgres_sink {
 
-// Gathers the columns that records need and a table lacks, with types that lose nothing: plain JSON
-// cannot promise that the next number is whole, or that the next string is a date.
+// Gathers the columns that records need and a table lacks, with the types of their schema. With
+// none they get types that lose nothing: plain JSON cannot promise that the next number is whole,
+// or that the next string is a date.
 class NewColumns {
  public:
-  NewColumns(const TableConfig& config, size_t existing) : config_(config), existing_(existing) {}
+  NewColumns(const TableConfig& config, size_t existing)
+      : config_(config), existing_(existing), key_(config.key) {}
 
   void Observe(const Record& record, absl::FunctionRef<bool(std::string_view)> has_column);
 
@@ -26,7 +28,7 @@ class NewColumns {
  private:
   struct Wanted {
     std::string name;
-    std::string_view type;  // Empty while only null has been seen.
+    std::string type;  // Empty while only null has been seen.
   };
 
   Wanted* Want(std::string_view name);
@@ -34,6 +36,7 @@ class NewColumns {
 
   const TableConfig& config_;
   const size_t existing_;
+  std::vector<std::string> key_;  // The config's, or else the fields of the first record's key.
   std::vector<Wanted> wanted_;
   absl::flat_hash_map<std::string, size_t> by_lower_name_;
 };

@@ -76,6 +76,7 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
             return PostgresLedgerSetup(ledger.prefix,
                                        postgres::RoleOf(config->server).value_or("oncesink"));
           },
+      .problems_unless_replica = MissingKeys(*config),
   };
 }
 

@@ -199,6 +199,7 @@ absl::StatusOr<TableTarget*> Router::Open(const Key& key, const TableName& name)
     ASSIGN_OR_RETURN(table, catalog_.Load(name));
   }
   ASSIGN_OR_RETURN(Binding binding, Binding::Make(*key.first, std::move(table)));
+  for (Encoding& encoding : binding.encodings) encoding.json_comes_as_text = context_.is_replica;
   return (tables_[key] = std::make_unique<TableTarget>(std::move(binding), context_)).get();
 }
 
@@ -225,7 +226,7 @@ absl::StatusOr<std::vector<std::string>> Router::Check(absl::Span<const std::str
       return NeedsOperator(
           "ledger.create false forbids all DDL, which sink.create and add_column need");
     }
-    if (config.create && config.key.empty() && config.needs_key())
+    if (config.lacks_key_to_create() && !context_.is_replica)
       return NeedsOperator("sink.create needs sink.key for topic ", topic);
     if (config.mode != Mode::kSql && !config.table.is_per_topic()) continue;
     const Partition partition = {topic};

@@ -18,11 +18,11 @@ constexpr size_t kMaxRememberedName = 256;
 
 // A key, value or header is its own bytes. Only a JSON string inside one can be base64.
 Value RawBytes(const Selector& selector, const Record& record, const Value& picked) {
-  if (picked.is_nullish()) return picked;
+  if (picked.is_nullish() || picked.kind() == Value::Kind::kBytes) return picked;
   if (selector.root() == Selector::Root::kHeaders) return Value::Bytes(picked.text());
   if (selector.root() == Selector::Root::kKey && selector.is_whole())
     return Value::Bytes(*record.key_bytes);
-  if (selector.root() == Selector::Root::kValue && selector.is_whole())
+  if (selector.root() == Selector::Root::kValue && selector.is_whole() && record.is_verbatim)
     return Value::Bytes(*record.value_bytes);
   return picked;
 }
@@ -109,7 +109,8 @@ absl::Status TableTarget::PickIgnoringCase(const Value& field, const Match& matc
 }
 
 absl::Status TableTarget::OnUnknown(const Value& field) {
-  const OnUnknownField policy = binding_.config->on_unknown_field;
+  const OnUnknownField policy = binding_.config->on_unknown_field.value_or(
+      context_.is_replica ? OnUnknownField::kReject : OnUnknownField::kWarn);
   if (policy == OnUnknownField::kIgnore) return absl::OkStatus();
   // A column is added once a value shows its type.
   if (policy == OnUnknownField::kAddColumn && field.is_nullish()) return absl::OkStatus();
@@ -147,7 +148,9 @@ Value TableTarget::FromRecordKey(const Record& record, size_t column) const {
   const Column& definition = binding_.table.columns[column];
   if (record.key.kind() != Value::Kind::kObject) {
     if (binding_.key.size() != 1 || record.key.is_nullish()) return {};
-    return definition.type.oid == oid::kBytea ? Value::Bytes(*record.key_bytes) : record.key;
+    return definition.type.oid == oid::kBytea && record.key.kind() != Value::Kind::kBytes
+               ? Value::Bytes(*record.key_bytes)
+               : record.key;
   }
   // A tombstone has no value, but its key may have the field that the column is read from.
   const Selector* selector = binding_.selectors[column];

@@ -62,7 +62,13 @@ absl::StatusOr<std::string_view> Translator::Render(std::string_view option, con
 
 absl::StatusOr<std::string_view> Translator::ValueOf(const CommandConfig& config,
                                                      const Record& record) {
-  if (!config.value) return config.is_counter() ? "1" : *record.value_bytes;
+  if (!config.value && config.is_counter()) return "1";
+  if (!config.value && record.is_verbatim) return *record.value_bytes;
+  if (!config.value) {
+    scratch_.clear();
+    AppendText(record.value, scratch_);
+    return out_.Keep(scratch_);
+  }
   ASSIGN_OR_RETURN(const std::string_view text, Render("value", *config.value, record));
   if (!config.is_counter()) return text;
   const absl::StatusOr<int64_t> amount = ParseIncrement(text);

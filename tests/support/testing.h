@@ -51,7 +51,7 @@ class Records {
  private:
   Partition partition_ = {"shop.public.orders", 3};
   Arena arena_;
-  Decoder decoder_{Format::kAuto, Format::kAuto};
+  Decoder decoder_{{}};
 };
 
 inline Selector Select(std::string_view text) { return Selector::Parse(text).value(); }

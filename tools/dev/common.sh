@@ -20,6 +20,23 @@ die() {
 
 digest() { sha256sum | cut -c1-12; }
 
+# Puts the dependencies of the POM $1 into folder $2, unless that exists.
+fetch_jars() {
+  local pom=$1 jars=$2
+  [[ ! -d "$jars" ]] || return 0
+  say "getting the jars of $(basename "$pom") with Maven"
+  rm -rf "$jars.part"
+  # The environment's JDK has its own trust store, which lacks a company's certificates.
+  if [[ -r /etc/ssl/certs/java/cacerts ]]; then
+    export MAVEN_OPTS="-Djavax.net.ssl.trustStore=/etc/ssl/certs/java/cacerts ${MAVEN_OPTS:-}"
+  fi
+  mvn --batch-mode --file "$pom" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$jars.part" >"$jars.log" 2>&1 ||
+    die "Maven could not get the jars; see $jars.log"
+  mv "$jars.part" "$jars"
+}
+
 port_in_use() {
   grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A " /proc/net/tcp /proc/net/tcp6
 }

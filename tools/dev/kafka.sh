@@ -13,20 +13,7 @@ source "$here/common.sh"
 jars="$ONCESINK_DEV_HOME/kafka-$(digest <"$here/kafka-pom.xml")"
 java=(java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$jars/*")
 
-fetch() {
-  [[ ! -d "$jars" ]] || return 0
-  say "getting Apache Kafka's jars with Maven"
-  rm -rf "$jars.part"
-  # The environment's JDK has its own trust store, which lacks a company's certificates.
-  if [[ -r /etc/ssl/certs/java/cacerts ]]; then
-    export MAVEN_OPTS="-Djavax.net.ssl.trustStore=/etc/ssl/certs/java/cacerts ${MAVEN_OPTS:-}"
-  fi
-  mvn --batch-mode --file "$here/kafka-pom.xml" \
-    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-    -DincludeScope=runtime -DoutputDirectory="$jars.part" >"$jars.log" 2>&1 ||
-    die "Maven could not get Kafka's jars; see $jars.log"
-  mv "$jars.part" "$jars"
-}
+fetch() { fetch_jars "$here/kafka-pom.xml" "$jars"; }
 
 properties() {
   local dir=$1 port=$2 controller=$3

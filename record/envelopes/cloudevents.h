@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/arena.h"
+#include "base/status.h"
+#include "record/record.h"
+
+namespace oncesink::cloudevents {
+
+// Whether the value is a whole event in JSON, or else only its data.
+bool IsStructured(const Record& record);
+// Whether the headers say that the data is not JSON.
+bool HasOtherData(const Record& record);
+
+// Makes the decoded record's value the event's data. Fails with bad data.
+absl::Status Open(Record& record, Arena& arena);
+
+}  // namespace oncesink::cloudevents

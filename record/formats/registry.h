@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "absl/synchronization/mutex.h"
+#include "record/formats/registry_client.h"
+
+namespace oncesink {
+
+// A cache of a registry's schemas. It asks on a thread of its own, so that no task waits for long.
+class Registry final : public SchemaSource {
+ public:
+  explicit Registry(const RegistryConfig& config);
+  ~Registry() override;
+
+  absl::StatusOr<std::shared_ptr<const Schema>> Find(std::string_view id) override;
+
+ private:
+  struct Entry {
+    absl::StatusOr<std::shared_ptr<const Schema>> result = Unavailable("");
+    bool is_queued = false;
+    int failures = 0;
+    bool was_unknown = false;
+    absl::Duration ask_at = -absl::InfiniteDuration();
+  };
+
+  void Serve();
+  void Store(const std::string& id, absl::StatusOr<std::shared_ptr<const Schema>> result);
+
+  RegistryClient client_;
+  absl::Mutex mutex_;
+  std::map<std::string, Entry, std::less<>> entries_;
+  std::deque<std::string> queue_;
+  bool closing_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace oncesink

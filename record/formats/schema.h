@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "record/formats/meaning.h"
+
+namespace oncesink {
+
+enum class SchemaType { kAvro, kProtobuf, kJson };
+
+// A schema as a registry holds it.
+struct SchemaText {
+  std::string name;  // By which others refer to it.
+  std::string text;
+};
+
+// Decodes the data that was written with one schema. Thread-safe.
+class Schema {
+ public:
+  virtual ~Schema() = default;
+
+  virtual SchemaType type() const = 0;
+  // `frame` is what follows the schema's ID in a header, or nothing if the ID was a prefix. The
+  // value points into the schema too.
+  virtual absl::StatusOr<Value> Decode(std::string_view data, std::optional<std::string_view> frame,
+                                       ValueMaker& make) const = 0;
+};
+
+// Where schemas come from. Thread-safe.
+class SchemaSource {
+ public:
+  virtual ~SchemaSource() = default;
+
+  // `id` is as in a frame: 0 and four bytes, or 1 and sixteen. This waits only for a moment. It is
+  // then Unavailable, with no text unless something has failed. Bad data if the schema is unknown,
+  // or cannot be used.
+  virtual absl::StatusOr<std::shared_ptr<const Schema>> Find(std::string_view id) = 0;
+};
+
+}  // namespace oncesink

@@ -1,0 +1,160 @@
+"""examples/replica.json behind the real Debezium connector, with both killed on the way."""
+
+import json
+
+import pytest
+
+from harness import ROOT, unique, wait_for
+from harness.postgres import Database
+from harness.servers import Server
+
+# fmt: off
+COLUMNS = {
+    "flag boolean": ["true", "false"],
+    "small smallint": ["-32768", "1"],
+    "big bigint": ["9007199254740993", "-1"],
+    "single real": ["0.1", "'NaN'"],
+    "precise double precision": ["1e-300", "'-Infinity'"],
+    "price numeric(24, 2)": ["-1234567890123456789012.30", "0"],
+    "free numeric": ["0.0000000000000000000012", "-1e30"],
+    "note text": ["E'a\\n\"b\" é😀'", "''"],
+    "code varchar(5)": ["'abc'", "'NULL'"],
+    "with_default integer DEFAULT 7": ["1", "DEFAULT"],
+    "raw bytea": ["'\\x00ff'", "''"],
+    "uid uuid": ["gen_random_uuid()", "gen_random_uuid()"],
+    "day date": ["'1969-12-31'", "'infinity'"],
+    "last_day date": ["'9999-12-31'", "'-infinity'"],
+    "clock time": ["'23:59:59.999999'", "'24:00'"],
+    "zoned_clock timetz": ["'13:05:00+00'", "'00:00:00.5+00'"],
+    "coarse timestamp(3)": ["'2023-11-14 22:13:20.004'", "'-infinity'"],
+    "fine timestamp": ["'1969-12-31 23:59:59.999999'", "'infinity'"],
+    "moment timestamptz": ["'2023-11-14 22:13:20.004005+05:30'", "'infinity'"],
+    "span interval": ["'1 year 2 mons 3 days 04:05:06.7'", "'-00:00:01.5'"],
+    "document jsonb": ["'{\"a\": [1.50, null]}'", "'null'"],
+    "mood mood": ["'fine'", "'so so'"],
+    "address inet": ["'10.0.0.0/8'", "'::1/64'"],
+    "bits bit(10)": ["B'0000000101'", "B'1000000000'"],
+    "tags text[]": ["ARRAY['x,y', 'q\"r', NULL, 'NULL', '']", "'{}'"],
+    "numbers integer[]": ["'{1,2}'", "'{NULL}'"],
+    "amounts numeric(6, 2)[]": ["'{1.50}'", "'{-0.01,2}'"],
+}
+# fmt: on
+LARGE = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 3000) n)"
+SCHEMA = f"""
+    CREATE TYPE mood AS ENUM ('fine', 'so so');
+    CREATE TABLE kinds (id integer PRIMARY KEY, {", ".join(COLUMNS)});
+    CREATE TABLE pages (id integer PRIMARY KEY, n integer, body text, blob bytea, document jsonb, words text[]);
+    CREATE TABLE whole_pages (id integer PRIMARY KEY, body text);
+    ALTER TABLE whole_pages REPLICA IDENTITY FULL;
+    CREATE TABLE lines ("Order" text, line integer, n integer, PRIMARY KEY ("Order", line));
+"""
+TABLES = ["kinds", "pages", "whole_pages", "lines"]
+
+
+def add_rows(source, first):
+    for i in range(3):
+        values = [choices[i] if i < 2 else "NULL" for choices in COLUMNS.values()]
+        source.run(f"INSERT INTO kinds VALUES ({first + i}, {', '.join(values)})")
+    source.run(f"""
+        INSERT INTO pages SELECT {first}, 0, t, t::bytea, to_jsonb(t), ARRAY[t] FROM {LARGE} large(t);
+        INSERT INTO whole_pages VALUES ({first}, {LARGE})""")
+    with source.connection().cursor().copy("COPY lines FROM STDIN") as copy:
+        for line in range(2000):
+            copy.write_row([f"o{first}", line, 0])
+
+
+def change_rows(source, first):
+    source.run(f"""
+        UPDATE pages SET n = n + 1;
+        UPDATE pages SET n = n + 1;
+        UPDATE kinds SET id = id + 500 WHERE id = {first};
+        UPDATE whole_pages SET id = id + 500 WHERE id = {first};
+        UPDATE lines SET n = n + 1 WHERE line % 3 = 0;
+        UPDATE lines SET line = -line WHERE "Order" = 'o{first}' AND line % 100 = 1;
+        DELETE FROM lines WHERE "Order" = 'o{first}' AND line % 7 = 0""")
+
+
+def contents(db):
+    there = db.column("SELECT relname FROM pg_class WHERE relname = ANY(%s)", [TABLES])
+    return {table: sorted(db.column(f"SELECT to_jsonb(t)::text FROM {table} t")) for table in there}
+
+
+def cells(db):
+    """Shows a difference more briefly than whole rows do."""
+    rows = [json.loads(row, parse_float=str) for table in contents(db).values() for row in table]
+    return {(row.get("id"), name, str(value)[:80]) for row in rows for name, value in row.items()}
+
+
+@pytest.mark.slow
+def test_replica_equals_its_source(job, own_postgres):
+    Database(own_postgres.address).on_server("ALTER SYSTEM SET wal_level = logical")
+    own_postgres.stop()
+    source = Database(own_postgres.start())
+    source.run(SCHEMA)
+    add_rows(source, 10)
+
+    prefix = unique("shop")
+    text = (
+        (ROOT / "examples/replica.json")
+        .read_text()
+        .replace('"shop\\', f'"{prefix}\\')
+        .replace('"replica"', f'"{job.name}"')
+    )
+    text = text.replace('"${env:POSTGRES_URL}"', json.dumps(job.db.url))
+    job.path.write_text(text.replace('"kafka": {', '"kafka": {"session.timeout.ms": 3000, '))
+    job.file = lambda: job.path
+
+    def await_equal():
+        def equal():
+            assert worker.process.poll() is None, worker.log
+            return contents(job.db) == contents(source)
+
+        try:
+            wait_for(equal, "the replica to catch up")
+        except TimeoutError:
+            assert cells(job.db) - cells(source) == cells(source) - cells(job.db) == set()
+            raise
+
+    with Server("debezium") as debezium:
+        (debezium.dir / "connector.properties").write_text(f"""
+            name=source
+            connector.class=io.debezium.connector.postgresql.PostgresConnector
+            plugin.name=pgoutput
+            database.hostname=127.0.0.1
+            database.port={source.port}
+            database.user=postgres
+            database.password=unused
+            database.dbname={source.name}
+            topic.prefix={prefix}
+            topic.creation.default.partitions=3
+            topic.creation.default.replication.factor=1
+            interval.handling.mode=string
+        """)
+        # A clean stop saves the offset after the snapshot, to which the kill then goes back.
+        debezium.start(job.kafka.bootstrap)
+        worker = job.start()
+        add_rows(source, 20)
+        await_equal()
+        debezium.stop()
+
+        debezium.start(job.kafka.bootstrap)
+        change_rows(source, 10)
+        add_rows(source, 30)
+        read = job.counts()["read"]
+        wait_for(lambda: job.counts()["read"] > read, "changes to arrive")
+        worker.kill()
+        worker = job.start()
+        await_equal()
+        assert job.counts()["duplicates"] == 0
+
+        change_rows(source, 20)
+        debezium.crash()
+        source.run("ALTER TABLE lines ADD COLUMN added date; UPDATE lines SET added = '2024-10-04'")
+        change_rows(source, 30)
+        debezium.start(job.kafka.bootstrap)
+        await_equal()
+
+    counts = job.counts()
+    assert counts["duplicates"] > 2000 and counts["rejected"] == 0
+    assert worker.terminate() == 0
+    job.kafka.delete_matching(prefix)
