@@ -1,7 +1,6 @@
 #include "connector/config.h"
 
 #include <algorithm>
-#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -11,6 +10,7 @@
 #include "base/civil.h"
 #include "base/text.h"
 #include "clients/postgres/settings.h"
+#include "connector/config_checks.h"
 
 namespace oncesink {
 namespace {
@@ -100,9 +100,14 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
       "envelope", c.format.envelope,
       config::Choice<EnvelopeKind>({"none", "debezium", "cloudevents"}), Default("none"),
       "`value` becomes the row or the data, and `envelope.…` selects from the whole event.");
-  options.Add("on_truncate", c.format.ignores_truncates, config::Choice<bool>({"stop", "ignore"}),
-              Default("stop"), "For Debezium's truncate events.");
-  options.Add("unavailable_value", c.format.unavailable_value, config::Text(),
+  options.Add("on_delete", c.format.debezium.writes_deletes,
+              config::Choice<bool>({"tombstone", "write"}), Default("tombstone"),
+              "For Debezium's delete events. `write` delivers `before` as any other row, as a "
+              "history needs it.");
+  options.Add("on_truncate", c.format.debezium.ignores_truncates,
+              config::Choice<bool>({"stop", "ignore"}), Default("stop"),
+              "For Debezium's truncate events.");
+  options.Add("unavailable_value", c.format.debezium.unavailable_value, config::Text(),
               Default("__debezium_unavailable_value"),
               "Debezium's `unavailable.value.placeholder`.");
   options.Add("filter", c.filter, Filter::Type(), Unset(),
@@ -158,114 +163,6 @@ void DeclareConnector(Options& options, ConnectorConfig& c, absl::Span<const Sin
   DeclareDelivery(options, c);
   options.Add("sink", c.sink, SinkConfigType(sinks), Required(),
               "Where records go. Its `type` picks one of the sections below.");
-}
-
-void CheckKafka(const Options& options, const kafka::Properties& properties) {
-  if (kafka::BrokersOf(properties).empty()) {
-    options.Fail("kafka.bootstrap.servers", "is required, here or at the top of the file");
-  }
-  if (!absl::EqualsIgnoreCase(kafka::PropertyOr(properties, "group.protocol", ""), "consumer"))
-    return;
-  for (const char* name :
-       {"session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy"}) {
-    if (properties.contains(name)) {
-      options.Fail(absl::StrCat("kafka.", name),
-                   "the broker decides this when group.protocol is consumer; remove it");
-    }
-  }
-}
-
-void CheckLedger(const Options& options, const ConnectorConfig& c) {
-  if (c.ledger.prefix.size() > 63) options.Fail("ledger.prefix", "must be at most 63 bytes");
-  if (options.Parsed("sink") && !c.sink.has_standalone_ledger) {
-    for (const char* key : {"ledger.type", "ledger.url"}) {
-      if (options.Has(key))
-        options.Fail(key, "is only for the HTTP sink; this one holds its own ledger");
-    }
-  } else if (options.Parsed("ledger.type") && c.ledger_in_postgres != options.Has("ledger.url")) {
-    options.Fail("ledger.url", c.ledger_in_postgres ? "is required for type postgres"
-                                                    : "has no meaning for type kafka");
-  }
-}
-
-void FinishFormat(const Options& options, ConnectorConfig& c) {
-  for (const auto& [key, format] :
-       {std::pair{"format.key", c.format.key}, {"format.value", c.format.value}}) {
-    if (format >= Format::kAvro && !options.Has("schema_registry"))
-      options.Fail(key, "needs schema_registry.url");
-  }
-  if (options.Has("envelope") && !options.Parsed("envelope")) return;
-  if (std::ranges::contains(c.dedup.id, Selector::Root::kIdentity, &Selector::root)) {
-    if (c.format.envelope == EnvelopeKind::kNone)
-      options.Fail("dedup.id", "auto needs an envelope: debezium or cloudevents");
-    if (!options.Has("dedup.on_missing_id")) c.dedup.on_missing_id = OnMissingId::kPass;
-  }
-  if (c.format.envelope != EnvelopeKind::kDebezium) {
-    for (const char* key : {"on_truncate", "unavailable_value"}) {
-      if (options.Has(key)) options.Fail(key, "has no effect unless envelope is debezium");
-    }
-    for (const auto& [key, problem] : c.sink.problems_unless_replica)
-      options.Fail("sink." + key, problem);
-    return;
-  }
-  if (c.format.value == Format::kText || c.format.value == Format::kBytes)
-    options.Fail("format.value", "cannot read the fields of a change event");
-  if (c.format.unavailable_value.empty()) options.Fail("unavailable_value", "must not be empty");
-  // A replica cannot have gaps.
-  if (!options.Has("errors.on_reject")) c.rejects.stop = true;
-}
-
-void FinishBatch(const Options& options, ConnectorConfig& c) {
-  BatchLimits defaults = c.sink.batch;
-  if (!options.Has("batch.max_bytes")) c.batch.max_bytes = defaults.max_bytes;
-  if (c.compact_every) {
-    if (options.Has("batch.linger"))
-      options.Fail("batch.linger", "compact.every takes its place; remove it");
-    defaults.linger = *c.compact_every;
-    // Only memory ends the holding early.
-    defaults.max_records = c.batch.max_bytes / static_cast<int64_t>(sizeof(Arrival)) + 1;
-  }
-  if (!options.Has("batch.max_records")) c.batch.max_records = defaults.max_records;
-  if (!options.Has("batch.linger")) c.batch.linger = defaults.linger;
-}
-
-void FinishConnector(const Options& options, ConnectorConfig& c) {
-  if (options.Has("topics") == options.Has("topics_regex"))
-    options.Fail("topics", "set exactly one of topics and topics_regex");
-  if (c.topics_regex && c.dedup.sharing() == ScopeKind::kConnector) {
-    options.Fail("dedup.scope", "connector needs a fixed list of topics, not topics_regex");
-  }
-  if (std::ranges::contains(c.topics, c.error_topic))
-    options.Fail(
-        "errors.topic",
-        "is one of the connector's own topics, so each dead letter would come back without end");
-  if (c.error_topic.starts_with(LedgerTopicPrefix(c.ledger)) || c.error_topic.starts_with("__"))
-    options.Fail("errors.topic", "is a name that is kept for Kafka itself or for a ledger");
-  CheckLedger(options, c);
-  FinishFormat(options, c);
-
-  std::ranges::sort(c.topics);
-  c.topics.erase(std::ranges::unique(c.topics).begin(), c.topics.end());
-  if (c.group.empty()) c.group = "oncesink-" + c.name;
-  if (c.ledger.name.empty()) c.ledger.name = c.name;
-  FinishBatch(options, c);
-}
-
-void CheckDistinct(const Options& options, absl::Span<const ConnectorConfig> connectors) {
-  std::set<std::pair<std::string, std::string>> taken;
-  for (size_t i = 0; i < connectors.size(); ++i) {
-    const ConnectorConfig& c = connectors[i];
-    const std::pair<std::string, std::string> claims[] = {
-        {"name", c.name},
-        {"group", c.group + "@" + kafka::BrokersOf(c.kafka)},
-        {"ledger.name", c.ledger.prefix + "/" + c.ledger.name}};
-    for (const auto& claim : claims) {
-      if (taken.insert(claim).second) continue;
-      options.Fail(absl::StrCat("connectors[", i, "].", claim.first),
-                   "an earlier connector has the same; each needs its own");
-      break;
-    }
-  }
 }
 
 void DeclareWorker(Options& options, WorkerConfig& worker, absl::Span<const SinkType> sinks) {

@@ -72,7 +72,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(*self.server.faults.pop(0))
         if found := self.server.find(self.steps()):
             return self.answer(200, found)
-        code = 40403 if self.steps()[0] == "schemas" else 404
+        code = 40403 if self.steps()[:2] == ["schemas", "ids"] else 404
         self.answer(404, {"error_code": code, "message": "not found"})
 
     def log_message(self, *_: object) -> None:

@@ -22,8 +22,7 @@ Decoder::Decoder(const DecoderConfig& config, SchemaSource* schemas)
       schemas_(schemas),
       key_{config.key, "__key_schema_id", /*is_key=*/true},
       value_{config.value, "__value_schema_id"} {
-  if (envelope_ == EnvelopeKind::kDebezium)
-    debezium_.emplace(config.unavailable_value, config.ignores_truncates);
+  if (envelope_ == EnvelopeKind::kDebezium) debezium_.emplace(config.debezium);
 }
 
 std::optional<Decoder::Framed> Decoder::FrameOf(const Part& part,
@@ -86,14 +85,16 @@ absl::StatusOr<bool> Decoder::Decode(Record& record, Arena& arena) {
   record.value = *value;
 
   if (debezium_) return debezium_->Open(record, arena);
-  if (envelope_ == EnvelopeKind::kCloudEvents) RETURN_IF_ERROR(cloudevents::Open(record, arena));
+  if (envelope_ == EnvelopeKind::kCloudEvents)
+    RETURN_IF_ERROR(cloudevents::Open(record, arena, json_));
   return true;
 }
 
-absl::StatusOr<Value> Decoder::DecodeKey(const Record& record, ValueMaker& make) {
+absl::StatusOr<Value> Decoder::DecodeKey(Record& record, ValueMaker& make) {
   if (!record.key_bytes) return Value::Null();
   const std::string_view bytes = *record.key_bytes;
   if (const std::optional<Framed> framed = FrameOf(key_, bytes, record)) {
+    record.key_is_verbatim = false;
     absl::StatusOr<Value> key = DecodeFramed(key_, *framed, make);
     if (key.ok() || key_.format != Format::kAuto) return key;
     return BadData(key.status().message(), "; if keys are plain binary, set format.key to bytes");
@@ -104,6 +105,7 @@ absl::StatusOr<Value> Decoder::DecodeKey(const Record& record, ValueMaker& make)
   if (IsJsonNumber(bytes)) return Value::Number(bytes);
   if (bytes.starts_with('{') || bytes.starts_with('[') || bytes.starts_with('"')) {
     absl::StatusOr<Value> json = connect_.Parse(bytes, make, unwrapped);
+    record.key_is_verbatim = !unwrapped;
     if (json.ok() || unwrapped) return json;
   }
   return Value::StringOrBytes(bytes);
@@ -127,6 +129,8 @@ absl::StatusOr<Value> Decoder::DecodeValue(Record& record, ValueMaker& make) {
   bool unwrapped = false;
   absl::StatusOr<Value> value = DecodePlain(format, bytes, make, unwrapped);
   record.is_verbatim = !unwrapped;
+  // Connect takes a null payload for a tombstone, and has written them so.
+  record.deletes = unwrapped && value.ok() && value->is_nullish();
   if (!value.ok() && schemas_ == nullptr && bytes.starts_with('\0') && IdSize(bytes) > 0)
     return BadData("it starts as data with a registry's schema does; set schema_registry.url");
   return value;

@@ -21,8 +21,7 @@ struct DecoderConfig {
   Format key = Format::kAuto;
   Format value = Format::kAuto;
   EnvelopeKind envelope = EnvelopeKind::kNone;
-  std::string unavailable_value;
-  bool ignores_truncates = false;
+  DebeziumConfig debezium;
 };
 
 // Turns a record's bytes into its key and value. Used by one thread at a time.
@@ -60,7 +59,7 @@ class Decoder {
   std::optional<Framed> FrameOf(const Part& part, std::optional<std::string_view> bytes,
                                 const Record& record) const;
   absl::Status Prepare(Part& part, std::optional<std::string_view> bytes, const Record& record);
-  absl::StatusOr<Value> DecodeKey(const Record& record, ValueMaker& make);
+  absl::StatusOr<Value> DecodeKey(Record& record, ValueMaker& make);
   absl::StatusOr<Value> DecodeValue(Record& record, ValueMaker& make);
   absl::StatusOr<Value> DecodePlain(Format format, std::string_view bytes, ValueMaker& make,
                                     bool& unwrapped);

@@ -26,6 +26,7 @@ struct Record {
   int32_t leader_epoch = kNoLeaderEpoch;
   bool deletes = false;     // By its envelope, though it has bytes.
   bool is_verbatim = true;  // The value's bytes are just its JSON, or what format.value says.
+  bool key_is_verbatim = true;
   int64_t timestamp_ms = -1;
   std::optional<std::string_view> key_bytes;
   std::optional<std::string_view> value_bytes;

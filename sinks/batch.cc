@@ -73,6 +73,10 @@ void Batch::Compact() {
     const Arrival& arrival = input_.arrivals[i];
     if (items_[i].was_planned) {
       if (plan_[i].mark == PlanEntry::Mark::kReplaced) items_[i].verdict = Verdict::kReplaced;
+    } else if (const Envelope* envelope = arrival.record.envelope;
+               arrival.subject && envelope != nullptr && !envelope->unavailable.is_absent()) {
+      // It lacks columns, which only the record before it has.
+      last.erase({arrival.record.partition->topic, *arrival.subject});
     } else if (arrival.subject) {
       const auto [entry, is_first] =
           last.try_emplace({arrival.record.partition->topic, *arrival.subject}, i);

@@ -36,14 +36,15 @@ Value AttributesInHeaders(const Record& record, Arena& arena) {
   return Value::Object(arena.CopyAll<Value>(attributes));
 }
 
-absl::StatusOr<Value> DataOf(const Value& event, Arena& arena) {
+absl::StatusOr<Value> DataOf(const Value& event, Arena& arena, JsonParser& json) {
   const Value encoded = event.Field("data_base64");
   if (encoded.is_nullish())
     return event.Field("data").is_absent() ? Value::Null() : event.Field("data");
   std::string bytes;
   if (encoded.kind() != Value::Kind::kString || !absl::Base64Unescape(encoded.text(), &bytes))
     return BadData("data_base64 is not base64");
-  return Value::Bytes(arena.Copy(bytes));
+  const bool is_json = absl::StrContainsIgnoreCase(event.Field("datacontenttype").text(), "json");
+  return is_json ? json.Parse(arena.Copy(bytes), arena) : Value::Bytes(arena.Copy(bytes));
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ bool HasOtherData(const Record& record) {
   return !IsStructured(record) && !type.empty() && !absl::StrContainsIgnoreCase(type, "json");
 }
 
-absl::Status Open(Record& record, Arena& arena) {
+absl::Status Open(Record& record, Arena& arena, JsonParser& json) {
   const bool is_structured = IsStructured(record);
   if (is_structured && record.is_tombstone()) return absl::OkStatus();
   const Value data = std::exchange(record.value, {});
@@ -74,7 +75,7 @@ absl::Status Open(Record& record, Arena& arena) {
       &(arena.Make<Envelope>(1)[0] = {.fields = event,
                                       .identity = Value::Array(arena.CopyAll<Value>(identity))});
   record.is_verbatim &= !is_structured;
-  ASSIGN_OR_RETURN(record.value, is_structured ? DataOf(event, arena) : data);
+  ASSIGN_OR_RETURN(record.value, is_structured ? DataOf(event, arena, json) : data);
   return absl::OkStatus();
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "base/status.h"
+#include "record/json.h"
 #include "record/record.h"
 
 namespace oncesink::cloudevents {
@@ -12,6 +13,6 @@ bool IsStructured(const Record& record);
 bool HasOtherData(const Record& record);
 
 // Makes the decoded record's value the event's data. Fails with bad data.
-absl::Status Open(Record& record, Arena& arena);
+absl::Status Open(Record& record, Arena& arena, JsonParser& json);
 
 }  // namespace oncesink::cloudevents

@@ -176,7 +176,7 @@ class AvroSchema final : public Schema {
   absl::StatusOr<Value> Decode(std::string_view data, std::optional<std::string_view> /*frame*/,
                                ValueMaker& make) const override {
     // Confluent's serializers write bare bytes with no length.
-    if (root_->kind == Kind::kBytes && root_->meaning.type == DeclaredType::kBytes)
+    if (root_->kind == Kind::kBytes && !root_->nests_decimal)
       return make.Bytes(data, root_->meaning);
     return Datum(data, make).ReadAll(*root_);
   }

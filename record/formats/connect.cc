@@ -88,7 +88,7 @@ ConnectType ConnectType::OfJsonSchema(const Value& schema) {
                                                         schema.Field("connect.parameters"),
                                                         PlainType(plain.empty() ? name : plain)),
                       .is_base64 = plain == "bytes",
-                      .is_struct = name == "object"};
+                      .is_struct = name != "array"};
   for (const Value& field : schema.Field("properties").children())
     type.parts.emplace_back(OfJsonSchema(field)).field = field.name();
   if (name == "array") {
@@ -99,12 +99,7 @@ ConnectType ConnectType::OfJsonSchema(const Value& schema) {
 }
 
 absl::StatusOr<Value> ConnectType::Apply(const Value& json, ValueMaker& make, int depth) const {
-  if (!json.is_container()) {
-    ASSIGN_OR_RETURN(const Value scalar, ApplyToScalar(*this, json, make));
-    // A few bytes of a decimal or of bits can stand for a long text.
-    if (is_base64) RETURN_IF_ERROR(make.Spend(scalar.text().size(), depth));
-    return scalar;
-  }
+  if (!json.is_container()) return ApplyToScalar(*this, json, make);
   // A map whose keys are not strings is a list of pairs.
   const bool holds_pairs = !is_struct && parts.size() == 2 && json.kind() == Value::Kind::kArray;
   const absl::Span<Value> items = make.arena().CopyAll(json.children());

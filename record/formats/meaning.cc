@@ -142,8 +142,9 @@ Meaning Meaning::OfConnectName(std::string_view name, const Value& parameters, D
   if (absl::ConsumePrefix(&name, "org.apache.kafka.connect.data.")) known = kConnectNames;
   if (absl::ConsumePrefix(&name, "io.debezium.")) known = kDebeziumNames;
   const auto* found = std::ranges::find(known, name, &Known::name);
-  if (found == known.end()) return {plain};
-  Meaning meaning = {found->type, found->unit};
+  // Only a decimal may be written as a structure.
+  if (found == known.end() || (plain >= kStructure && found->type != kDecimal)) return {plain};
+  Meaning meaning = {.type = found->type, .unit = found->unit, .has_infinities = true};
   std::ignore = absl::SimpleAtoi(parameters.Field(found->type == kBits ? "length" : "scale").text(),
                                  &meaning.size);
   return meaning;
@@ -170,7 +171,7 @@ Value ValueMaker::Double(double number) { return RealValue(number, kDouble, aren
 Value ValueMaker::Counted(int64_t number, const Meaning& meaning) {
   const bool is_days = meaning.unit == TimeUnit::kDays;
   const bool is_moment = is_days || meaning.type == kTimestamp || meaning.type == kInstant;
-  if (const int sign = is_moment ? InfinitySign(number, meaning.unit) : 0)
+  if (const int sign = is_moment && meaning.has_infinities ? InfinitySign(number, meaning.unit) : 0)
     return Value::String(sign > 0 ? "infinity" : "-infinity").As(meaning.type);
   if (is_days) return Text(Line().PutDate(kEpoch + number).view(), kDate);
 
@@ -221,6 +222,7 @@ Value ValueMaker::Interval(int64_t months, int64_t days, int64_t seconds, int64_
 absl::StatusOr<Value> ValueMaker::String(std::string_view text, const Meaning& meaning) {
   if (!IsUtf8(text)) return BadData("a string is not valid UTF-8");
   if (meaning.type == kJson) {
+    absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
     // What is not JSON is Debezium's marker for a value that it does not have.
     const absl::StatusOr<Value> parsed = json_.Parse(text, arena_);
     return parsed.ok() ? Value::Json(text, *parsed, arena_) : Value::String(text);
@@ -233,7 +235,11 @@ absl::StatusOr<Value> ValueMaker::String(std::string_view text, const Meaning& m
 
 absl::StatusOr<Value> ValueMaker::Bytes(std::string_view bytes, const Meaning& meaning) {
   if (meaning.type == kDecimal) return Decimal(bytes, meaning.size);
-  if (meaning.type == kBits) return Text(BitString(bytes, meaning.size), kBits);
+  if (meaning.type == kBits) {
+    const std::string bits = BitString(bytes, meaning.size);
+    RETURN_IF_ERROR(Spend(bits.size(), /*depth=*/0, /*values=*/0));
+    return Text(bits, kBits);
+  }
   if (meaning.type == kUuid && bytes.size() == 16) return Text(UuidText(bytes), kUuid);
   return Value::Bytes(bytes).As(kBytes);
 }
@@ -250,6 +256,7 @@ absl::StatusOr<Value> ValueMaker::Decimal(std::string_view bytes, int64_t scale)
     return BadData("a decimal is longer than ", kMaxDecimalBytes, " bytes");
   const std::optional<std::string> text = FromUnscaledBytes(bytes, scale);
   if (!text) return BadData("a decimal has no bytes, or a scale beyond all reason");
+  RETURN_IF_ERROR(Spend(text->size(), /*depth=*/0, /*values=*/0));
   return Value::Number(arena_.Copy(*text)).As(kDecimal);
 }
 

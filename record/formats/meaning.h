@@ -20,7 +20,10 @@ struct Meaning {
   TimeUnit unit = TimeUnit::kNone;  // Of a date, time or interval that is written as a number.
   int32_t size = 0;                 // A decimal's scale, or the number of bits.
 
-  // For one of Kafka Connect's or Debezium's names, with its parameters; else `plain`.
+  bool has_infinities = false;
+
+  // For one of Kafka Connect's or Debezium's names, with its parameters. `plain` is the type that
+  // it is written as, and the result for any other name.
   static Meaning OfConnectName(std::string_view name, const Value& parameters, DeclaredType plain);
 };
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
 #include "google/protobuf/dynamic_message.h"
+#include "google/protobuf/unknown_field_set.h"
 #include "record/decimal.h"
 #include "record/formats/protobuf_files.h"
 
@@ -70,6 +71,13 @@ class Converter {
   absl::StatusOr<Value> Convert(const pb::Message& message, int depth) {
     const pb::Descriptor& type = *message.GetDescriptor();
     RETURN_IF_ERROR(make_.Spend(type.field_count() * sizeof(Value), depth, /*values=*/0));
+    // The library sets aside what does not fit a field, which would then look unset.
+    const pb::UnknownFieldSet& unknown = message.GetReflection()->GetUnknownFields(message);
+    for (int i = 0; i < unknown.field_count(); ++i) {
+      if (const Field* field = type.FindFieldByNumber(unknown.field(i).number()))
+        return BadData(field->name(),
+                       " holds what its type does not allow; was it written with this schema?");
+    }
     const absl::Span<Value> fields = make_.arena().Make<Value>(type.field_count());
     for (int i = 0; i < type.field_count(); ++i) {
       const Field& field = *type.field(i);
@@ -85,8 +93,9 @@ class Converter {
   absl::StatusOr<Value> ConvertField(const pb::Message& message, const Field& field, int depth) {
     const pb::Reflection& reflection = *message.GetReflection();
     if (!field.is_repeated()) {
-      const bool is_unset = field.has_presence() && !field.has_default_value() &&
-                            !reflection.HasField(message, &field);
+      const bool is_in_map = field.containing_type()->map_key() != nullptr;
+      const bool is_unset =
+          field.has_presence() && !is_in_map && !reflection.HasField(message, &field);
       return is_unset ? Value::Null().As(TypeOf(field))
                       : ConvertItem(message, field, kSingular, depth);
     }

@@ -62,6 +62,7 @@ absl::StatusOr<std::shared_ptr<const Schema>> RegistryClient::Fetch(std::string_
   const std::string name =
       is_guid ? UuidText(id.substr(1)) : absl::StrCat(LoadBigEndian<uint32_t>(id.data() + 1));
   const auto fetch = [&] -> absl::StatusOr<std::shared_ptr<const Schema>> {
+    if (!is_guid && (id[1] & 0x80) != 0) return BadData("no registry has so large an ID");
     Gathered gathered;
     ASSIGN_OR_RETURN(
         const Value answer,
@@ -116,10 +117,15 @@ absl::StatusOr<Value> RegistryClient::Get(const std::string& path, Arena& arena)
     for (const std::string_view url : absl::StrSplit(list, ','))
       urls.emplace_back(absl::StripSuffix(absl::StripAsciiWhitespace(url), "/"));
   }
-  for (size_t tried = 1;; ++tried, ++next_url_) {
+  // A node may lag, so all are asked before a schema counts as unknown. One that is down is no
+  // reason to wait, if another says so.
+  absl::Status failure;
+  for (size_t tried = 0; tried < urls.size(); ++tried, ++next_url_) {
     absl::StatusOr<Value> answer = GetFrom(urls[next_url_ % urls.size()], path, arena);
-    if (answer.ok() || IsBadData(answer.status()) || tried == urls.size()) return answer;
+    if (answer.ok()) return answer;
+    if (!IsBadData(failure)) failure = answer.status();
   }
+  return failure;
 }
 
 absl::StatusOr<Value> RegistryClient::GetFrom(const std::string& url, const std::string& path,
@@ -138,12 +144,18 @@ absl::StatusOr<Value> RegistryClient::GetFrom(const std::string& url, const std:
   const Value answer = json_.Parse(arena.Copy(response.body), arena).value_or(Value());
   if (response.status == 200 && answer.Field("schema").kind() == Value::Kind::kString)
     return answer;
-  // A plain 404 is a wrong URL, or a proxy's.
+  if (response.status == 200 && response.body.size() == kLargestAnswer)
+    return BadData("it is larger than ", kLargestAnswer >> 20, " MiB");
+  // A registry that has no GUIDs does not know their path, and damaged data may look like one.
+  if (response.status == 404 && path.starts_with("/schemas/guids/") && Probe().ok())
+    return BadData("the registry does not have it");
+  // Otherwise a plain 404 is a wrong URL, or a proxy's.
   const std::string_view code = answer.Field("error_code").text();
   if (response.status == 404 && (code == "40401" || code == "40402" || code == "40403"))
     return BadData("the registry does not have it");
   return Unavailable("the registry at ", http::OriginOf(url).value_or(""),
-                     response.status == 200 ? " gave no schema: " : ": ", response.Describe());
+                     response.status == 200 ? " gave no schema: " : ": ", response.Describe(),
+                     response.status == 404 ? "; does schema_registry.url have a wrong path?" : "");
 }
 
 }  // namespace oncesink

@@ -95,6 +95,14 @@ void Agenda::Finish(Id id) {
   }
 }
 
+std::string Agenda::PlaceOf(Id id) const {
+  const Members& members = errands_[id].members;
+  const std::string first = draft_->batch().record(members.front()).place();
+  return members.size() == 1 ? first
+                             : absl::StrCat(members.size(), " records from ", first, " to ",
+                                            draft_->batch().record(members.back()).offset);
+}
+
 void Agenda::OnDelivered(Id id) {
   for (const uint32_t i : errands_[id].members) draft_->entry(i).mark = Mark::kDelivered;
   Finish(id);

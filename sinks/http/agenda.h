@@ -40,9 +40,7 @@ class Agenda {
   absl::StatusOr<Message> MessageOf(Id id) const {
     return draft_->Recompose(*errands_[id].route, errands_[id].members, errands_[id].key);
   }
-  std::string PlaceOf(Id id) const {
-    return draft_->batch().record(errands_[id].members.front()).place();
-  }
+  std::string PlaceOf(Id id) const;
 
   void OnDelivered(Id id);
   void OnRefused(Id id, std::string_view reason);

@@ -41,8 +41,8 @@ absl::StatusOr<Statuses> ParseStatuses(std::string_view written) {
 }
 
 config::Type<Statuses> StatusesType() {
-  const auto list = config::ListOf(
-      config::Parsed<Statuses>({"status", R"({"type": ["string", "integer"]})"}, ParseStatuses));
+  const auto list = config::ListOf(config::Parsed<Statuses>(
+      {"status code", R"({"type": ["string", "integer"]})"}, ParseStatuses));
   return {list.shape, [list](const Field& field) -> std::optional<Statuses> {
             if (field.node().kind == config::Node::Kind::kList && field.node().children.empty())
               return Statuses();
@@ -62,7 +62,7 @@ void DeclareRequest(Options& options, Route& r) {
   options.Add("url", r.url, UrlType(), Unset(),
               "Holes may stand in its path and query. Required, here or in every route.");
   options.Add("method", r.method, MethodType(), Default("POST"),
-              "A `GET` has no body, and a `DELETE` only one that is written out.");
+              "A `GET` has no body, and a `DELETE` of one record only one that is written out.");
   options.Add(
       "headers", r.headers, HeadersType(), Unset(),
       "Name to value. One that its holes leave empty is not sent. A route's add to the sink's.");
@@ -115,6 +115,7 @@ void DeclareRoute(Options& options, Route& r) {
 
 // What is written wins over the other's default, or over what the route inherits.
 void CheckStatuses(const Options& options, Route& r) {
+  if (options.Has("status.success") && !options.Parsed("status.success")) return;
   if (!options.Has("status.reject")) r.reject &= ~r.success;
   if (!options.Has("status.success")) r.success &= ~r.reject;
   if ((r.success & r.reject).any())
@@ -126,6 +127,7 @@ void CheckStatuses(const Options& options, Route& r) {
 }
 
 void CheckRoute(const Options& options, Route& r) {
+  const bool is_get = !r.method.parts().empty() && r.method.parts()[0].text == "GET";
   if (!r.url && !options.Has("url")) options.Fail("url", "is required");
   CheckTls(options, r.settings.tls);
   r.key_style = LoadBigEndian<uint32_t>(
@@ -140,6 +142,14 @@ void CheckRoute(const Options& options, Route& r) {
                  "would be the same for every request; write a hole, such as {{value.id}}");
   if (options.Has("delete_method") && !r.sends_tombstones)
     options.Fail("delete_method", "has no effect unless on_tombstone is send");
+  if (is_get && options.Has("body")) options.Fail("body", "is never sent with GET");
+  for (const auto& [name, value] : r.headers) {
+    const bool says_form =
+        absl::EqualsIgnoreCase(name, "Content-Type") &&
+        absl::StrContainsIgnoreCase(value.fixed.written, "x-www-form-urlencoded");
+    if (says_form && r.body_format == BodyFormat::kJson && !options.Has("body_format"))
+      options.Fail("body_format", "must be form, to go with that Content-Type");
+  }
   if (!r.groups()) {
     if (options.Has("join_as"))
       options.Fail("join_as", "has no effect unless records_per_request is above 1");
@@ -151,8 +161,7 @@ void CheckRoute(const Options& options, Route& r) {
     options.Fail("records_per_request", "must be 1 for a form");
   if (r.body_format != BodyFormat::kJson && !r.sends_lines())
     options.Fail("join_as", "array needs body_format json");
-  if (!r.method.has_holes() && !r.method.parts().empty() && r.method.parts()[0].text == "GET")
-    options.Fail("records_per_request", "must be 1 for GET, which has no body");
+  if (is_get) options.Fail("records_per_request", "must be 1 for GET, which has no body");
 }
 
 void DeclareListedRoute(Options& options, Route& r) {
@@ -166,8 +175,10 @@ std::optional<Route> ParseListedRoute(const Route& base, const Field& field) {
   Options options;
   DeclareListedRoute(options, route);
   if (!options.Override(field)) return std::nullopt;
+  if (!options.Has("headers")) route.headers.clear();
   for (const auto& [name, value] : base.headers) {
-    if (!route.has_header(name)) route.headers.emplace(name, value);
+    const bool is_replaced = options.Has("auth") && absl::EqualsIgnoreCase(name, "Authorization");
+    if (!is_replaced && !route.has_header(name)) route.headers.emplace(name, value);
   }
   if (route.body_format != base.body_format && base.body && !options.Has("body"))
     options.Fail("body", "is required, since the sink's is for another body_format");

@@ -165,6 +165,9 @@ bool Courier::OnResponse(Agenda& agenda, const http::Response& response, absl::D
   line.throttle.OnFailure(response, attempt.failures > 0, attempt.started_at, now);
   if (attempt.failures++ == 0) attempt.failing_since = attempt.started_at;
   attempt.problem = response.Describe();
+  if (response.retry_after > kLongestBackoff)
+    absl::StrAppend(&attempt.problem, "; it asks for a wait of ",
+                    absl::FormatDuration(response.retry_after));
   attempt.retry_at =
       now + std::max(Backoff(attempt.failures, kLongestBackoff, absl::StrCat(response.ticket)),
                      response.retry_after);

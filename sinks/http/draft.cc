@@ -27,11 +27,11 @@ absl::StatusOr<Message> Draft::Compose(const Route& route, const Members& member
 }
 
 absl::Status Draft::Changed(const Members& members) const {
-  return NeedsOperator("the request for ", batch_.record(members.front()).place(),
-                       " may have been sent already, and would now have another key or body. Run "
-                       "the earlier config until that record is delivered. "
-                       "Or, at the risk of a duplicate, send such requests anew under new keys "
-                       "with: oncesink ledger replan FILE");
+  return NeedsOperator(
+      "the request for ", batch_.record(members.front()).place(),
+      " may have been sent already, and would now have another key or body. Keep the earlier ones, "
+      "with any URL, until that record is delivered. Or send such requests anew under new keys, "
+      "which doubles any that did take effect, with: oncesink ledger replan FILE");
 }
 
 absl::StatusOr<const Route*> Draft::RouteOf(const Members& members) const {

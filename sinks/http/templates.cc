@@ -96,6 +96,8 @@ absl::StatusOr<Url> ParseUrl(std::string_view written) {
     sample += 'x';
   }
   ASSIGN_OR_RETURN(std::string origin, http::OriginOf(sample));
+  if (sample.contains('{'))
+    return BadData("a hole takes two braces, as in {{key}}; write a plain one as %7B");
   if (sample.contains('#')) return BadData("what follows a # is never sent; write it as %23");
   // A webhook's URL is its password, and a server may quote the path that it was asked for.
   for (const std::string_view piece : absl::StrSplit(

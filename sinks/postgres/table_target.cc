@@ -18,9 +18,9 @@ constexpr size_t kMaxRememberedName = 256;
 
 // A key, value or header is its own bytes. Only a JSON string inside one can be base64.
 Value RawBytes(const Selector& selector, const Record& record, const Value& picked) {
-  if (picked.is_nullish() || picked.kind() == Value::Kind::kBytes) return picked;
+  if (picked.is_nullish()) return picked;
   if (selector.root() == Selector::Root::kHeaders) return Value::Bytes(picked.text());
-  if (selector.root() == Selector::Root::kKey && selector.is_whole())
+  if (selector.root() == Selector::Root::kKey && selector.is_whole() && record.key_is_verbatim)
     return Value::Bytes(*record.key_bytes);
   if (selector.root() == Selector::Root::kValue && selector.is_whole() && record.is_verbatim)
     return Value::Bytes(*record.value_bytes);
@@ -121,7 +121,9 @@ absl::Status TableTarget::OnUnknown(const Value& field) {
                         Quoted(field.name()));
   };
   if (policy == OnUnknownField::kAddColumn)
-    return BadData(problem(), ", and Postgres allows no such name, or no more columns");
+    return BadData(problem(),
+                   ", and cannot get one: Postgres allows no such name or no more columns, or "
+                   "another differs only in case");
   if (policy == OnUnknownField::kReject) return BadData(problem());
   if (warned_.size() < kMaxWarnings &&
       warned_.emplace(field.name().substr(0, kMaxRememberedName)).second) {
@@ -148,7 +150,7 @@ Value TableTarget::FromRecordKey(const Record& record, size_t column) const {
   const Column& definition = binding_.table.columns[column];
   if (record.key.kind() != Value::Kind::kObject) {
     if (binding_.key.size() != 1 || record.key.is_nullish()) return {};
-    return definition.type.oid == oid::kBytea && record.key.kind() != Value::Kind::kBytes
+    return definition.type.oid == oid::kBytea && record.key_is_verbatim
                ? Value::Bytes(*record.key_bytes)
                : record.key;
   }

@@ -76,18 +76,22 @@ def redis_job(kafka, tmp_path):
         job.close()
 
 
-@pytest.fixture
-def make_kafka_job(kafka, tmp_path):
+def jobs_with_ledger_topics(kind, kafka, folder):
     jobs = []
 
-    def make(kafka=kafka, **options):
-        jobs.append(KafkaJob(kafka, tmp_path, **options))
+    def make(source=kafka, **options):
+        jobs.append(kind(source, folder, **options))
         return jobs[-1]
 
     yield make
     for job in jobs:
         job.close()
         kafka.delete_matching(job.name)
+
+
+@pytest.fixture
+def make_kafka_job(kafka, tmp_path):
+    yield from jobs_with_ledger_topics(KafkaJob, kafka, tmp_path)
 
 
 @pytest.fixture
@@ -97,16 +101,7 @@ def kafka_job(make_kafka_job):
 
 @pytest.fixture
 def make_http_job(kafka, tmp_path):
-    jobs = []
-
-    def make(**options):
-        jobs.append(HttpJob(kafka, tmp_path, **options))
-        return jobs[-1]
-
-    yield make
-    for job in jobs:
-        job.close()
-        kafka.delete_matching(job.name)
+    yield from jobs_with_ledger_topics(HttpJob, kafka, tmp_path)
 
 
 @pytest.fixture

@@ -40,10 +40,11 @@ COLUMNS = {
 }
 # fmt: on
 LARGE = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 3000) n)"
+MANY_DAYS = "ARRAY(SELECT current_date + abs(hashint4(n)) % 99999 FROM generate_series(1, 3000) n)"
 SCHEMA = f"""
     CREATE TYPE mood AS ENUM ('fine', 'so so');
     CREATE TABLE kinds (id integer PRIMARY KEY, {", ".join(COLUMNS)});
-    CREATE TABLE pages (id integer PRIMARY KEY, n integer, body text, blob bytea, document jsonb, words text[]);
+    CREATE TABLE pages (id integer PRIMARY KEY, n integer, body text, blob bytea, document jsonb, words text[], days date[]);
     CREATE TABLE whole_pages (id integer PRIMARY KEY, body text);
     ALTER TABLE whole_pages REPLICA IDENTITY FULL;
     CREATE TABLE lines ("Order" text, line integer, n integer, PRIMARY KEY ("Order", line));
@@ -56,7 +57,7 @@ def add_rows(source, first):
         values = [choices[i] if i < 2 else "NULL" for choices in COLUMNS.values()]
         source.run(f"INSERT INTO kinds VALUES ({first + i}, {', '.join(values)})")
     source.run(f"""
-        INSERT INTO pages SELECT {first}, 0, t, t::bytea, to_jsonb(t), ARRAY[t] FROM {LARGE} large(t);
+        INSERT INTO pages SELECT {first}, 0, t, t::bytea, to_jsonb(t), ARRAY[t], {MANY_DAYS} FROM {LARGE} large(t);
         INSERT INTO whole_pages VALUES ({first}, {LARGE})""")
     with source.connection().cursor().copy("COPY lines FROM STDIN") as copy:
         for line in range(2000):

@@ -48,6 +48,8 @@ def test_toast_marker_leaves_the_column_alone(replica):
         "raw": b64(MARKER.encode()),
         "words": [MARKER],
     }
+    replica.sink["columns"] = {"body": "envelope.after.body"}
+    replica.connector["compact"] = {"every": "1h", "by": "key"}
     replica.send(event("c", whole), event("u", unchanged), key={"id": 1})
     replica.drain()
     assert replica.db.rows("SELECT * FROM t") == [(1, 2, "long", {"a": 1}, b"long", ["long"])]
@@ -80,6 +82,14 @@ def test_deletes(replica):
     }
 
 
+def test_a_history_keeps_deletes_as_rows(job):
+    job.use_table("(op text, id int)", mode="insert", columns={"op": "envelope.op"})
+    job.connector |= {"envelope": "debezium", "on_delete": "write"}
+    job.send(event("c", {"id": 1}), event("d", before={"id": 1}), None, key={"id": 1})
+    job.drain()
+    assert job.db.rows("SELECT * FROM t") == [("c", 1), ("d", 1)]
+
+
 @pytest.mark.parametrize("way_on", ["skip", "ignore"])
 def test_truncate_needs_a_decision(replica, way_on):
     replica.connector["errors.on_reject"] = "dead_letter"
@@ -109,6 +119,7 @@ def test_auto_drops_resent_events_and_no_real_change(job):
     ]
     unsafe = [
         ({"id": "snapshot"}, event("r", {"id": "snapshot"}, lsn=500)),
+        (None, event("c", {"id": "mariadb"}, row=0, **mysql | {"connector": "mariadb", "pos": 0})),
         (None, event("c", {"id": "keyless"}, lsn=700)),
         ({"id": "other"}, event("c", {"id": "other"}, lsn=1, connector="oracle")),
     ]
@@ -216,6 +227,7 @@ def test_cloudevents(http_job):
     structured("3", data_base64=b64(b"\xff"))
     binary("plain", "4", **{"content-type": "text/plain"})
     binary(None, "5")
+    structured("6", data_base64=b64(b'{"n": 6}'), datacontenttype="application/json")
     job.send({"no": "event"})
     job.drain()
     assert [(r.headers["X-Type"], r.body) for r in job.requests] == [
@@ -224,8 +236,9 @@ def test_cloudevents(http_job):
         ("structured", b'{"n":3}'),
         ("structured", b'"/w=="'),
         ("binary", b'"plain"'),
+        ("structured", b'{"n":6}'),
     ]
-    assert "not one CloudEvent" in job.reasons()[7]
+    assert "not one CloudEvent" in job.reasons()[8]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_body_formats(job, sink, content_type, read):
 def test_routes_and_tombstones(job):
     other = Endpoint()
     job.sink.update(
-        headers={"X-All": "1", "X-Own": "sink"},
+        headers={"X-All": "1", "X-Own": "sink", "Authorization": "for the first host"},
         routes=[
             {
                 "filter": {"field": "value", "exists": False},
@@ -90,6 +90,7 @@ def test_routes_and_tombstones(job):
                 "url": other.url,
                 "headers": {"x-own": "route"},
                 "status.success": 400,
+                "auth.type": "none",
             },
             {"filter": {"field": "value.kind", "exists": True}, "method": "PATCH"},
         ],
@@ -104,6 +105,7 @@ def test_routes_and_tombstones(job):
         ("PATCH", "/", b'{"id": "b",'),
         ("DELETE", "/k", b""),
     ]
+    assert paid.headers["Authorization"] is None and job.requests[0].headers["Authorization"]
     assert paid.at < job.requests[0].at
     assert list(job.reasons()) == [2] and "no route" in job.reasons()[2]
 
@@ -187,6 +189,9 @@ def test_huge_response_is_cut_short(job):
         ({"headers": {"Host": "{{key}}"}}, "may not choose the host"),
         ({"headers": {"A b": "c"}}, "is not a header's name"),
         ({"headers": {"Idempotency-Key": "{{key}}"}}, "set idempotency.key"),
+        ({"url": "http://example.com/{key}"}, "a hole takes two braces"),
+        ({"method": "GET", "body": {}}, "is never sent with GET"),
+        ({"headers.Content-Type": "application/x-www-form-urlencoded"}, "must be form"),
         ({"method": "PSOT"}, 'did you mean "POST"'),
         ({"body": "hello {{key}}"}, "set body_format"),
         ({"status.success": "200-302"}, "a redirect does not deliver"),

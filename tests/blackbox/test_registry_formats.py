@@ -209,6 +209,7 @@ def test_bad_frames_are_letters(job, registry):
     )
     broken = registry.register("broken", {"schema": '{"type": "nonsense"}'})["id"]
     job.send(b"\0\0\0\0\x63x", good[:-1], good + b"x", b"\0\0\0\0" + bytes([broken]))
+    job.send(b"\0\x80\0\0\1", b"\1" + b"x" * 20)
     job.send(good, key=(7).to_bytes(8))
     job.drain()
     causes = [
@@ -216,6 +217,8 @@ def test_bad_frames_are_letters(job, registry):
         "ends too soon",
         "more follows",
         '"nonsense" is not defined',
+        "so large an ID",
+        "does not have it",
     ]
     assert all(c in r for c, r in zip(causes, job.reasons().values(), strict=True))
     assert job.ids() == ["a"]
@@ -223,7 +226,7 @@ def test_bad_frames_are_letters(job, registry):
     del job.connector["schema_registry.url"]
     job.send(good)
     job.drain()
-    assert "set schema_registry.url" in job.reasons()[5]
+    assert "set schema_registry.url" in job.reasons()[7]
     job.connector["format.value"] = "avro"
     assert "needs schema_registry.url" in job.command("check", status=2).stderr
 

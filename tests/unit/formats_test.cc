@@ -3,6 +3,7 @@
 #include <random>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
 #include "base/bytes.h"
 #include "record/decimal.h"
 #include "record/formats/avro.h"
@@ -79,9 +80,13 @@ TEST(AvroTest, RareForms) {
   EXPECT_EQ(Avro(R"({"type": "bytes", "logicalType": "big-decimal"})",
                  Longs({4, 2}) + "\xfb\x2e" + Longs({2})),
             "-12.34");
+  EXPECT_EQ(Avro(R"({"type": "bytes", "logicalType": "decimal"})", "\x02\x05"), "517");
+  EXPECT_EQ(Avro(R"({"type": "map", "values": "int", "connect.name": "io.debezium.data.Json"})",
+                 Longs({0})),
+            "{}");
   EXPECT_EQ(Avro(R"({"type": "long", "logicalType": "date"})", Longs({5})), "5");
-  EXPECT_EQ(Avro(R"({"type": "long", "logicalType": "timestamp-micros"})", Longs({INT64_MIN})),
-            R"("-infinity")");
+  EXPECT_EQ(Avro(R"({"type": "long", "logicalType": "timestamp-nanos"})", Longs({INT64_MAX})),
+            R"("2262-04-11T23:47:16.854775807Z")");
 }
 
 TEST(AvroTest, RandomBytesGiveAValueOrAnError) {
@@ -89,7 +94,7 @@ TEST(AvroTest, RandomBytesGiveAValueOrAnError) {
       {{"",
         R"({"type": "record", "name": "R", "fields": [{"name": "u", "type": ["null", "R", "boolean", "double",
       {"type": "long", "logicalType": "timestamp-millis"}, {"type": "bytes", "logicalType": "big-decimal"}, {"type": "map", "values": "R"}]}]})"}});
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int values = 0;
   for (int i = 0; i < 20'000; ++i) {
     std::string data(random() % 12, '\0');
@@ -105,7 +110,7 @@ TEST(AvroTest, RandomBytesGiveAValueOrAnError) {
 }
 
 TEST(DecimalTest, UnscaledBytesAreTwosComplement) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int i = 0; i < 1000; ++i) {
     const int64_t number = i == 0 ? INT64_MIN : static_cast<int64_t>(random()) >> (random() % 64);
     std::string bytes;
@@ -124,6 +129,8 @@ TEST(ProtobufTest, BadFramesDataAndSchemasAreRefused) {
   EXPECT_THAT(Proto(schema, Longs({int64_t{1} << 60})), HasSubstr("does not have"));
   EXPECT_THAT(Proto(schema, std::string("\0\x12\xff\xff\xff\x07", 6)), HasSubstr("not a valid M"));
   EXPECT_THAT(Proto(schema, std::string(kMaxProtobufBytes + 2, '\0')), HasSubstr("4 MiB"));
+  EXPECT_THAT(Proto(schema, std::string("\0\x10\x05", 3)),
+              HasSubstr("s holds what its type does not allow"));
   std::string nested;
   for (int i = 0; i < 200; ++i) {
     std::string outer = "\x0a";
@@ -156,6 +163,20 @@ TEST(ConnectJsonTest, EnvelopeReadsTheSameWhetherOrNotItsSchemaIsKnown) {
   }
   const std::string more = absl::StrCat(R"({"schema":)", schema, R"(,"payload":1,"more":2})");
   EXPECT_EQ(JsonOf(records.Make(more).value), more);
+}
+
+TEST(ConnectJsonTest, ScaledDecimalsCountAgainstTheLimit) {
+  const std::vector<std::string> items(1000, R"({"scale":200000,"value":"AQ=="})");
+  const std::string text = absl::StrCat(
+      R"({"schema":{"type":"array","items":{"type":"struct","name":"io.debezium.data.VariableScaleDecimal","fields":[{"field":"value","type":"bytes"}]}},"payload":[)",
+      absl::StrJoin(items, ","), "]}");
+  Arena arena;
+  Record record = {.value_bytes = arena.Copy(text)};
+  EXPECT_THAT(Decoder({}).Decode(record, arena), FailsWith("expands to more than 64 MiB"));
+}
+
+TEST(ConnectJsonTest, NullPayloadIsATombstone) {
+  EXPECT_TRUE(Records().Make(R"({"schema":null,"payload":null})").is_tombstone());
 }
 
 TEST(ConnectJsonTest, OtherObjectsWithThoseFieldsStayWhole) {
