@@ -10,8 +10,10 @@ option(ONCESINK_TESTS "Build the tests and the benchmarks' baselines" ON)
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL 8.12 REQUIRED)
+find_package(httplib 0.43 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(re2 REQUIRED)
 find_package(simdjson REQUIRED)
@@ -39,7 +41,7 @@ target_link_libraries(oncesink_core
     absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq PkgConfig::rdkafka
   PRIVATE
     nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
-    CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash)
+    CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core)
 
 add_executable(oncesink connector/cli/main.cc)
 target_compile_definitions(oncesink PRIVATE ONCESINK_VERSION="${PROJECT_VERSION}")

@@ -17,6 +17,8 @@ dependencies:
   - xxhash=0.8.3
   - re2=2025.11.05
   - cli11=2.7
+  - cpp-httplib=0.43
+  - prometheus-cpp=1.3
   # Build
   - gxx=16.2
   - cmake=4.4
@@ -50,6 +52,8 @@ dependencies:
   - protobuf=7.35
   - pip
   - pip:
+      - kafka-connect-py==1.0.0
+      - playwright==1.66.1
       - standardwebhooks==1.4.2
   # Linters
   - clang=22.1

@@ -52,6 +52,7 @@ class ByteReader {
 
   bool ok() const { return ok_; }
   bool has_more() const { return ok_ && !rest_.empty(); }
+  void Fail() { ok_ = false; }
 
   std::string_view Take(uint64_t size) {
     ok_ = ok_ && size <= rest_.size();

@@ -22,6 +22,7 @@ struct Console {
   absl::Mutex mutex;
   LogFormat format = LogFormat::kText;
   LogLevel least = LogLevel::kInfo;
+  std::optional<absl::Time> set_at;
   std::string progress;
 };
 
@@ -34,8 +35,7 @@ void Emit(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stde
 
 std::string Format(LogFormat format, LogLevel level, std::string_view connector,
                    std::string_view message) {
-  constexpr std::array kLevels = {"debug", "info", "warning", "error"};
-  const char* name = kLevels.at(std::to_underlying(level));
+  const std::string_view name = kLogLevelNames.at(std::to_underlying(level));
   const std::string time =
       absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
   if (format == LogFormat::kText) {
@@ -62,6 +62,19 @@ void ConfigureLogs(LogFormat format, LogLevel least) {
   const absl::MutexLock lock(console.mutex);
   console.format = format;
   console.least = least;
+}
+
+void SetLogLevel(LogLevel least) {
+  Console& console = TheConsole();
+  const absl::MutexLock lock(console.mutex);
+  console.least = least;
+  console.set_at = absl::Now();
+}
+
+LogSetting CurrentLogSetting() {
+  Console& console = TheConsole();
+  const absl::MutexLock lock(console.mutex);
+  return {console.least, console.set_at};
 }
 
 void ShowProgress(std::string_view line) {

@@ -1,17 +1,30 @@
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 
 namespace oncesink {
 
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
+inline constexpr std::array<std::string_view, 4> kLogLevelNames = {"debug", "info", "warning",
+                                                                   "error"};
 enum class LogFormat { kText, kJson };
 
 void ConfigureLogs(LogFormat format, LogLevel least);
+
+struct LogSetting {
+  LogLevel least;
+  std::optional<absl::Time> set_at;  // By SetLogLevel.
+};
+
+void SetLogLevel(LogLevel least);
+LogSetting CurrentLogSetting();
 
 // Keeps `line` under the log on a terminal. An empty one removes it.
 void ShowProgress(std::string_view line);

@@ -4,11 +4,11 @@ namespace oncesink {
 
 void DeclareTls(config::Options& options, TlsFiles& tls) {
   using config::Unset;
-  options.Add("tls.ca_file", tls.ca, config::Text(), Unset("the system's"),
+  options.Add("tls.ca_file", tls.ca, config::Path(), Unset("the system's"),
               "The PEM certificates to trust.");
-  options.Add("tls.cert_file", tls.certificate, config::Text(), Unset(),
+  options.Add("tls.cert_file", tls.certificate, config::Path(), Unset(),
               "A client certificate, in PEM.");
-  options.Add("tls.key_file", tls.key, config::Text(), Unset("in `tls.cert_file`"),
+  options.Add("tls.key_file", tls.key, config::Path(), Unset("in `tls.cert_file`"),
               "Its private key, with no passphrase.");
 }
 

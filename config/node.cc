@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "absl/strings/ascii.h"
+#include "base/text.h"
 #include "nlohmann/json.hpp"
 
 namespace oncesink::config {
@@ -101,6 +102,27 @@ absl::StatusOr<Node> ParseJson(std::string_view text) {
   nlohmann::json::sax_parse(text, &builder, nlohmann::json::input_format_t::json, /*strict=*/true,
                             /*ignore_comments=*/true);
   return std::move(builder).Finish();
+}
+
+const Node* Node::Find(std::string_view name) const {
+  const auto found = std::ranges::find(children, name, &Node::key);
+  return found != children.end() && found->kind != Kind::kNull ? &*found : nullptr;
+}
+
+std::string ToJson(const Node& node) {
+  std::string json;
+  if (node.kind == Node::Kind::kString) {
+    AppendJsonString(node.text, json);
+    return json;
+  }
+  if (!node.is_container()) return node.text;
+  const bool is_object = node.kind == Node::Kind::kObject;
+  for (const Node& child : node.children) {
+    if (!json.empty()) json += ',';
+    if (is_object) AppendJsonString(child.key, json);
+    absl::StrAppend(&json, is_object ? ":" : "", ToJson(child));
+  }
+  return absl::StrCat(is_object ? "{" : "[", json, is_object ? "}" : "]");
 }
 
 absl::StatusOr<std::string> ReadSmallFile(const std::string& path) {

@@ -16,11 +16,18 @@ struct Node {
   std::string key;   // Its name in the object around it.
   std::string text;  // A scalar's value.
   std::vector<Node> children;
+
+  bool is_container() const { return kind == Kind::kList || kind == Kind::kObject; }
+  // The first member of that name. One that is null counts as left out.
+  const Node* Find(std::string_view name) const;
 };
 
 // Takes comments, a byte order mark and CRLF. An error gives the line and column, and never the
 // text there, which may be a password.
 absl::StatusOr<Node> ParseJson(std::string_view text);
+
+// On one line.
+std::string ToJson(const Node& node);
 
 // The whole of a file of at most 4 MiB.
 absl::StatusOr<std::string> ReadSmallFile(const std::string& path);

@@ -29,6 +29,14 @@ inline Absence Unset(std::string meaning = "") {
   return {Absence::Kind::kUnset, std::move(meaning)};
 }
 
+// What is declared of one key.
+struct Key {
+  std::string name;
+  Shape shape;
+  Absence absence;
+  std::string help;
+};
+
 // The keys of one JSON object, each declared once and bound to where its value goes. The parser,
 // the JSON Schema and the reference all come from this.
 class Options {
@@ -55,8 +63,10 @@ class Options {
   // Whether the key is written, and had no problem.
   bool Parsed(std::string_view key) const;
   void Fail(std::string_view key, std::string_view message) const;
+  const Node& written() const { return object_->node(); }
 
   std::vector<std::string> Keys() const;
+  std::vector<Key> Describe() const;
   std::string Schema() const;
   std::string Markdown() const;
 
@@ -101,6 +111,14 @@ Type<T> ObjectOf(std::string name, std::function<void(Options&, T&)> declare,
             if (field.problem_count() > problems) value.reset();
             return value;
           }};
+}
+
+template <typename T>
+std::vector<Key> KeysOf(void (*declare)(Options&, T&)) {
+  T scratch;
+  Options options;
+  declare(options, scratch);
+  return options.Describe();
 }
 
 // The reference's table for what `declare` declares.

@@ -18,6 +18,14 @@ Json EmptyObjectSchema() {
 
 }  // namespace
 
+std::vector<Key> Options::Describe() const {
+  std::vector<Key> keys;
+  keys.reserve(options_.size());
+  for (const Option& option : options_)
+    keys.push_back({option.key, option.shape, option.absence, option.help});
+  return keys;
+}
+
 std::string Options::Schema() const {
   Json root = EmptyObjectSchema();
   for (const Option& option : options_) {

@@ -29,7 +29,7 @@ absl::StatusOr<std::string> Look(std::string_view reference) {
 
 }  // namespace
 
-absl::StatusOr<std::string> Resolve(std::string_view written) {
+absl::StatusOr<std::string> Resolve(std::string_view written, const Allowance* allowance) {
   std::string out;
   while (!written.empty()) {
     if (absl::ConsumePrefix(&written, "$${")) {
@@ -37,7 +37,9 @@ absl::StatusOr<std::string> Resolve(std::string_view written) {
     } else if (written.starts_with("${")) {
       const size_t close = written.find('}');
       if (close == std::string_view::npos) return BadData("a ${ has no closing }");
-      ASSIGN_OR_RETURN(const std::string value, Look(written.substr(2, close - 2)));
+      const std::string_view reference = written.substr(2, close - 2);
+      if (allowance != nullptr) RETURN_IF_ERROR(allowance->Check(reference));
+      ASSIGN_OR_RETURN(const std::string value, Look(reference));
       RememberSecret(value, written.substr(0, close + 1));
       out += value;
       written.remove_prefix(close + 1);

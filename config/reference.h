@@ -4,12 +4,18 @@
 #include <string_view>
 
 #include "base/status.h"
+#include "config/allowance.h"
 
 namespace oncesink::config {
 
 // Fills in each ${env:NAME} and ${file:PATH}, and has their values masked in every message.
-// "$${" stands for a plain "${".
-absl::StatusOr<std::string> Resolve(std::string_view written);
+// "$${" stands for a plain "${". With no `allowance`, any reference is allowed.
+absl::StatusOr<std::string> Resolve(std::string_view written, const Allowance* allowance = nullptr);
+
+// Whether the text is one reference and nothing else.
+inline bool IsReference(std::string_view written) {
+  return written.starts_with("${") && written.find('}') == written.size() - 1;
+}
 
 // A string that is resolved anew at each use, so that a reconnect sees a rotated password.
 struct Deferred {

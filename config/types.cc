@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 
@@ -103,6 +104,14 @@ Type<std::string> Text() {
     if (text.empty()) return BadData("must not be empty");
     return std::string(text);
   });
+}
+
+Type<std::string> Path() {
+  return {{"path"}, [](const Field& field) {
+            std::optional<std::string> path = Text().parse(field);
+            if (path && !field.MayOpen(*path)) path.reset();
+            return path;
+          }};
 }
 
 absl::Status CheckName(std::string_view text) {
@@ -215,7 +224,7 @@ Type<size_t> Word(std::vector<std::string> names) {
 namespace internal {
 
 Shape ListShape(const Shape& item) {
-  return {absl::StrCat("list of ", item.name, "s"),
+  return {absl::StrCat("list of ", item.name, item.name.ends_with('s') ? "es" : "s"),
           absl::StrCat(R"({"anyOf": [{"type": "array", "items": )", item.schema, "}, ", item.schema,
                        "]}")};
 }
@@ -229,13 +238,21 @@ Shape MapShape(const Shape& value) {
 
 bool ForEachItem(const Field& list, const std::function<bool(const Field&)>& visit) {
   std::vector<Node> items;
+  if (list.node().kind == Node::Kind::kString &&
+      absl::StripLeadingAsciiWhitespace(list.node().text).starts_with('[')) {
+    const absl::StatusOr<Node> parsed = ParseJson(list.node().text);
+    if (parsed.ok()) return ForEachItem(list.With(*parsed), visit);
+    list.Fail(parsed.status().message());
+    return false;
+  }
   if (list.node().kind == Node::Kind::kList) {
     items = list.node().children;
   } else if (list.node().kind == Node::Kind::kString) {
     const std::optional<std::string> text = list.Text();
     if (!text) return false;
-    for (std::string& item : SplitList(*text))
-      items.push_back({Node::Kind::kString, "", std::move(item)});
+    // The items have been resolved, and must not be again.
+    for (const std::string& item : SplitList(*text))
+      items.push_back({Node::Kind::kString, "", absl::StrReplaceAll(item, {{"${", "$${"}})});
   } else {
     return visit(list);
   }

@@ -47,6 +47,8 @@ absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Dur
                                              absl::Duration most);
 
 Type<std::string> Text();
+// Of a file or folder on the worker's machine.
+Type<std::string> Path();
 // Letters, digits, '.', '_' and '-', as in a topic's name.
 Type<std::string> Name();
 absl::Status CheckName(std::string_view text);
@@ -79,7 +81,7 @@ bool ForEachMember(const Field& map,
                    const std::function<bool(const std::string&, const Field&)>& visit);
 }  // namespace internal
 
-// One item or more: a list, a single item, or "a,b".
+// One item or more: a list, a single item, "a,b", or a list's JSON in a string.
 template <typename T>
 Type<std::vector<T>> ListOf(Type<T> item) {
   return {internal::ListShape(item.shape), [item](const Field& field) {

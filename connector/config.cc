@@ -30,7 +30,7 @@ A worker reads one JSON file. `oncesink config schema` prints its JSON Schema.
 
 - Comments, a byte order mark and CRLF are fine. The file may be 4 MiB and 32 levels deep.
 - `{"dedup.ttl": "24h"}` means `{"dedup": {"ttl": "24h"}}`. `"5"`, `"true"` and `"a,b"` serve as a
-  number, a boolean and a list. `null` is the same as leaving a key out.
+  number, a boolean and a list, and so does a list's JSON in a string. `null` is the same as leaving a key out.
 - Durations look like `250ms`, `30s`, `5m`, `1h30m` or `7d`, and sizes like `512KiB` or `1GiB`.
 - `${env:NAME}` and `${file:PATH}` work in any string, and `$${` is a plain `${`. A relative path
   starts at the working directory. A file loses its last newline, and is read again on reconnect.
@@ -78,6 +78,7 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
   options.Add("topics_regex", c.topics_regex, config::Parsed<Regex>({"RE2 pattern"}, Regex::Parse),
               Unset(),
               "In place of `topics`: every topic whose whole name matches, except ledgers, "
+              "clusters' topics, "
               "`errors.topic` and those that start with `__`.");
   options.Add("group", c.group, config::Text(), Unset("`oncesink-<name>`"),
               "The consumer group that shares out the work, and to which positions are mirrored.");
@@ -148,10 +149,7 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("ledger.type", c.ledger_in_postgres, config::Choice<bool>({"kafka", "postgres"}),
               Unset("`kafka`, or `postgres` with a `url`"),
               "Where the HTTP sink keeps its ledger. Other sinks hold their own.");
-  options.Add("ledger.url", c.ledger.url, config::DeferredUrl([](std::string_view url) {
-                return postgres::ToLibpqUrl(url).status();
-              }),
-              Unset(), "Of that Postgres.");
+  options.Add("ledger.url", c.ledger.url, postgres::UrlType(), Unset(), "Of that Postgres.");
   options.Add("ledger.create", c.ledger.create, config::Boolean(), Default("true"),
               "With `false` the worker runs no DDL at all, and makes no ledger topic; `oncesink "
               "ledger sql` prints what a DBA must run.");
@@ -165,20 +163,41 @@ void DeclareConnector(Options& options, ConnectorConfig& c, absl::Span<const Sin
               "Where records go. Its `type` picks one of the sections below.");
 }
 
+// Properties that failed to parse have been reported, and are not missing.
+void Finish(const Options& options, ConnectorConfig& c, const kafka::Properties& inherited,
+            bool inherited_failed) {
+  c.kafka.insert_range(inherited);
+  if (!c.kafka.empty() || (!inherited_failed && !options.Has("kafka")))
+    CheckKafka(options, c.kafka);
+  FinishConnector(options, c);
+  c.written = options.written();
+}
+
 void DeclareWorker(Options& options, WorkerConfig& worker, absl::Span<const SinkType> sinks) {
   options.Add("kafka", worker.kafka, kafka::PropertiesType(), Unset(),
               "Any [librdkafka property](operations.md#kafka-properties), except those that would "
               "break a promise.");
+  options.Add("api", worker.api, api::ConfigType(), Unset("no port opens"),
+              "Has [the keys below](#api).");
+  options.Add(
+      "cluster.name", worker.cluster, config::Name(), Required(),
+      "Workers of one name share the connectors that are [made through the API](api.md#clusters).");
+  options.Add(
+      "cluster.allow", worker.allowance.patterns,
+      config::ListOf(config::Parsed<std::string>({"text"}, config::Allowance::ParsePattern)),
+      Unset("none"),
+      "The variables and files that those may use, such as `env:SINK_*` or `file:/run/secrets/*`.");
   const auto connector = config::ObjectOf<ConnectorConfig>(
       "connector", [sinks](Options& own, ConnectorConfig& c) { DeclareConnector(own, c, sinks); },
       [&worker, &options](const Options& own, ConnectorConfig& c) {
-        c.kafka.insert(worker.kafka.begin(), worker.kafka.end());
-        // Properties that failed to parse have been reported, and are not missing.
-        if (!c.kafka.empty() || (!options.Has("kafka") && !own.Has("kafka")))
-          CheckKafka(own, c.kafka);
-        FinishConnector(own, c);
+        Finish(own, c, worker.kafka, options.Has("kafka"));
       });
-  options.Add("connectors", worker.connectors, config::ListOf(connector), Required(),
+  config::Type<std::vector<ConnectorConfig>> connectors = config::ListOf(connector);
+  connectors.parse = [list = connectors.parse](const Field& field) {
+    const bool is_empty = field.node().kind == Node::Kind::kList && field.node().children.empty();
+    return is_empty ? std::vector<ConnectorConfig>() : list(field);
+  };
+  options.Add("connectors", worker.connectors, connectors, Unset("required without `cluster`"),
               "What the worker runs.");
 }
 
@@ -214,6 +233,7 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
   context.objection_to_topic = [this](const std::string& topic) -> std::string {
     if (topic == error_topic)
       return "is errors.topic too, so dead letters would mix with the output";
+    if (topic.starts_with(kClusterTopicPrefix)) return "is kept for a cluster of workers";
     if (!Reads(topic)) return "";
     return absl::StrCat(topics_regex ? "matches topics_regex" : "is read by the connector",
                         ", so the output would come back without end");
@@ -227,7 +247,8 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
 bool ConnectorConfig::Reads(const std::string& topic) const {
   if (!topics_regex) return std::ranges::contains(topics, topic);
   return !topic.starts_with("__") && !topic.starts_with(LedgerTopicPrefix(ledger)) &&
-         topic != error_topic && topics_regex->MatchesAll(topic);
+         !topic.starts_with(kClusterTopicPrefix) && topic != error_topic &&
+         topics_regex->MatchesAll(topic);
 }
 
 std::string ConnectorConfig::Explain(const absl::Status& failure) const {
@@ -248,9 +269,33 @@ std::optional<WorkerConfig> ParseWorkerConfig(std::string_view text,
   WorkerConfig worker;
   Options options;
   DeclareWorker(options, worker, sinks);
-  if (options.Parse(Field(*root, "", problems))) CheckDistinct(options, worker.connectors);
+  options.Parse(Field(*root, "", problems));
+  if (root->kind == Node::Kind::kObject) CheckWorker(options, worker);
   if (!problems.empty()) return std::nullopt;
   return worker;
+}
+
+std::optional<ConnectorConfig> ParseSentConnector(const Node& written, const WorkerConfig& worker,
+                                                  absl::Span<const SinkType> sinks,
+                                                  config::Problems& problems) {
+  const auto type = config::ObjectOf<ConnectorConfig>(
+      "connector",
+      [sinks](Options& options, ConnectorConfig& c) { DeclareConnector(options, c, sinks); },
+      [&worker](const Options& options, ConnectorConfig& c) {
+        // The worker's credentials must not be offered to brokers that the API has named.
+        const std::string brokers = kafka::BrokersOf(c.kafka);
+        const bool is_elsewhere = !brokers.empty() && (brokers != kafka::BrokersOf(worker.kafka) ||
+                                                       c.kafka.contains("metadata.broker.list"));
+        Finish(options, c, is_elsewhere ? kafka::Properties() : worker.kafka, false);
+      });
+  return type.parse(Field(written, "", problems, &worker.allowance));
+}
+
+std::vector<config::Key> ConnectorKeys() {
+  std::vector<config::Key> keys = config::KeysOf<ConnectorConfig>(
+      [](Options& options, ConnectorConfig& c) { DeclareConnector(options, c, {}); });
+  std::erase_if(keys, [](const config::Key& key) { return key.name == "sink"; });
+  return keys;
 }
 
 std::string ConfigSchema(absl::Span<const SinkType> sinks) {
@@ -268,8 +313,9 @@ std::string ConfigReference(absl::Span<const SinkType> sinks) {
   Options keys;
   DeclareConnector(keys, connector, sinks);
   std::string text =
-      absl::StrCat(kReferenceIntro, "\n## The file\n\n", file.Markdown(), "\n## Connector\n\n",
-                   keys.Markdown(), "\n## Condition\n\n", config::MarkdownOf(DeclareCondition),
+      absl::StrCat(kReferenceIntro, "\n## The file\n\n", file.Markdown(), "\n## API\n\n",
+                   config::MarkdownOf(api::DeclareConfig), "\n## Connector\n\n", keys.Markdown(),
+                   "\n## Condition\n\n", config::MarkdownOf(DeclareCondition),
                    "\n## Schema registry\n\n", config::MarkdownOf(DeclareRegistry));
   for (const SinkType& sink : sinks)
     absl::StrAppend(&text, "\n## Sink `", sink.name, "`\n\n", sink.reference);

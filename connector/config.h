@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "base/regex.h"
 #include "clients/kafka/settings.h"
+#include "connector/api/config.h"
 #include "dedup/config.h"
 #include "record/decoder.h"
 #include "record/filter.h"
@@ -51,6 +52,7 @@ struct ConnectorConfig {
   bool ledger_in_postgres = false;
   SinkConfig sink;
 
+  config::Node written;
   std::string command_target = "FILE";  // How a command line names this connector.
 
   std::unique_ptr<Sink> MakeSink(bool only_checking = false) const;
@@ -60,8 +62,13 @@ struct ConnectorConfig {
   std::string Explain(const absl::Status& failure) const;
 };
 
+inline constexpr std::string_view kClusterTopicPrefix = "oncesink-cluster-";
+
 struct WorkerConfig {
   kafka::Properties kafka;
+  std::optional<api::Config> api;
+  std::string cluster;  // Empty if the file is the only source of connectors.
+  config::Allowance allowance;
   std::vector<ConnectorConfig> connectors;
 };
 
@@ -70,6 +77,14 @@ std::optional<WorkerConfig> ParseWorkerConfig(std::string_view text,
                                               absl::Span<const SinkType> sinks,
                                               config::Problems& problems);
 
+// The same for one connector that has come through the API.
+std::optional<ConnectorConfig> ParseSentConnector(const config::Node& written,
+                                                  const WorkerConfig& worker,
+                                                  absl::Span<const SinkType> sinks,
+                                                  config::Problems& problems);
+
+// A connector's keys, without its sink's.
+std::vector<config::Key> ConnectorKeys();
 std::string ConfigSchema(absl::Span<const SinkType> sinks);
 std::string ConfigReference(absl::Span<const SinkType> sinks);
 

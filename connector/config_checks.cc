@@ -1,7 +1,6 @@
 #include "connector/config_checks.h"
 
 #include <algorithm>
-#include <set>
 
 #include "absl/strings/match.h"
 
@@ -9,6 +8,8 @@ namespace oncesink {
 namespace {
 
 using config::Options;
+
+constexpr size_t kLongestClusterName = 200;
 
 void CheckLedger(const Options& options, const ConnectorConfig& c) {
   if (c.ledger.prefix.size() > 63) options.Fail("ledger.prefix", "must be at most 63 bytes");
@@ -92,7 +93,8 @@ void FinishConnector(const Options& options, ConnectorConfig& c) {
     options.Fail(
         "errors.topic",
         "is one of the connector's own topics, so each dead letter would come back without end");
-  if (c.error_topic.starts_with(LedgerTopicPrefix(c.ledger)) || c.error_topic.starts_with("__"))
+  if (c.error_topic.starts_with(LedgerTopicPrefix(c.ledger)) || c.error_topic.starts_with("__") ||
+      c.error_topic.starts_with(kClusterTopicPrefix))
     options.Fail("errors.topic", "is a name that is kept for Kafka itself or for a ledger");
   CheckLedger(options, c);
   FinishFormat(options, c);
@@ -104,20 +106,32 @@ void FinishConnector(const Options& options, ConnectorConfig& c) {
   FinishBatch(options, c);
 }
 
-void CheckDistinct(const Options& options, absl::Span<const ConnectorConfig> connectors) {
-  std::set<std::pair<std::string, std::string>> taken;
-  for (size_t i = 0; i < connectors.size(); ++i) {
-    const ConnectorConfig& c = connectors[i];
-    const std::pair<std::string, std::string> claims[] = {
-        {"name", c.name},
-        {"group", c.group + "@" + kafka::BrokersOf(c.kafka)},
-        {"ledger.name", c.ledger.prefix + "/" + c.ledger.name}};
-    for (const auto& claim : claims) {
-      if (taken.insert(claim).second) continue;
-      options.Fail(absl::StrCat("connectors[", i, "].", claim.first),
+std::optional<std::string_view> FindClash(const ConnectorConfig& a, const ConnectorConfig& b) {
+  if (a.name == b.name) return "name";
+  if (a.group == b.group && kafka::BrokersOf(a.kafka) == kafka::BrokersOf(b.kafka)) return "group";
+  if (a.ledger.name == b.ledger.name && a.ledger.prefix == b.ledger.prefix) return "ledger.name";
+  return std::nullopt;
+}
+
+void CheckWorker(const Options& options, const WorkerConfig& worker) {
+  const auto is_known = [&](std::string_view key) {
+    return !options.Has(key) || options.Parsed(key);
+  };
+  if (!options.Has("cluster") && is_known("connectors") && worker.connectors.empty())
+    options.Fail("connectors", options.Has("connectors") ? "must not be empty" : "is required");
+  if (options.Has("cluster") && is_known("kafka") && kafka::BrokersOf(worker.kafka).empty())
+    options.Fail("kafka.bootstrap.servers",
+                 "is required with cluster.name, for the cluster's topic");
+  if (worker.cluster.size() > kLongestClusterName)
+    options.Fail("cluster.name", absl::StrCat("must be at most ", kLongestClusterName, " bytes"));
+
+  for (size_t later = 1; later < worker.connectors.size(); ++later) {
+    std::optional<std::string_view> key;
+    for (size_t i = 0; i < later && !key; ++i)
+      key = FindClash(worker.connectors[i], worker.connectors[later]);
+    if (key)
+      options.Fail(absl::StrCat("connectors[", later, "].", *key),
                    "an earlier connector has the same; each needs its own");
-      break;
-    }
   }
 }
 

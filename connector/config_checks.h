@@ -7,6 +7,9 @@ namespace oncesink {
 
 void CheckKafka(const config::Options& options, const kafka::Properties& properties);
 void FinishConnector(const config::Options& options, ConnectorConfig& c);
-void CheckDistinct(const config::Options& options, absl::Span<const ConnectorConfig> connectors);
+void CheckWorker(const config::Options& options, const WorkerConfig& worker);
+
+// The key in which two connectors agree and must not, if there is one.
+std::optional<std::string_view> FindClash(const ConnectorConfig& a, const ConnectorConfig& b);
 
 }  // namespace oncesink

@@ -42,7 +42,7 @@ void DeclareDedup(config::Options& options, DedupConfig& dedup) {
               Default("1GiB"),
               "The most that this connector's remembered IDs may take in one worker. Past it the "
               "connector stops; it never forgets early.");
-  options.Add("dedup.dir", dedup.dir, config::Text(), config::Unset(),
+  options.Add("dedup.dir", dedup.dir, config::Path(), config::Unset(),
               "Reserved for a window on disk. Nothing is written there.");
 }
 

@@ -37,6 +37,7 @@ void Window::Add(absl::Span<const Delivery> deliveries, int64_t committed_ms) {
     slots_ -= shard.entries.capacity();
     Entry& entry = shard.entries[deliveries[i].fingerprint];
     slots_ += shard.entries.capacity();
+    size_ += entry.committed_s == 0 ? 1 : 0;
     // Chunks load in any order, so of two live deliveries the later time and the later commit
     // count.
     const bool live = entry.committed_s > expired_through_s_;
@@ -65,7 +66,7 @@ bool Window::Sweep() {
 void Window::Sweep(Shard& shard) {
   slots_ -= shard.entries.capacity();
   shard.oldest_s = std::numeric_limits<uint32_t>::max();
-  absl::erase_if(shard.entries, [&](const Entries::value_type& slot) {
+  size_ -= absl::erase_if(shard.entries, [&](const Entries::value_type& slot) {
     const uint32_t committed_s = slot.second.committed_s;
     if (committed_s <= expired_through_s_) return true;
     shard.oldest_s = std::min(shard.oldest_s, committed_s);

@@ -31,6 +31,8 @@ class Window {
   // Frees some of the expired entries: a bounded amount of work. Returns whether more are left.
   bool Sweep();
 
+  // Expired entries count until they are swept.
+  size_t size() const { return size_; }
   size_t bytes() const { return slots_ * (sizeof(Entries::value_type) + 1); }
 
  private:
@@ -60,6 +62,7 @@ class Window {
   uint32_t expired_through_s_ = 0;
   uint8_t next_to_sweep_ = 0;
   size_t slots_ = 0;
+  size_t size_ = 0;
 };
 
 }  // namespace oncesink

@@ -127,6 +127,7 @@ bool Batch::RejectAffectsLater(size_t i) const {
 }
 
 void Batch::ApplyPolicy(size_t i, Run run) {
+  if (input_.detour != nullptr) return;
   if (const bool halts = input_.arrivals[i].halts; halts || input_.policy.stop) {
     Truncate(i);
     halt_ = NeedsOperator(
@@ -181,6 +182,7 @@ std::string_view Batch::reason(size_t i) const {
 }
 
 std::vector<Position> Batch::StartingPositions() const {
+  if (input_.detour != nullptr) return {input_.detour->stored()};
   std::vector<bool> touched(lease_.positions.size());
   for (const Arrival& arrival : input_.arrivals.first(size_)) touched[arrival.slot] = true;
   for (const Skip& skip : input_.skips) touched[skip.slot] = true;
@@ -268,6 +270,7 @@ const LedgerUpdate& Batch::Update() {
     }
     update.moves.push_back({lease_.positions[slot].next, *std::move(moved[slot])});
   }
+  if (input_.detour != nullptr) input_.detour->Redirect(*this, update);
   return update;
 }
 

@@ -48,6 +48,20 @@ struct RejectPolicy {
   int64_t max_consecutive = 1000;
 };
 
+class Batch;
+
+// For records that do not come from where their partition stands, as replayed dead letters do. The
+// batch's lease then holds one stand-in position, and no reject ends the batch.
+class Detour {
+ public:
+  virtual ~Detour() = default;
+
+  // The position that fences the commit.
+  virtual const Position& stored() const = 0;
+  // Turns an update of the stand-in into one of that.
+  virtual void Redirect(const Batch& batch, LedgerUpdate& update) const = 0;
+};
+
 // The records of one attempt to commit, each with its verdict. After any failure it is thrown
 // away, so a record is only ever dropped against a delivery that is committed, or in this batch.
 //
@@ -64,6 +78,7 @@ class Batch {
     int64_t rejects_in_a_row = 0;  // At the end of the batch before.
     ChunkId first_chunk_id{};
     absl::Duration deadline = absl::InfiniteDuration();
+    const Detour* detour = nullptr;
   };
 
   // Why records have been postponed.
@@ -75,6 +90,7 @@ class Batch {
   Batch(const Lease& lease, const Clock& clock, const Input& input);
 
   size_t size() const { return size_; }
+  const Arrival& arrival(size_t i) const { return input_.arrivals[i]; }
   const Record& record(size_t i) const { return input_.arrivals[i].record; }
   // Its partition's place in the lease.
   uint32_t slot(size_t i) const { return input_.arrivals[i].slot; }
@@ -82,6 +98,8 @@ class Batch {
   void PrefetchAfter(size_t i) const;
   Verdict verdict(size_t i) const { return items_[i].verdict; }
   bool is_write(size_t i) const { return verdict(i) == Verdict::kWrite; }
+  // Of a rejected record.
+  std::string_view reason(size_t i) const;
   // A duplicate of a record in this batch, which becomes a write if that is rejected.
   bool is_tentative_duplicate(size_t i) const {
     return verdict(i) == Verdict::kDuplicate && copy_before(i);
@@ -150,7 +168,6 @@ class Batch {
   void ApplyPolicy(size_t i, Run run);
   Run RejectsAround(size_t i) const;
   Run RejectsBefore(size_t end) const;
-  std::string_view reason(size_t i) const;
   DeadLetter Letter(size_t i) const;
   void FollowPlan();
   bool is_in_request(size_t i) const;

@@ -38,6 +38,12 @@ class Sink {
   // repeat is the same, and postpone the rest.
   virtual absl::Status Commit(const Lease& lease, Batch& batch) = 0;
 
+  // What the record would become, for people, or nothing if it would be ignored. Bad data if it
+  // would be rejected for what it holds. Changes nothing.
+  virtual absl::StatusOr<std::string> Preview(const Record& record, const Position& /*position*/) {
+    return std::string(record.value_bytes.value_or("(tombstone)"));
+  }
+
   // Makes the current call, and every later one, fail soon.
   virtual void Interrupt() = 0;
 };
@@ -86,6 +92,7 @@ struct SinkType {
   std::string name;
   config::Type<SinkConfig> config;  // Of the whole object, "type" included.
   std::string reference;            // Markdown.
+  std::vector<config::Key> keys;
 };
 
 // A sink type whose keys are declared once, and that `configure` makes sinks from.
@@ -104,7 +111,8 @@ SinkType MakeSinkType(
   return {std::move(name),
           {object.shape, parse},
           absl::StrCat(config::MarkdownOf(declare), "\n",
-                       configure(std::make_shared<const Config>()).batch.Describe())};
+                       configure(std::make_shared<const Config>()).batch.Describe()),
+          config::KeysOf(declare)};
 }
 
 }  // namespace oncesink

@@ -13,6 +13,7 @@ namespace {
 constexpr int kTimeoutMs = 10'000;
 constexpr int kInterruptCheckMs = 20;
 constexpr int kSafeReplicas = 3;
+constexpr absl::Duration kPatienceForLeader = absl::Seconds(2);
 
 // As Kafka's own tools print it.
 std::string TopicId(const rd_kafka_Uuid_t* id) {
@@ -179,6 +180,27 @@ absl::StatusOr<std::optional<TopicSettings>> Admin::SettingsOf(const std::string
   return settings;
 }
 
+absl::Status Admin::DeleteTopic(const std::string& name) {
+  const Owned<rd_kafka_DeleteTopic_t, rd_kafka_DeleteTopic_destroy> request(
+      rd_kafka_DeleteTopic_new(name.c_str()));
+  ASSIGN_OR_RETURN(const Event event,
+                   Ask(RD_KAFKA_ADMIN_OP_DELETETOPICS, [&](auto* options, auto* queue) {
+                     auto* one = request.get();
+                     rd_kafka_DeleteTopics(client_->get(), &one, 1, options, queue);
+                   }));
+  const rd_kafka_resp_err_t code =
+      rd_kafka_topic_result_error(ItemsOf(rd_kafka_DeleteTopics_result_topics, event.get()).at(0));
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR && code != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+    return Failure(code, "deleting topic " + name, "Delete");
+
+  const absl::Time deadline = absl::Now() + absl::Milliseconds(kTimeoutMs);
+  for (; absl::Now() < deadline && !interrupted_; absl::SleepFor(absl::Milliseconds(5))) {
+    ASSIGN_OR_RETURN(const std::vector<Topic> found, Describe({name}));
+    if (found.empty()) return absl::OkStatus();
+  }
+  return Unavailable("Kafka still lists the deleted topic ", name);
+}
+
 absl::Status Admin::CreateTopic(const NewTopic& topic, bool with_wishes) {
   ASSIGN_OR_RETURN(const Metadata metadata, AskForMetadata(/*all_topics=*/false));
   // The brokers' own default is one replica.
@@ -244,8 +266,19 @@ absl::StatusOr<Offsets> Admin::OffsetsAt(absl::Span<const Partition> partitions,
                      /*committed=*/true);
 }
 
+// A leader that has just been chosen, as for a new topic, takes a moment to hear of it.
 absl::StatusOr<Offsets> Admin::ListOffsets(absl::Span<const Partition> partitions, int64_t what,
                                            bool committed) {
+  for (const absl::Time deadline = absl::Now() + kPatienceForLeader;;
+       absl::SleepFor(absl::Milliseconds(kInterruptCheckMs))) {
+    bool is_moving = false;
+    absl::StatusOr<Offsets> offsets = AskLeaders(partitions, what, committed, is_moving);
+    if (!is_moving || absl::Now() > deadline) return offsets;
+  }
+}
+
+absl::StatusOr<Offsets> Admin::AskLeaders(absl::Span<const Partition> partitions, int64_t what,
+                                          bool committed, bool& is_moving) {
   Offsets offsets;
   if (partitions.empty()) return offsets;
   PartitionList list;
@@ -261,6 +294,7 @@ absl::StatusOr<Offsets> Admin::ListOffsets(absl::Span<const Partition> partition
   for (const auto* info : ItemsOf(rd_kafka_ListOffsets_result_infos, event.get())) {
     const rd_kafka_topic_partition_t* answer = rd_kafka_ListOffsetsResultInfo_topic_partition(info);
     const Partition partition = {answer->topic, answer->partition};
+    is_moving = answer->err == RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION;
     if (answer->err != RD_KAFKA_RESP_ERR_NO_ERROR)
       return Failure(answer->err, absl::StrCat(partition));
     if (answer->offset >= 0) offsets[partition] = NextOffset{answer->offset};

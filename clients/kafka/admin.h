@@ -46,6 +46,8 @@ class Admin {
   absl::StatusOr<std::optional<TopicSettings>> SettingsOf(const std::string& topic);
   // Makes the topic unless it exists, and waits until its partitions have leaders.
   absl::StatusOr<TopicSettings> Ensure(const NewTopic& topic);
+  // Waits until the brokers no longer list it.
+  absl::Status DeleteTopic(const std::string& name);
   // Fails unless the principal may do this to the topic.
   absl::Status CheckRight(const std::string& topic, rd_kafka_AclOperation_t operation);
 
@@ -67,6 +69,8 @@ class Admin {
 
   absl::StatusOr<Offsets> ListOffsets(absl::Span<const Partition> partitions, int64_t what,
                                       bool committed);
+  absl::StatusOr<Offsets> AskLeaders(absl::Span<const Partition> partitions, int64_t what,
+                                     bool committed, bool& is_moving);
   absl::Status FindStandIn();
   absl::StatusOr<Metadata> AskForMetadata(bool all_topics);
   absl::StatusOr<Event> AskAbout(absl::Span<const std::string> topics, bool with_rights);

@@ -39,6 +39,13 @@ constexpr Reserved kReserved[] = {
     {"test.mock.num.brokers", "", "it would replace the cluster with an empty one"},
 };
 
+// These load code, run a command, or would send the worker's own secrets somewhere else.
+bool IsOnlyForTheFile(std::string_view name) {
+  return name == "plugin.library.paths" || name.starts_with("sasl.kerberos.") ||
+         name.starts_with("ssl.engine.") || name == "ssl.providers" ||
+         name.ends_with(".endpoint.url") || name.starts_with("sasl.oauthbearer.metadata.");
+}
+
 std::vector<std::string> KnownNames(rd_kafka_conf_t* conf) {
   size_t count = 0;
   const char** dump = rd_kafka_conf_dump(conf, &count);
@@ -96,7 +103,12 @@ config::Type<Properties> PropertiesType() {
       {}, [](const Field& field) -> std::optional<config::Deferred> {
         const std::optional<std::string> value = field.Text();
         if (!value) return std::nullopt;
-        const absl::Status status = CheckProperty(field.node().key, *value);
+        const std::string& name = field.node().key;
+        if (!field.is_trusted() && IsOnlyForTheFile(name))
+          return field.Fail("may be set only in the worker's file");
+        if ((name.ends_with(".location") || name.ends_with(".file")) && !field.MayOpen(*value))
+          return std::nullopt;
+        const absl::Status status = CheckProperty(name, *value);
         if (!status.ok()) return field.Fail(status.message());
         return config::Deferred{field.node().text};
       }};

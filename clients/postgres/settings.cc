@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -21,6 +22,10 @@ constexpr std::array<std::string_view, 10> kIgnoredJdbcParameters = {
     "reWriteBatchedInserts", "stringtype",         "prepareThreshold", "tcpKeepAlive",
     "targetServerType",      "socketTimeout",      "loginTimeout",     "loggerLevel",
     "loadBalanceHosts",      "defaultRowFetchSize"};
+
+constexpr std::array<std::string_view, 8> kPathParameters = {"passfile",  "service",      "sslcert",
+                                                             "sslkey",    "sslrootcert",  "sslcrl",
+                                                             "sslcrldir", "sslkeylogfile"};
 
 std::string FromJdbc(std::string_view url) {
   const std::pair<std::string_view, std::string_view> halves =
@@ -62,6 +67,18 @@ bool PasswordIsCutShort(std::string_view url) {
   return at != std::string_view::npos && url.find_first_of("@/") < at;
 }
 
+std::map<std::string, std::string> ParametersOf(const config::Deferred& url) {
+  std::map<std::string, std::string> parameters;
+  PQconninfoOption* parsed =
+      PQconninfoParse(ToLibpqUrl(url.Get().value_or("")).value_or("").c_str(), nullptr);
+  for (const PQconninfoOption* option = parsed; option != nullptr && option->keyword != nullptr;
+       ++option) {
+    if (option->val != nullptr) parameters[option->keyword] = option->val;
+  }
+  PQconninfoFree(parsed);
+  return parameters;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ToLibpqUrl(std::string_view url) {
@@ -89,23 +106,30 @@ absl::StatusOr<std::string> ToLibpqUrl(std::string_view url) {
   return libpq;
 }
 
+config::Type<config::Deferred> UrlType() {
+  const config::Type<config::Deferred> url =
+      config::DeferredUrl([](std::string_view text) { return ToLibpqUrl(text).status(); });
+  return {url.shape, [url](const config::Field& field) {
+            std::optional<config::Deferred> parsed = url.parse(field);
+            if (!parsed) return parsed;
+            for (const auto& [name, value] : ParametersOf(*parsed)) {
+              const bool is_path =
+                  std::ranges::contains(kPathParameters, name) && value != "system";
+              if (is_path && !field.MayOpen(value)) parsed.reset();
+            }
+            return parsed;
+          }};
+}
+
 std::optional<std::string> RoleOf(const Settings& settings) {
   if (settings.user) return settings.user->Get().value_or("");
-  const std::string url = ToLibpqUrl(settings.url.Get().value_or("")).value_or("");
-  PQconninfoOption* parsed = PQconninfoParse(url.c_str(), nullptr);
-  std::optional<std::string> role;
-  for (const PQconninfoOption* option = parsed; option != nullptr && option->keyword != nullptr;
-       ++option) {
-    if (std::string_view(option->keyword) == "user" && option->val != nullptr) role = option->val;
-  }
-  PQconninfoFree(parsed);
-  return role;
+  const std::map<std::string, std::string> parameters = ParametersOf(settings.url);
+  const auto role = parameters.find("user");
+  return role != parameters.end() ? std::optional(role->second) : std::nullopt;
 }
 
 void DeclareSettings(config::Options& options, Settings& settings) {
-  options.Add("url", settings.url,
-              config::DeferredUrl([](std::string_view url) { return ToLibpqUrl(url).status(); }),
-              config::Required(),
+  options.Add("url", settings.url, UrlType(), config::Required(),
               "A libpq connection string or a `jdbc:postgresql:` URL. With several hosts, the one "
               "that takes writes is used.");
   options.Add("user", settings.user, config::DeferredText(), config::Unset("the URL's"),

@@ -17,6 +17,7 @@ struct Settings {
   absl::Duration timeout = absl::Seconds(60);
 };
 
+config::Type<config::Deferred> UrlType();
 void DeclareSettings(config::Options& options, Settings& settings);
 
 // The role that the settings name, if they name one.

@@ -1,7 +1,8 @@
 #include "absl/strings/str_format.h"
-#include "connector/cli/clients.h"
+#include "connector/api/server.h"
 #include "connector/cli/commands.h"
 #include "connector/errors/kafka_error_topic.h"
+#include "connector/repair/clients.h"
 #include "connector/source/log_places.h"
 
 namespace oncesink::cli {
@@ -25,6 +26,12 @@ absl::StatusOr<std::string> CheckLedger(const ConnectorConfig& config,
 }
 
 }  // namespace
+
+absl::Status CheckWorker(const WorkerFile& file, bool offline) {
+  if (file.config.api && !offline) RETURN_IF_ERROR(api::CheckCertificate(*file.config.api));
+  if (file.config.connectors.empty()) absl::PrintF("%s: ok     config\n", file.path);
+  return absl::OkStatus();
+}
 
 absl::Status Check(const ConnectorConfig& config) {
   ASSIGN_OR_RETURN(const Clients clients, Clients::For(config, /*only_checking=*/true));

@@ -3,17 +3,44 @@
 
 #include <string>
 
-#include "connector/config.h"
+#include "connector/cli/worker_file.h"
 #include "connector/repair/repair.h"
 
 namespace oncesink::cli {
 
-// Bad data from a command means bad usage.
+struct RunRequest {
+  std::optional<std::string> only_connector;
+  bool until_idle = false;
+  std::string_view version;
+};
 
+// It must be called before any other thread exists.
+Exit Run(const WorkerFile& file, const RunRequest& request);
+// Ends the process at once.
+[[noreturn]] void Quit(Exit exit);
+
+// Bad data from the commands below means bad usage.
+
+// What belongs to no connector.
+absl::Status CheckWorker(const WorkerFile& file, bool offline);
 absl::Status Check(const ConnectorConfig& config);
 absl::Status Status(const ConnectorConfig& config, bool json);
 absl::Status ListDeadLetters(const ConnectorConfig& config, bool json,
-                             const std::string& only_record);
+                             absl::Span<const RecordPlace> only);
+
+struct PreviewRequest {
+  std::optional<std::string> file;  // Of values, in place of the topics.
+  std::optional<std::string> key;   // Of each of those.
+  std::optional<std::string> topic;
+  std::optional<LogPlace> from;
+  int64_t limit = 20;
+  bool json = false;
+};
+
+absl::Status Preview(const ConnectorConfig& config, const PreviewRequest& request);
+
+// Prints the worker's file for a JDBC sink's config, and fails if that is not all carried over.
+absl::Status Import(const std::string& path);
 
 struct Consent {
   bool yes = false;
@@ -22,9 +49,18 @@ struct Consent {
 
 absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& request,
                           Consent consent);
-absl::Status SkipRecord(const ConnectorConfig& config, const std::string& record);
+absl::Status SkipRecord(const ConnectorConfig& config, const RecordPlace& place);
+absl::Status ReplayLetters(const ConnectorConfig& config, std::vector<RecordPlace> only, bool force,
+                           Consent consent);
+absl::Status PurgeLetters(const ConnectorConfig& config, std::vector<RecordPlace> only,
+                          Consent consent);
+absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent);
 absl::Status ForgetIds(const ConnectorConfig& config, Consent consent);
 absl::Status Replan(const ConnectorConfig& config, Consent consent);
 absl::Status PrintLedgerSql(const ConnectorConfig& config);
+
+inline std::string CountOfLetters(int64_t count) {
+  return absl::StrCat(count, count == 1 ? " dead letter" : " dead letters");
+}
 
 }  // namespace oncesink::cli

@@ -5,34 +5,26 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "connector/cli/commands.h"
 #include "connector/cli/sinks.h"
-#include "connector/worker/worker.h"
 
 namespace oncesink::cli {
 namespace {
 
-enum Exit : int { kDone = 0, kFailed = 1, kBadUsage = 2 };
-
-using Connectors = absl::Span<const ConnectorConfig>;
 using Action = std::function<absl::Status(const ConnectorConfig&)>;
 
-void Complain(std::string_view place, std::string_view message) {
-  std::fflush(stdout);
-  absl::FPrintF(stderr, "%s: %s\n", Printable(place, 500), Presentable(message));
-}
+// How a command shows in the help.
+struct About {
+  std::string name;
+  std::string help;
+  std::string example;  // Without the program's name.
+};
 
-Exit ForEach(Connectors connectors, const Action& action) {
-  Exit exit = kDone;
-  for (const ConnectorConfig& connector : connectors) {
-    const absl::Status status = action(connector);
-    if (status.ok()) continue;
-    Complain(connector.name, connector.Explain(status));
-    exit = std::max(exit, IsBadData(status) ? kBadUsage : kFailed);
-  }
-  return exit;
+Exit ExitFor(std::string_view place, const absl::Status& status) {
+  if (status.ok()) return kDone;
+  Complain(place, status.message());
+  return IsBadData(status) ? kBadUsage : kFailed;
 }
 
 class CommandLine {
@@ -40,20 +32,18 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "oncesink " ONCESINK_VERSION);
     app_.require_subcommand(1);
+    app_.get_formatter()->enable_footer_formatting(false);
     AddRun();
     AddReports();
+    AddPreview();
     AddOffsets();
+    AddLetters();
     AddLedger();
-    CLI::App* config = Family("config", "Describe the config file");
-    config->add_subcommand("reference", "Print every key, as Markdown")->callback([this] {
-      absl::PrintF("%s", ConfigReference(sinks_));
-    });
-    config->add_subcommand("schema", "Print the JSON Schema")->callback([this] {
-      absl::PrintF("%s", ConfigSchema(sinks_));
-    });
+    AddConfig();
+    app_.footer(Example("run worker.json"));
   }
 
-  int Run(int argc, char** argv) {
+  Exit Run(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -70,34 +60,55 @@ class CommandLine {
   }
 
  private:
-  CLI::App* Family(const std::string& name, const std::string& help) {
-    return app_.add_subcommand(name, help)->require_subcommand(1);
+  static std::string Example(std::string_view words) {
+    return absl::StrCat("Example:\n  oncesink ", words);
   }
 
-  CLI::App* Command(CLI::App* parent, const std::string& name, const std::string& help,
-                    std::function<Exit(Connectors)> run) {
-    CLI::App* command = parent->add_subcommand(name, help);
+  static CLI::App* Plain(CLI::App* parent, const About& about) {
+    return parent->add_subcommand(about.name, about.help)->footer(Example(about.example));
+  }
+
+  CLI::App* Family(const About& about) { return Plain(&app_, about)->require_subcommand(1); }
+
+  CLI::App* Command(CLI::App* parent, const About& about,
+                    std::function<Exit(const WorkerFile&)> run) {
+    CLI::App* command = Plain(parent, about);
     command->add_option("FILE", file_, "The worker's JSON file")->required();
     command->add_option("--connector", connector_, "Only this connector")->type_name("NAME");
     command->callback([this, run = std::move(run)] {
-      const std::optional<std::vector<ConnectorConfig>> connectors = Load();
-      exit_ = connectors ? run(*connectors) : kBadUsage;
+      const std::optional<WorkerFile> file = WorkerFile::Load(file_, sinks_);
+      exit_ = file ? run(*file) : kBadUsage;
     });
     return command;
   }
 
-  CLI::App* Report(CLI::App* parent, const std::string& name, const std::string& help,
-                   Action action) {
-    return Command(parent, name, help,
-                   [action = std::move(action)](Connectors all) { return ForEach(all, action); });
+  static Exit Apply(const Action& action, const ConnectorConfig& connector) {
+    const absl::Status status = action(connector);
+    return ExitFor(connector.name, {status.code(), connector.Explain(status)});
   }
 
-  // A change never guesses which connector is meant.
-  CLI::App* Change(CLI::App* parent, const std::string& name, const std::string& help,
-                   Action action) {
-    return Command(parent, name, help, [this, action = std::move(action)](Connectors all) {
-      if (all.size() == 1) return ForEach(all, action);
-      Complain(file_, "has several connectors; choose one with --connector");
+  Exit ForEach(const WorkerFile& file, const Action& action) const {
+    Exit exit = kDone;
+    for (const ConnectorConfig& connector : file.Connectors(connector_, offline_, exit))
+      exit = std::max(exit, Apply(action, connector));
+    return exit;
+  }
+
+  CLI::App* Report(CLI::App* parent, const About& about, Action action) {
+    return Command(parent, about, [this, action = std::move(action)](const WorkerFile& file) {
+      return ForEach(file, action);
+    });
+  }
+
+  // It never guesses which connector is meant.
+  CLI::App* ForOne(CLI::App* parent, const About& about, Action action) {
+    return Command(parent, about, [this, action = std::move(action)](const WorkerFile& file) {
+      Exit exit = kDone;
+      const std::vector<ConnectorConfig> all = file.Connectors(connector_, /*offline=*/false, exit);
+      if (exit != kDone) return exit;
+      if (all.size() == 1) return Apply(action, all[0]);
+      Complain(file_, all.empty() ? "has no connectors"
+                                  : "has several connectors; choose one with --connector");
       return kBadUsage;
     });
   }
@@ -107,12 +118,40 @@ class CommandLine {
     command->add_flag("--dry-run", consent_.dry_run, "Only show what would happen");
   }
 
+  CLI::Option* AddRecords(CLI::App* command, const std::string& help) {
+    const auto take = [this](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts)
+        records_.push_back(Parsed("--record", RecordPlace::Parse(text)));
+    };
+    return command->add_option_function<std::vector<std::string>>("--record", take, help)
+        ->type_name("TOPIC:PARTITION:OFFSET")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
+
+  static CLI::Option* AddPlace(CLI::App* command, const std::string& flag, const std::string& help,
+                               std::function<void(LogPlace)> take) {
+    const auto parse = [flag, take = std::move(take)](const std::string& text) {
+      take(Parsed(flag, LogPlace::Parse(text)));
+    };
+    return command->add_option_function<std::string>(flag, parse, help)
+        ->type_name("earliest|latest|TIME|OFFSET");
+  }
+
+  template <typename T>
+  static T Parsed(const std::string& flag, absl::StatusOr<T> value) {
+    if (!value.ok()) throw CLI::ValidationError(flag, std::string(value.status().message()));
+    return *std::move(value);
+  }
+
   void AddRun() {
-    CLI::App* run = Command(&app_, "run", "Run the connectors", [this](Connectors all) {
-      ConfigureLogs(log_format_ == "json" ? LogFormat::kJson : LogFormat::kText,
-                    verbose_ ? LogLevel::kDebug : LogLevel::kInfo);
-      return RunWorker(all, until_idle_) ? kDone : kFailed;
-    });
+    CLI::App* run =
+        Command(&app_, {"run", "Run the connectors", "run worker.json --log-format json"},
+                [this](const WorkerFile& file) {
+                  ConfigureLogs(log_format_ == "json" ? LogFormat::kJson : LogFormat::kText,
+                                verbose_ ? LogLevel::kDebug : LogLevel::kInfo);
+                  return cli::Run(file, {connector_, until_idle_, ONCESINK_VERSION});
+                });
     run->add_flag("--until-idle", until_idle_,
                   "End once all that is readable now is committed, and print the counts");
     run->add_option("--log-format", log_format_, "How to write logs")
@@ -121,84 +160,142 @@ class CommandLine {
   }
 
   void AddReports() {
-    Report(&app_, "check", "Check the file, the brokers, the topics and the sink; change nothing",
-           [this](const ConnectorConfig& connector) {
-             absl::PrintF("%s: ok     config\n", connector.name);
-             return offline_ ? absl::OkStatus() : Check(connector);
-           })
+    const Action check = [this](const ConnectorConfig& connector) {
+      absl::PrintF("%s: ok     config\n", connector.name);
+      return offline_ ? absl::OkStatus() : Check(connector);
+    };
+    Command(&app_,
+            {"check", "Check the file, the brokers, the topics and the sink; change nothing",
+             "check worker.json --offline"},
+            [this, check](const WorkerFile& file) {
+              const Exit own = ExitFor(file_, CheckWorker(file, offline_));
+              return std::max(own, ForEach(file, check));
+            })
         ->add_flag("--offline", offline_, "Check only the file");
-    Report(&app_, "status", "Show each partition's position, lag, counts and owner",
+    Report(&app_,
+           {"status", "Show each partition's position, lag, counts and owner",
+            "status worker.json --connector orders"},
            [this](const ConnectorConfig& connector) { return Status(connector, json_); })
         ->add_flag("--json", json_, "One JSON object a connector");
-    CLI::App* list =
-        Report(Family("dead-letters", "Look at rejected records"), "list",
-               "List them, with their reasons", [this](const ConnectorConfig& connector) {
-                 return ListDeadLetters(connector, json_, record_);
-               });
-    list->add_flag("--json", json_, "One JSON object a letter");
-    list->add_option("--record", record_, "Only this one")->type_name("TOPIC:PARTITION:OFFSET");
+  }
+
+  void AddPreview() {
+    CLI::App* preview =
+        ForOne(&app_,
+               {"preview", "Show what the next records would become; change nothing",
+                "preview worker.json --from-file records.jsonl"},
+               [this](const ConnectorConfig& connector) { return Preview(connector, preview_); });
+    CLI::Option* file = preview
+                            ->add_option("--from-file", preview_.file,
+                                         "Read these values, one a line, in place of the topics")
+                            ->type_name("RECORDS.jsonl");
+    preview->add_option("--key", preview_.key, "The key of each of those")->needs(file);
+    AddPlace(preview, "--from", "Where to read, in place of the ledger's positions",
+             [this](LogPlace place) { preview_.from = std::move(place); })
+        ->excludes(file);
+    preview->add_option("--topic", preview_.topic,
+                        "Only this topic, or the one that the file stands for");
+    preview->add_option("--limit", preview_.limit, "The most records to show")
+        ->capture_default_str()
+        ->check(CLI::Range(1, 100'000));
+    preview->add_flag("--json", preview_.json, "One JSON object a record");
   }
 
   void AddOffsets() {
-    CLI::App* offsets = Family("offsets", "Move a connector's positions");
-    CLI::App* reset = Change(offsets, "reset", "Move positions forward or back",
+    CLI::App* offsets = Family(
+        {"offsets", "Move a connector's positions", "offsets reset worker.json --to latest"});
+    CLI::App* reset = ForOne(offsets,
+                             {"reset", "Move positions forward or back",
+                              "offsets reset worker.json --to 2026-03-01T00:00:00Z --keep-ids"},
                              [this](const ConnectorConfig& connector) {
-                               const absl::StatusOr<LogPlace> to = LogPlace::Parse(to_);
-                               if (!to.ok()) return At("--to", to.status());
-                               reset_.to = *to;
                                return ResetOffsets(connector, reset_, consent_);
                              });
-    reset->add_option("--to", to_, "Where to go")
-        ->type_name("earliest|latest|TIME|OFFSET")
-        ->required();
+    AddPlace(reset, "--to", "Where to go", [this](LogPlace place) {
+      reset_.to = std::move(place);
+    })->required();
     reset->add_option("--topic", reset_.topic, "Only this topic");
     reset->add_option("--partition", reset_.partition, "Only this partition");
     reset->add_flag("--redeliver", reset_.redeliver, "Going back: forget the IDs delivered since")
         ->excludes(reset->add_flag("--keep-ids", reset_.keep_ids,
                                    "Going back: drop records whose IDs are remembered"));
     AddConsent(reset);
-    Change(offsets, "skip", "Make a dead letter of the record on which a connector stopped",
-           [this](const ConnectorConfig& connector) { return SkipRecord(connector, record_); })
-        ->add_option("--record", record_, "The record")
-        ->type_name("TOPIC:PARTITION:OFFSET")
-        ->required();
+    CLI::App* skip =
+        ForOne(offsets,
+               {"skip", "Make a dead letter of the record on which a connector stopped",
+                "offsets skip worker.json --record orders:0:42"},
+               [this](const ConnectorConfig& connector) {
+                 return records_.size() == 1 ? SkipRecord(connector, records_[0])
+                                             : BadData("skip one record at a time");
+               });
+    AddRecords(skip, "The record")->required();
+  }
+
+  void AddLetters() {
+    const std::string only = "Only this one; may be repeated";
+    CLI::App* letters =
+        Family({"dead-letters", "Look after rejected records", "dead-letters list worker.json"});
+    CLI::App* list = Report(
+        letters, {"list", "List them, with their reasons", "dead-letters list worker.json --json"},
+        [this](const ConnectorConfig& connector) {
+          return ListDeadLetters(connector, json_, records_);
+        });
+    list->add_flag("--json", json_, "One JSON object a letter");
+    AddRecords(list, only);
+    CLI::App* replay = ForOne(letters,
+                              {"replay", "Have them tried again, once the cause is mended",
+                               "dead-letters replay worker.json --record orders:0:42"},
+                              [this](const ConnectorConfig& connector) {
+                                return ReplayLetters(connector, records_, force_, consent_);
+                              });
+    AddRecords(replay, only);
+    replay->add_flag("--force", force_,
+                     "Also those that may have been delivered since, and forgotten");
+    AddConsent(replay);
+    CLI::App* purge =
+        ForOne(letters, {"purge", "Delete them for good", "dead-letters purge worker.json --yes"},
+               [this](const ConnectorConfig& connector) {
+                 return PurgeLetters(connector, records_, consent_);
+               });
+    AddRecords(purge, only);
+    AddConsent(purge);
   }
 
   void AddLedger() {
-    CLI::App* ledger = Family("ledger", "Look after a connector's stored state");
-    Report(ledger, "sql", "Print the DDL and grants for a DBA", PrintLedgerSql);
-    AddConsent(Change(
-        ledger, "forget-ids", "Empty the window, and accept a changed dedup.id or scope",
-        [this](const ConnectorConfig& connector) { return ForgetIds(connector, consent_); }));
-    AddConsent(Change(
-        ledger, "replan", "Send HTTP requests that are in doubt anew, as the config now makes them",
-        [this](const ConnectorConfig& connector) { return Replan(connector, consent_); }));
+    CLI::App* ledger =
+        Family({"ledger", "Look after a connector's stored state", "ledger sql worker.json"});
+    Report(ledger,
+           {"sql", "Print the DDL and grants for a DBA", "ledger sql worker.json > ledger.sql"},
+           PrintLedgerSql);
+    const auto add = [&](const About& about,
+                         absl::Status (*change)(const ConnectorConfig&, Consent)) {
+      AddConsent(ForOne(ledger, about, [this, change](const ConnectorConfig& connector) {
+        return change(connector, consent_);
+      }));
+    };
+    add({"forget-ids", "Empty the window, and accept a changed dedup.id or scope",
+         "ledger forget-ids worker.json --connector orders"},
+        ForgetIds);
+    add({"replan", "Send HTTP requests that are in doubt anew, as the config now makes them",
+         "ledger replan worker.json --dry-run"},
+        Replan);
+    add({"delete", "Remove the state of a connector that no worker runs any more",
+         "ledger delete worker.json --connector orders"},
+        DeleteLedger);
   }
 
-  std::optional<std::vector<ConnectorConfig>> Load() const {
-    config::Problems problems;
-    std::optional<WorkerConfig> worker;
-    if (const absl::StatusOr<std::string> text = config::ReadSmallFile(file_); text.ok()) {
-      worker = ParseWorkerConfig(*text, sinks_, problems);
-    } else {
-      problems.emplace_back(text.status().message());
-    }
-    for (const std::string& problem : problems) Complain(file_, problem);
-    if (!worker) return std::nullopt;
-
-    std::vector<std::string> names;
-    for (ConnectorConfig& connector : worker->connectors) {
-      connector.command_target = worker->connectors.size() > 1
-                                     ? absl::StrCat(file_, " --connector ", connector.name)
-                                     : file_;
-      names.push_back(connector.name);
-    }
-    std::erase_if(worker->connectors,
-                  [&](const ConnectorConfig& c) { return c.name != connector_.value_or(c.name); });
-    if (!worker->connectors.empty()) return std::move(worker->connectors);
-    Complain(file_, absl::StrCat("has no connector ", Quoted(*connector_), ", only ",
-                                 absl::StrJoin(names, ", ")));
-    return std::nullopt;
+  void AddConfig() {
+    CLI::App* import = Plain(&app_, {"import", "Translate the config of a Kafka Connect JDBC sink",
+                                     "import jdbc-sink.json > worker.json"});
+    import
+        ->add_option("CONNECT.json", file_,
+                     "As Connect's API takes or gives it, or a .properties file")
+        ->required();
+    import->callback([this] { exit_ = ExitFor(file_, Import(file_)); });
+    CLI::App* config = Family({"config", "Describe the config file", "config reference"});
+    Plain(config, {"reference", "Print every key, as Markdown", "config reference | less"})
+        ->callback([this] { absl::PrintF("%s", ConfigReference(sinks_)); });
+    Plain(config, {"schema", "Print the JSON Schema", "config schema > oncesink.schema.json"})
+        ->callback([this] { absl::PrintF("%s", ConfigSchema(sinks_)); });
   }
 
   const std::vector<SinkType> sinks_ = BuiltInSinks();
@@ -209,14 +306,15 @@ class CommandLine {
   std::string file_;
   std::optional<std::string> connector_;
   std::string log_format_ = "text";
-  std::string record_;
-  std::string to_;
+  std::vector<RecordPlace> records_;
+  PreviewRequest preview_;
   ResetRequest reset_;
   Consent consent_;
   bool until_idle_ = false;
   bool verbose_ = false;
   bool offline_ = false;
   bool json_ = false;
+  bool force_ = false;
 };
 
 }  // namespace
@@ -225,9 +323,7 @@ class CommandLine {
 int main(int argc, char** argv) try {
   // A dropped connection must be an error code, not the end of the process.
   std::signal(SIGPIPE, SIG_IGN);
-  const int status = oncesink::cli::CommandLine().Run(argc, argv);
-  // Libraries' exit handlers would pull the ground from under a Kafka handle that is still closing.
-  std::_Exit(std::fflush(stdout) == 0 ? status : oncesink::cli::kFailed);
+  oncesink::cli::Quit(oncesink::cli::CommandLine().Run(argc, argv));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "oncesink: %s\n", error.what());
   return oncesink::cli::kFailed;

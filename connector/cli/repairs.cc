@@ -5,11 +5,9 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "connector/cli/clients.h"
 #include "connector/cli/commands.h"
 #include "connector/cli/table.h"
+#include "connector/repair/clients.h"
 #include "connector/source/kafka_reader.h"
 
 namespace oncesink::cli {
@@ -42,6 +40,21 @@ std::string Effect(const ResetStep& step, bool drops_remembered) {
       step.deleted > 0 ? absl::StrCat(", of which ", step.deleted, " are already deleted") : "");
 }
 
+absl::Status CheckSafeToReplay(const LetterChoice& choice) {
+  if (choice.past_ttl + choice.read_again == 0) return absl::OkStatus();
+  const std::string risk =
+      choice.past_ttl > 0
+          ? absl::StrCat(choice.past_ttl,
+                         " of the letters are older than dedup.ttl, so a copy that has landed "
+                         "since may have been forgotten")
+          : absl::StrCat(
+                choice.read_again,
+                " of the letters are from before a reset that has their records read again");
+  return BadData(risk,
+                 ", and a replay could deliver them twice; add --force, choose others with "
+                 "--record, or purge them");
+}
+
 }  // namespace
 
 absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& request,
@@ -59,23 +72,75 @@ absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& req
   ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
   if (!confirmed) return absl::OkStatus();
   RETURN_IF_ERROR(repair.Reset(request, plan));
-  absl::PrintF("Done. Running workers go on from there; start again any that have stopped.\n");
+  absl::PrintF(
+      "Done. Running workers go on from there; restart the connector where it has stopped.\n");
   return absl::OkStatus();
 }
 
-absl::Status SkipRecord(const ConnectorConfig& config, const std::string& record) {
-  const std::vector<std::string> parts = absl::StrSplit(record, ':');
-  int32_t index = 0;
-  int64_t offset = 0;
-  if (parts.size() != 3 || !absl::SimpleAtoi(parts[1], &index) ||
-      !absl::SimpleAtoi(parts[2], &offset)) {
-    return BadData("--record takes TOPIC:PARTITION:OFFSET, as in orders:0:42");
-  }
+absl::Status SkipRecord(const ConnectorConfig& config, const RecordPlace& place) {
   ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
   KafkaReader reader(config, nullptr);
-  RETURN_IF_ERROR(Repair(config, *clients.cluster, clients.sink->ledger())
-                      .SkipRecord({parts[0], index}, Offset{offset}, reader));
-  absl::PrintF("%s is now a dead letter. Start the worker again.\n", record);
+  RETURN_IF_ERROR(
+      Repair(config, *clients.cluster, clients.sink->ledger()).SkipRecord(place, reader));
+  absl::PrintF("%v:%d is now a dead letter. Restart the connector.\n", place.partition,
+               std::to_underlying(place.offset));
+  return absl::OkStatus();
+}
+
+absl::Status ReplayLetters(const ConnectorConfig& config, std::vector<RecordPlace> only, bool force,
+                           Consent consent) {
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  Repair repair(config, *clients.cluster, clients.sink->ledger());
+  ASSIGN_OR_RETURN(const LetterChoice choice, repair.ChooseLetters(std::move(only)));
+  if (!force) RETURN_IF_ERROR(CheckSafeToReplay(choice));
+  if (choice.count == 0 || consent.dry_run) {
+    absl::PrintF("%s: %s to replay. Nothing was changed.\n", config.name,
+                 CountOfLetters(choice.count));
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(repair.Replay(choice));
+  absl::PrintF(
+      "%s: marked %s. Running workers replay them now, or else the next to start. Any that is "
+      "rejected again stays, with its new reason.\n",
+      config.name, CountOfLetters(choice.count));
+  return absl::OkStatus();
+}
+
+absl::Status PurgeLetters(const ConnectorConfig& config, std::vector<RecordPlace> only,
+                          Consent consent) {
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  Repair repair(config, *clients.cluster, clients.sink->ledger());
+  ASSIGN_OR_RETURN(const LetterChoice choice, repair.ChooseLetters(std::move(only)));
+  absl::PrintF("%s: %s to delete for good.\n", config.name, CountOfLetters(choice.count));
+  if (choice.count == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
+  if (!confirmed) return absl::OkStatus();
+  RETURN_IF_ERROR(repair.Purge(choice));
+  absl::PrintF("Done.\n");
+  return absl::OkStatus();
+}
+
+absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  Repair repair(config, *clients.cluster, clients.sink->ledger());
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
+  if (!state) {
+    absl::PrintF("%s: there is no ledger named %s.\n", config.name, config.ledger.name);
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(repair.CheckRetired());
+  ASSIGN_OR_RETURN(const LetterChoice letters, repair.ChooseLetters({}));
+  absl::PrintF(
+      "%s: ledger %s will lose the positions of %d partitions, every remembered ID, and %s. What "
+      "was delivered stays.\n",
+      config.name, config.ledger.name, state->partitions.size(), CountOfLetters(letters.count));
+  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
+  if (!confirmed) return absl::OkStatus();
+  RETURN_IF_ERROR(repair.DeleteLedger());
+  absl::PrintF(
+      "Done. Group %s keeps its offsets until Kafka expires them, so that the connector starts "
+      "anew only with a start key.\n",
+      config.group);
   return absl::OkStatus();
 }
 
@@ -103,7 +168,7 @@ absl::Status Replan(const ConnectorConfig& config, Consent consent) {
   ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
   if (!confirmed) return absl::OkStatus();
   RETURN_IF_ERROR(repair.Replan());
-  absl::PrintF("Done. Start the worker again.\n");
+  absl::PrintF("Done. Restart the connector.\n");
   return absl::OkStatus();
 }
 

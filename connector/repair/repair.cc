@@ -2,8 +2,13 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "base/bytes.h"
+#include "base/text.h"
 #include "connector/source/log_places.h"
+#include "connector/task/letter_replayer.h"
 #include "connector/worker/identity.h"
 
 namespace oncesink {
@@ -37,7 +42,39 @@ absl::StatusOr<Record> ReadFirst(Reader& reader, const Position& from) {
   return Unavailable("Kafka did not send the record");
 }
 
+int64_t CountPlanned(const Position& position) {
+  const absl::StatusOr<std::vector<PlanEntry>> plan = UnpackPlan(position);
+  return plan.ok() ? std::ranges::count(*plan, PlanEntry::Mark::kPlanned, &PlanEntry::mark)
+                   : Distance(position.next, PlanEnd(position));
+}
+
+// Returns false for a damaged plan, of which nothing is known but that its keys must not come
+// again.
+bool GiveUpPlan(Position& position) {
+  if (StartOverIf(position, [](const PlanEntry&) { return true; }).ok()) return true;
+  position.plan.clear();
+  return false;
+}
+
+// The dead letters from there on stay, though their records may now be delivered.
+void NoteRereading(Position& position) {
+  ReplayQueue& replays = position.replays;
+  replays.reread_from =
+      replays.reread_ms == 0 ? position.next : std::min(replays.reread_from, position.next);
+  replays.reread_ms = absl::ToUnixMillis(absl::Now());
+}
+
 }  // namespace
+
+absl::StatusOr<RecordPlace> RecordPlace::Parse(std::string_view text) {
+  const std::vector<std::string> parts = absl::StrSplit(absl::StripAsciiWhitespace(text), ':');
+  int32_t index = 0;
+  int64_t offset = 0;
+  if (parts.size() != 3 || !absl::SimpleAtoi(parts[1], &index) ||
+      !absl::SimpleAtoi(parts[2], &offset))
+    return BadData(Quoted(text), " is not TOPIC:PARTITION:OFFSET, as in orders:0:42");
+  return RecordPlace{{parts[0], index}, Offset{offset}};
+}
 
 absl::StatusOr<LedgerState> Repair::RequireLedger() {
   ASSIGN_OR_RETURN(std::optional<LedgerState> state, ledger_.Read());
@@ -89,9 +126,8 @@ absl::StatusOr<int64_t> Repair::CountInDoubt() {
   ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
   int64_t count = 0;
   for (const Ownership& stored : state.partitions) {
-    const absl::StatusOr<std::vector<PlanEntry>> plan = UnpackPlan(stored.position);
-    count += plan.ok() ? std::ranges::count(*plan, PlanEntry::Mark::kPlanned, &PlanEntry::mark)
-                       : Distance(stored.position.next, PlanEnd(stored.position));
+    count += CountPlanned(stored.position);
+    if (stored.position.has_replays()) count += CountPlanned(StandInFor(stored.position));
   }
   return count;
 }
@@ -100,10 +136,11 @@ absl::Status Repair::Replan() {
   return Amend([](const Lease& lease) {
     LedgerUpdate update;
     for (Position position : lease.positions) {
-      // Of a damaged plan, nothing is known but that its keys must not come again.
-      if (!StartOverIf(position, [](const PlanEntry&) { return true; }).ok()) {
-        ++position.generation;
-        position.plan.clear();
+      if (!GiveUpPlan(position)) ++position.generation;
+      if (position.has_replays()) {
+        Position stand_in = StandInFor(position);
+        if (!GiveUpPlan(stand_in)) position.replays.runs.front().round = ++position.replays.rounds;
+        position.replays.plan = stand_in.plan;
       }
       update.moves.push_back({position.next, position});
     }
@@ -162,6 +199,7 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
       to.leader_epoch = kNoLeaderEpoch;
       // Or every record that is read again would count as delivered at the newest one's time.
       if (step.goes_back() || step.recreated) to.time_ms = 0;
+      if (step.goes_back()) NoteRereading(to);
       if (request.redeliver && step.goes_back()) {
         ++to.generation;
         RETURN_IF_ERROR(ForgetFrom(to.partition, to.next, update));
@@ -214,7 +252,21 @@ absl::Status Repair::ForgetFrom(const Partition& partition, NextOffset from, Led
   return absl::OkStatus();
 }
 
-absl::Status Repair::SkipRecord(const Partition& partition, Offset offset, Reader& reader) {
+absl::Status Repair::CheckRetired() {
+  ASSIGN_OR_RETURN(const Cluster::Members members, cluster_.CountMembers(config_.group));
+  if (members.workers + members.others == 0) return absl::OkStatus();
+  return NeedsOperator("group ", config_.group,
+                       " still has members; stop or delete the connector on every worker first. "
+                       "One that was killed counts until its session times out");
+}
+
+absl::Status Repair::DeleteLedger() {
+  RETURN_IF_ERROR(CheckRetired());
+  return ledger_.Delete();
+}
+
+absl::Status Repair::SkipRecord(const RecordPlace& place, Reader& reader) {
+  const auto& [partition, offset] = place;
   ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
   const Ownership* stored = state.Find(partition);
   if (stored == nullptr) return BadData("the ledger has no partition ", partition);

@@ -2,6 +2,7 @@
 // join their group again and go on from the new state.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,27 @@ struct ResetStep {
   bool goes_back() const { return !recreated && to < from.next; }
 };
 
+// A record, as TOPIC:PARTITION:OFFSET names it.
+struct RecordPlace {
+  static absl::StatusOr<RecordPlace> Parse(std::string_view text);
+
+  Partition partition;
+  Offset offset{};
+
+  friend auto operator<=>(const RecordPlace&, const RecordPlace&) = default;
+};
+
+// Some dead letters. Those that are made later are not among them.
+struct LetterChoice {
+  bool Covers(const DeadLetter& letter) const;
+
+  std::map<Partition, std::vector<ReplayQueue::Run>> runs;
+  int64_t count = 0;
+  // Those of which nobody can tell whether they have taken effect since.
+  int64_t past_ttl = 0;
+  int64_t read_again = 0;
+};
+
 class Repair {
  public:
   Repair(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger)
@@ -39,7 +61,17 @@ class Repair {
   absl::Status Reset(const ResetRequest& request, absl::Span<const ResetStep> plan);
 
   // Makes a dead letter of the record that is next in its partition.
-  absl::Status SkipRecord(const Partition& partition, Offset offset, Reader& reader);
+  absl::Status SkipRecord(const RecordPlace& place, Reader& reader);
+
+  // These letters, or with no places all. Changes nothing.
+  absl::StatusOr<LetterChoice> ChooseLetters(std::vector<RecordPlace> places);
+  // Marks them. Their partitions' owners then try them before any new record.
+  absl::Status Replay(const LetterChoice& choice);
+  absl::Status Purge(const LetterChoice& choice);
+
+  // Fails while a worker runs the connector. Changes nothing.
+  absl::Status CheckRetired();
+  absl::Status DeleteLedger();
 
   // Empties the window, and accepts the config's dedup.id and scope.
   absl::Status ForgetIds();

@@ -39,7 +39,7 @@ absl::StatusOr<Offsets> KafkaCluster::GroupOffsets(const std::string& group,
   return offsets;
 }
 
-absl::StatusOr<int> KafkaCluster::CountForeignMembers(const std::string& group) {
+absl::StatusOr<Cluster::Members> KafkaCluster::CountMembers(const std::string& group) {
   ASSIGN_OR_RETURN(
       const kafka::Event event,
       admin_->Ask(RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, [&](auto* options, auto* queue) {
@@ -50,15 +50,15 @@ absl::StatusOr<int> KafkaCluster::CountForeignMembers(const std::string& group) 
   const auto* described = rd_kafka_DescribeConsumerGroups_result_groups(event.get(), &count)[0];
   const rd_kafka_resp_err_t code =
       rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(described));
-  if (code == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND) return 0;
+  if (code == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND) return Members();
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return admin_->Failure(code, "group " + group);
-  int foreign = 0;
+  Members members;
   for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(described); ++i) {
-    if (rd_kafka_MemberDescription_client_id(
-            rd_kafka_ConsumerGroupDescription_member(described, i)) != client_id_)
-      ++foreign;
+    const char* client = rd_kafka_MemberDescription_client_id(
+        rd_kafka_ConsumerGroupDescription_member(described, i));
+    ++(client == client_id_ ? members.workers : members.others);
   }
-  return foreign;
+  return members;
 }
 
 }  // namespace oncesink

@@ -18,8 +18,8 @@ absl::StatusOr<Offsets> OrElse(Offsets found, absl::Span<const Partition> partit
 
 absl::StatusOr<Offsets> TakeOver(const std::string& group, absl::Span<const Partition> partitions,
                                  Cluster& cluster) {
-  ASSIGN_OR_RETURN(const int members, cluster.CountForeignMembers(group));
-  if (members > 0)
+  ASSIGN_OR_RETURN(const Cluster::Members members, cluster.CountMembers(group));
+  if (members.others > 0)
     return NeedsOperator(
         "group ", group,
         " still has members, which would go on moving its offsets; stop them first");

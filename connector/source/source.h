@@ -20,6 +20,11 @@ namespace oncesink {
 // Questions to the brokers. Each blocks for a bounded time. Thread-safe.
 class Cluster {
  public:
+  struct Members {
+    int workers = 0;
+    int others = 0;
+  };
+
   virtual ~Cluster() = default;
 
   virtual absl::StatusOr<std::vector<std::string>> ListTopics() = 0;
@@ -32,8 +37,7 @@ class Cluster {
   // Without the partitions for which the group has committed nothing.
   virtual absl::StatusOr<Offsets> GroupOffsets(const std::string& group,
                                                absl::Span<const Partition> partitions) = 0;
-  // Members that are not oncesink workers.
-  virtual absl::StatusOr<int> CountForeignMembers(const std::string& group) = 0;
+  virtual absl::StatusOr<Members> CountMembers(const std::string& group) = 0;
 };
 
 // Membership of the consumer group. Used by one thread at a time.

@@ -26,7 +26,7 @@ bool HasGoneBack(const Lease& before, const Lease& now) {
 }  // namespace
 
 Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster,
-                     Sink& sink, ErrorTopic* error_topic, const Clock& clock,
+                     Sink& sink, ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock,
                      std::atomic<int64_t>& window_bytes)
     : config_(config),
       identity_(std::move(identity)),
@@ -35,7 +35,8 @@ Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Clust
       clock_(clock),
       log_(config.name),
       window_bytes_(window_bytes),
-      copier_(error_topic, sink.ledger()) {}
+      copier_(error_topic, sink.ledger()),
+      replayer_(config, sink.ledger(), schemas, clock) {}
 
 std::string Committer::Unique() { return absl::StrCat(identity_.seed, "/", uniques_made_++); }
 
@@ -73,6 +74,7 @@ absl::Status Committer::Claim(const Holding& holding, bool renew) {
   if (HasGoneBack(lease_, lease)) Forget();
   lease_ = std::move(lease);
   copier_.OnClaim(lease_);
+  replayer_.Reset();
   return AdoptScopes(holding);
 }
 
@@ -131,6 +133,7 @@ absl::Status Committer::AdoptScopes(const Holding& holding) {
   // The ledger lists them in the order in which it loads them best.
   std::erase_if(chunks, [&](const ChunkRef& chunk) { return !lacking.contains(chunk.id); });
   to_load_.assign(chunks.rbegin(), chunks.rend());
+  chunks_lacked_ = to_load_.size();
   if (!to_load_.empty()) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
   return AccountForMemory();
 }
@@ -159,8 +162,41 @@ absl::Status Committer::Commit(const Pending& pending, absl::Duration deadline) 
                .rejects_in_a_row = rejects_in_a_row_,
                .first_chunk_id = NewChunkId(),
                .deadline = deadline});
-  RETURN_IF_ERROR(sink_.Commit(lease_, batch));
+  RETURN_IF_ERROR(Store(lease_, batch));
+  CHECK(std::cmp_equal(receipt_.counts.read(), batch.size()));
+  rejects_in_a_row_ = batch.rejects_in_a_row();
+  copier_.OnCommit(batch.Update());
+  return absl::OkStatus();
+}
 
+absl::Status Committer::Replay(size_t max_records, absl::Duration deadline) {
+  ASSIGN_OR_RETURN(const std::optional<Pending> pending, replayer_.Gather(lease_, max_records));
+  if (!pending) {
+    const absl::Status& pause = replayer_.pause();
+    receipt_ = {.delay = Batch::Delay{pause.message().empty() ? absl::OkStatus() : pause,
+                                      /*is_final=*/deadline != absl::InfiniteDuration()},
+                .awaits_schema = true};
+    return absl::OkStatus();
+  }
+  absl::Span<const Window* const> windows = window_by_slot_;
+  if (!windows.empty()) windows = windows.subspan(SlotOf(replayer_.stored().partition), 1);
+  Batch batch(replayer_.stand_in(), clock_,
+              {.arrivals = pending->arrivals,
+               .skips = pending->skips,
+               .windows = windows,
+               .ttl = config_.dedup.ttl,
+               .first_chunk_id = NewChunkId(),
+               .deadline = deadline,
+               .detour = &replayer_});
+  RETURN_IF_ERROR(Store(replayer_.stand_in(), batch));
+  // The ledger's count of rejects has gone down by as many as it was given.
+  receipt_.counts.rejected += static_cast<int64_t>(batch.size());
+  replayer_.OnCommitted(batch);
+  return absl::OkStatus();
+}
+
+absl::Status Committer::Store(const Lease& lease, Batch& batch) {
+  RETURN_IF_ERROR(sink_.Commit(lease, batch));
   const LedgerUpdate& update = batch.Update();
   receipt_ = {.records = batch.size(),
               .whole = batch.is_whole(),
@@ -171,11 +207,8 @@ absl::Status Committer::Commit(const Pending& pending, absl::Duration deadline) 
     receipt_.counts += move.to.counts - position.counts;
     position = move.to;
   }
-  CHECK(std::cmp_equal(receipt_.counts.read(), batch.size()));
   for (const Chunk& chunk : update.new_chunks)
     scope_by_slot_[SlotOf(chunk.ref.partition)]->AddCommitted(chunk);
-  rejects_in_a_row_ = batch.rejects_in_a_row();
-  copier_.OnCommit(update);
 
   ReportRejects(update);
   receipt_.halt.Update(AccountForMemory());
@@ -187,7 +220,7 @@ void Committer::ReportRejects(const LedgerUpdate& update) {
   if (update.letters.empty() || clock_.Steady() < quiet_about_rejects_until_) return;
   const DeadLetter& letter = update.letters.front();
   const int64_t others = std::exchange(unreported_rejects_, 0) - 1;
-  log_.Warning("dead letter ", letter.partition, ":", letter.offset,
+  log_.Warning("dead letter ", letter.place(),
                others > 0 ? absl::StrCat(", and ", others, " more") : "", ": ", letter.reason);
   quiet_about_rejects_until_ = clock_.Steady() + kRejectReportInterval;
 }
@@ -196,12 +229,14 @@ absl::Status Committer::CopyLetters() { return copier_.Settle(lease_); }
 
 absl::Status Committer::Tend(const LogEnds& log) {
   RETURN_IF_ERROR(sink_.ledger().Verify(lease_));
+  needs_tending_ = false;
+  // Marked letters are to be compared with the IDs that were remembered when they were marked.
+  if (has_replays()) return absl::OkStatus();
   std::map<const Scope*, std::vector<const Position*>> positions;
   for (size_t slot = 0; slot < scope_by_slot_.size(); ++slot)
     positions[scope_by_slot_[slot]].push_back(&lease_.positions[slot]);
 
   LedgerUpdate update;
-  needs_tending_ = false;
   for (auto& [name, scope] : scopes_) {
     scope.Observe(log, positions[&scope]);
     needs_tending_ |= scope.Tidy(update, [this] { return NewChunkId(); });
@@ -217,6 +252,16 @@ absl::Status Committer::Tend(const LogEnds& log) {
   RETURN_IF_ERROR(sink_.ledger().Write(lease_, update));
   copier_.OnCommit(update);
   return absl::OkStatus();
+}
+
+WindowStatus Committer::window_status() const {
+  WindowStatus status = {.chunks_loaded = static_cast<int64_t>(chunks_lacked_ - to_load_.size()),
+                         .chunks_to_load = std::ssize(to_load_)};
+  for (const auto& [name, scope] : scopes_) {
+    status.ids += static_cast<int64_t>(scope.window().size());
+    status.bytes += static_cast<int64_t>(scope.bytes());
+  }
+  return status;
 }
 
 absl::Status Committer::AccountForMemory() {

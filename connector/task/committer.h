@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <string>
@@ -10,6 +11,8 @@
 #include "connector/errors/letter_copier.h"
 #include "connector/task/holding.h"
 #include "connector/task/intake.h"
+#include "connector/task/letter_replayer.h"
+#include "connector/task/status.h"
 #include "dedup/scope.h"
 #include "sinks/sink.h"
 
@@ -25,18 +28,21 @@ struct TaskIdentity {
 // and the windows. Every call blocks. Used by one thread at a time.
 class Committer {
  public:
-  // What the last successful Commit stored.
+  // What the last successful Commit or Replay stored.
   struct Receipt {
     size_t records = 0;
     bool whole = false;
     Counts counts;
     absl::Status halt;  // Why the connector must stop now.
     std::optional<Batch::Delay> delay;
+    bool awaits_schema = false;
   };
 
-  // `window_bytes` is shared by all tasks of the connector. `error_topic` may be null.
+  // `window_bytes` is shared by all tasks of the connector. `error_topic` and `schemas` may be
+  // null.
   Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
-            ErrorTopic* error_topic, const Clock& clock, std::atomic<int64_t>& window_bytes);
+            ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock,
+            std::atomic<int64_t>& window_bytes);
   ~Committer() { Rest(); }
 
   // With `renew`, it succeeds only if nobody else has claimed since our last claim.
@@ -44,6 +50,9 @@ class Committer {
   // Loads some of the chunks that the claim found. Commit must wait until is_loaded().
   absl::Status Load();
   absl::Status Commit(const Pending& pending, absl::Duration deadline);
+  // Commits some of the marked dead letters. While has_replays(), nothing may be committed but
+  // these, and before them the stored plan: either could hold a copy of the other's.
+  absl::Status Replay(size_t max_records, absl::Duration deadline);
   // Must come before the next Commit whenever owes_copies().
   absl::Status CopyLetters();
   // Expires and merges chunks, once it is sure that the whole lease is still good.
@@ -56,6 +65,9 @@ class Committer {
 
   const Lease& lease() const { return lease_; }
   bool is_loaded() const { return to_load_.empty(); }
+  bool has_plan() const { return std::ranges::any_of(lease_.positions, HasPlan); }
+  bool has_replays() const { return std::ranges::any_of(lease_.positions, &Position::has_replays); }
+  WindowStatus window_status() const;
   bool owes_copies() const { return copier_.is_owing(); }
   bool needs_tending() const { return needs_tending_; }
   const Receipt& receipt() const { return receipt_; }
@@ -64,6 +76,7 @@ class Committer {
   absl::Status CheckSinkOnce(const Holding& holding);
   absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding);
   absl::Status AdoptScopes(const Holding& holding);
+  absl::Status Store(const Lease& lease, Batch& batch);
   absl::Status AccountForMemory();
   void ReportRejects(const LedgerUpdate& update);
   size_t SlotOf(const Partition& partition) const;
@@ -86,7 +99,9 @@ class Committer {
   std::vector<Scope*> scope_by_slot_;    // These two are empty with no dedup.
   std::vector<const Window*> window_by_slot_;
   std::vector<ChunkRef> to_load_;  // The next one last.
+  size_t chunks_lacked_ = 0;       // At the claim.
   LetterCopier copier_;
+  LetterReplayer replayer_;
 
   Receipt receipt_;
   int64_t rejects_in_a_row_ = 0;

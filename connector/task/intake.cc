@@ -33,7 +33,9 @@ void Intake::Buffer::Clear() {
   peeks = 0;
 }
 
-void Intake::Start(absl::Span<const Position> from) {
+void Intake::Start(absl::Span<const Position> from, Reach reach) {
+  if (reach == Reach::kOnlyThePlan && std::ranges::none_of(from, HasPlan)) from = {};
+  reach_ = reach;
   filling_.Clear();
   sealed_.Clear();
   partitions_.clear();
@@ -43,17 +45,17 @@ void Intake::Start(absl::Span<const Position> from) {
     partitions_.push_back(position.partition);
     next_.push_back(position.next);
   }
-  replay_.reset();
+  resumption_.reset();
   pause_ = absl::OkStatus();
   failure_ = reader_.Start(from);
   if (std::ranges::none_of(from, HasPlan)) return;
-  absl::StatusOr<Replay> replay = Replay::Of(from);
-  failure_.Update(replay.status());
-  if (replay.ok()) replay_ = *std::move(replay);
+  absl::StatusOr<Resumption> resumption = Resumption::Of(from);
+  failure_.Update(resumption.status());
+  if (resumption.ok()) resumption_ = *std::move(resumption);
 }
 
 bool Intake::IsFull() const {
-  if (replay_) return false;
+  if (resumption_) return false;
   return std::cmp_greater_equal(filling_.arrivals.size(), config_.batch.max_records) ||
          std::cmp_greater_equal(filling_.arena.bytes_used(), config_.batch.max_bytes);
 }
@@ -69,7 +71,7 @@ bool Intake::Fill() {
     if (event_.kind == Reader::Event::Kind::kRecord) pause_ = decoder_.Prepare(event_.record);
     if (!pause_.ok()) reader_.Idle();
     if (!pause_.ok() || event_.kind == Reader::Event::Kind::kNothing) return count > 0;
-    failure_ = replay_ ? AcceptForReplay(event_) : Accept(event_);
+    failure_ = resumption_ ? AcceptPlanned(event_) : Accept(event_);
   }
   return true;
 }
@@ -92,19 +94,19 @@ absl::Status Intake::Accept(const Reader::Event& event) {
   return absl::OkStatus();
 }
 
-absl::Status Intake::AcceptForReplay(const Reader::Event& event) {
-  ASSIGN_OR_RETURN(const bool planned, replay_->Admit(event));
+absl::Status Intake::AcceptPlanned(const Reader::Event& event) {
+  ASSIGN_OR_RETURN(const bool planned, resumption_->Admit(event));
   if (planned) RETURN_IF_ERROR(Accept(event));
-  if (!replay_->is_complete()) return absl::OkStatus();
+  if (!resumption_->is_complete()) return absl::OkStatus();
 
-  const Replay replay = *std::exchange(replay_, std::nullopt);
-  replay.Sort(filling_.arrivals);
+  const Resumption resumption = *std::exchange(resumption_, std::nullopt);
+  resumption.Sort(filling_.arrivals);
   for (uint32_t slot = 0; slot < next_.size(); ++slot) {
-    const NextOffset end = replay.ends()[slot].next;
+    const NextOffset end = resumption.ends()[slot].next;
     if (std::exchange(next_[slot], end) < end) filling_.Add({slot, end});
   }
   std::swap(sealed_, filling_);
-  return reader_.Start(replay.ends());
+  return reach_ == Reach::kOnlyThePlan ? reader_.Start({}) : reader_.Start(resumption.ends());
 }
 
 void Intake::Add(const Record& read, uint32_t slot, Buffer& buffer) {
@@ -132,7 +134,7 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
   if (!wanted.value_or(true) || !config_.filter.Passes(arrival.record)) {
     arrival.verdict = Verdict::kFiltered;
     // A plan may overrule the filter, and then the ID is needed.
-    if (!replay_) return;
+    if (!resumption_) return;
   }
   if (!wanted.ok()) {
     arrival.halts = !IsBadData(wanted.status());
@@ -160,6 +162,15 @@ bool Intake::HasRead(const Offsets& ends) const {
 absl::Duration Intake::TimeUntilDue() const {
   if (empty()) return absl::InfiniteDuration();
   return sealed_.empty() ? TimeUntilFilled() : absl::ZeroDuration();
+}
+
+std::optional<absl::Time> Intake::oldest_timestamp() const {
+  for (const Buffer* buffer : {&sealed_, &filling_}) {
+    if (buffer->released == buffer->arrivals.size()) continue;
+    const int64_t timestamp_ms = buffer->arrivals[buffer->released].record.timestamp_ms;
+    if (timestamp_ms > 0) return absl::FromUnixMillis(timestamp_ms);
+  }
+  return std::nullopt;
 }
 
 absl::Duration Intake::TimeUntilFilled() const {

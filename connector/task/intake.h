@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "connector/config.h"
 #include "connector/source/source.h"
-#include "connector/task/replay.h"
+#include "connector/task/resumption.h"
 #include "idempotency/message_id.h"
 #include "record/decoder.h"
 #include "sinks/batch.h"
@@ -26,24 +26,29 @@ class Intake {
  public:
   Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas, const Clock& clock);
 
+  enum class Reach { kEverything, kOnlyThePlan };
+
   // Drops what is buffered, and reads from there. With no positions it stops.
-  void Start(absl::Span<const Position> from);
+  void Start(absl::Span<const Position> from, Reach reach = Reach::kEverything);
 
   // Reads a few records. Returns whether there were any.
   bool Fill();
+  bool IsFull() const;
   // Why reading has ended. What came before it is still pending.
   const absl::Status& failure() const { return failure_; }
 
   // Why reading pauses, if it does: a schema is awaited. It has a text once asking has failed.
   const absl::Status& pause() const { return pause_; }
 
-  bool empty() const { return replay_ || (sealed_.empty() && filling_.empty()); }
+  bool empty() const { return resumption_ || (sealed_.empty() && filling_.empty()); }
   // Whether the last word on every partition was that nothing more is readable.
   bool is_caught_up() const { return !std::ranges::contains(caught_up_, false); }
   // Whether every partition has been read up to its end here, or as far as it is readable.
   bool HasRead(const Offsets& ends) const;
   // How long until Peek should be called: none if a batch is ready, forever if nothing is pending.
   absl::Duration TimeUntilDue() const;
+  // Of the next record to commit, if one is buffered and has a timestamp.
+  std::optional<absl::Time> oldest_timestamp() const;
 
   // The oldest pending records, which another thread may read until Release or Start.
   Pending Peek(size_t max_records);
@@ -66,9 +71,8 @@ class Intake {
     void Clear();
   };
 
-  bool IsFull() const;
   absl::Status Accept(const Reader::Event& event);
-  absl::Status AcceptForReplay(const Reader::Event& event);
+  absl::Status AcceptPlanned(const Reader::Event& event);
   void Add(const Record& read, uint32_t slot, Buffer& buffer);
   void Examine(Arrival& arrival, Arena& arena);
   absl::Duration TimeUntilFilled() const;
@@ -85,8 +89,9 @@ class Intake {
   std::vector<Partition> partitions_;  // These three by slot.
   std::vector<NextOffset> next_;
   std::vector<bool> caught_up_;
-  std::optional<Replay> replay_;  // Until the stored plan has been read.
-  Reader::Event event_;           // The last one, which waits during a pause.
+  Reach reach_ = Reach::kEverything;
+  std::optional<Resumption> resumption_;  // Until the stored plan has been read.
+  Reader::Event event_;                   // The last one, which waits during a pause.
   absl::Status pause_;
   absl::Status failure_;
 };

@@ -41,7 +41,8 @@ Task::Task(const ConnectorConfig& config, const TaskIdentity& identity, const Ta
       seed_(identity.seed),
       surveyor_(config, io.cluster, io.cluster_executor, io.clock),
       intake_(config, io.reader, io.schemas, io.clock),
-      committer_(config, identity, io.cluster, io.sink, io.error_topic, io.clock, io.window_bytes),
+      committer_(config, identity, io.cluster, io.sink, io.error_topic, io.schemas, io.clock,
+                 io.window_bytes),
       job_(io.sink_executor),
       batch_limit_(config.batch.max_records) {}
 
@@ -69,13 +70,18 @@ absl::Duration Task::patience() const {
 }
 
 TaskStatus Task::status() const {
-  TaskStatus status = status_;
   using enum TaskStatus::State;
+  TaskStatus status = {.problem = outage_since_ ? last_warning_ : surveyor_.problem(),
+                       .tally = tally_,
+                       .window = window_};
   status.state = result_                                         ? kStopped
                  : outage_since_ || !surveyor_.problem().empty() ? kRetrying
                  : phase_ == Phase::kRunning                     ? kRunning
                  : phase_ == Phase::kStandby                     ? kStandby
+                 : phase_ == Phase::kLoading                     ? kLoading
                                                                  : kStarting;
+  status.lag =
+      phase_ == Phase::kStandby ? Lag() : lag_.lag(intake_.oldest_timestamp(), io_.clock.Wall());
   return status;
 }
 
@@ -86,6 +92,7 @@ bool Task::FollowKafka() {
   tending_due_ |= surveyed;
   if (surveyed && drain_to_ == nullptr) drain_to_ = surveyor_.latest();
   if (surveyed) fatal_.Update(Resubscribe());
+  if (surveyed) lag_.OnEnds(surveyor_.latest()->log.ends, io_.clock.Wall());
 
   absl::StatusOr<std::optional<std::vector<Partition>>> news = io_.group.Poll();
   fatal_.Update(news.status());
@@ -114,7 +121,7 @@ absl::Status Task::Resubscribe() {
 void Task::Regroup() {
   holding_changed_ = has_claimed_ = is_reading_ = drained_ = false;
   intake_.Start({});
-  status_.lag = 0;
+  lag_ = {};
   const std::string_view reason = given_ && holding_.scopes.empty() ? StandbyReason(*given_) : "";
   if (reason != std::exchange(standby_reason_, reason) && !reason.empty()) log_.Info(reason);
   if (!holding_.scopes.empty()) {
@@ -140,7 +147,10 @@ bool Task::StartWork() {
   switch (phase_) {
     case Phase::kJoining:
     case Phase::kStandby:
-      if (io_.clock.Steady() >= forget_at_) committer_.Forget();
+      if (io_.clock.Steady() >= forget_at_) {
+        committer_.Forget();
+        window_ = {};
+      }
       return false;
     case Phase::kClaiming:
       return io_.clock.Steady() >= retry_at_ &&
@@ -161,10 +171,23 @@ bool Task::IsCommitDue() {
   return stopping_ || drained_ ? !intake_.empty() : intake_.TimeUntilDue() == absl::ZeroDuration();
 }
 
+bool Task::IsReplayDue() const {
+  if (!replayed_ || leaves_the_rest_ || !intake_.empty() || committer_.has_plan()) return false;
+  // Once stopping, only requests that are under way are seen through.
+  if (stopping_) return committer_.receipt().delay.has_value();
+  return io_.clock.Steady() >= retry_at_;
+}
+
 bool Task::StartRunningWork() {
-  const bool commit_due = IsCommitDue();
+  const bool replay_due = IsReplayDue();
+  const bool commit_due = replay_due || IsCommitDue();
   // They take turns, so that neither starves the other.
   if (tending_due_ && !stopping_ && !(commit_due && work_ == Work::kTend)) return StartTending();
+  if (replay_due) {
+    return Start(Work::kReplay, [this, limit = batch_limit_, deadline = deadline_] {
+      return committer_.Replay(limit, deadline);
+    });
+  }
   if (commit_due) return StartCommit();
   if (stopping_) {
     // A run may be too short for any other chance to expire IDs.
@@ -184,7 +207,7 @@ bool Task::StartRunningWork() {
 
 bool Task::StartCommit() {
   // A batch must hold the whole of the stored plan.
-  const bool planned = std::ranges::any_of(committer_.lease().positions, HasPlan);
+  const bool planned = committer_.has_plan();
   if (planned) intake_.TopUp();
   const Pending pending = intake_.Peek(planned ? std::numeric_limits<size_t>::max() : batch_limit_);
   return Start(Work::kCommit, [this, pending, deadline = deadline_] {
@@ -194,13 +217,14 @@ bool Task::StartCommit() {
 
 bool Task::StartTending() {
   tending_due_ = false;
-  Publish();
+  Mirror();
   return Start(Work::kTend,
                [this, survey = surveyor_.latest()] { return committer_.Tend(survey->log); });
 }
 
 bool Task::Start(Work work, absl::AnyInvocable<absl::Status()> call) {
   work_ = work;
+  work_began_ = io_.clock.Steady();
   job_.Start(std::move(call));
   return true;
 }
@@ -208,9 +232,11 @@ bool Task::Start(Work work, absl::AnyInvocable<absl::Status()> call) {
 // Acting on how it went.
 
 void Task::Finish(const absl::Status& status) {
+  window_ = committer_.window_status();
   if (has_run_ && absl::IsPermissionDenied(status)) return Retry(status);
   // The batch itself may be what times out or deadlocks.
-  if (!status.ok() && work_ == Work::kCommit) batch_limit_ = std::max<size_t>(batch_limit_ / 2, 1);
+  if (!status.ok() && (work_ == Work::kCommit || work_ == Work::kReplay))
+    batch_limit_ = std::max<size_t>(batch_limit_ / 2, 1);
   switch (OutcomeOf(status)) {
     case Outcome::kDone:
       return Succeed();
@@ -230,6 +256,8 @@ void Task::Succeed() {
   switch (work_) {
     case Work::kClaim:
       has_run_ = has_claimed_ = true;
+      lag_.OnPositions(committer_.lease().positions, io_.clock.Wall());
+      lag_.OnEnds(surveyor_.latest()->log.ends, io_.clock.Wall());
       [[fallthrough]];
     case Work::kLoad:
       phase_ = Phase::kLoading;
@@ -237,12 +265,15 @@ void Task::Succeed() {
       return;
     case Work::kCommit:
       return OnCommitted();
+    case Work::kReplay:
+      return OnReplayed();
     case Work::kCopy:
       return;
     case Work::kTend:
       tending_due_ |= committer_.needs_tending();
       // Reading the ledger proves little while records wait that could not be written.
-      if (intake_.empty() && intake_.failure().ok() && (status_.lag == 0 || intake_.is_caught_up()))
+      if (!replayed_ && intake_.empty() && intake_.failure().ok() &&
+          (lag_.records() == 0 || intake_.is_caught_up()))
         Recover();
       return;
     case Work::kDiagnose:
@@ -253,14 +284,37 @@ void Task::Succeed() {
 void Task::OnCommitted() {
   const Committer::Receipt& receipt = committer_.receipt();
   intake_.Release(receipt.records, receipt.whole);
-  status_.counts += receipt.counts;
-  status_.lag = std::max<int64_t>(status_.lag - receipt.counts.read(), 0);
+  tally_.records += receipt.counts;
+  if (receipt.records > 0 || receipt.whole)
+    lag_.OnPositions(committer_.lease().positions, io_.clock.Wall());
+  Heed(receipt);
+}
+
+void Task::OnReplayed() {
+  const Committer::Receipt& receipt = committer_.receipt();
+  tally_.replayed += receipt.counts;
+  *replayed_ += receipt.counts;
+  if (receipt.awaits_schema) retry_at_ = io_.clock.Steady() + kLongestWait;
+  Heed(receipt);
+  if (committer_.has_replays()) return;
+  log_.Info("replayed ", replayed_->read(), " dead letters: written ", replayed_->written,
+            ", duplicates ", replayed_->duplicates, ", filtered ", replayed_->filtered,
+            ", rejected again ", replayed_->rejected);
+  replayed_.reset();
+  drained_ = false;
+  if (!stopping_) intake_.Start(committer_.lease().positions);
+}
+
+void Task::Heed(const Committer::Receipt& receipt) {
+  if (receipt.records > 0 || receipt.whole)
+    tally_.AddCommit(io_.clock.Steady() - work_began_, io_.clock.Wall());
   batch_limit_ = std::min<size_t>(batch_limit_ + batch_limit_ / 4 + 1, config_.batch.max_records);
   fatal_.Update(receipt.halt);
   leaves_the_rest_ = receipt.delay && receipt.delay->is_final;
   if (!receipt.delay || receipt.delay->trouble.ok()) return Recover();
   // errors.retry_timeout is for a connector that stands still.
   if (receipt.records > 0) outage_since_.reset();
+  ++tally_.retries;
   NoteOutage(receipt.delay->trouble);
 }
 
@@ -269,8 +323,12 @@ void Task::BeginReading() {
   const std::vector<Position>& positions = committer_.lease().positions;
   if (!is_reading_) log_.Info("reading ", Summary(holding_));
   // What is buffered is still right if the ledger stands where we last saw it.
-  if (!is_reading_ || positions != before_claim_ || !intake_.failure().ok())
-    intake_.Start(positions);
+  if (!is_reading_ || positions != before_claim_ || !intake_.failure().ok()) {
+    const bool replays = committer_.has_replays();
+    replayed_ = replays ? std::optional(Counts()) : std::nullopt;
+    drained_ = false;
+    intake_.Start(positions, replays ? Intake::Reach::kOnlyThePlan : Intake::Reach::kEverything);
+  }
   before_claim_ = positions;
   is_reading_ = tending_due_ = true;
   mirrored_.clear();
@@ -280,6 +338,7 @@ void Task::Retry(const absl::Status& cause) {
   if (phase_ == Phase::kRunning) before_claim_ = committer_.lease().positions;
   phase_ = Phase::kClaiming;
   if (stopping_) return log_.Warning(cause.message(), "; what is not committed will be read again");
+  ++tally_.retries;
   NoteOutage(cause);
   BackOff();
 }
@@ -300,6 +359,7 @@ void Task::NoteOutage(const absl::Status& cause) {
 // Claiming at once would let a zombie duel with the owner. The group decides between them.
 void Task::Rejoin(const absl::Status& cause) {
   if (holding_changed_) return;
+  ++tally_.fences;
   log_.Warning("fenced: ", cause.message(), "; joining the group again");
   given_.reset();
   holding_ = {};
@@ -326,21 +386,15 @@ void Task::Recover() {
   failures_ = 0;
 }
 
-void Task::Publish() {
+void Task::Mirror() {
   const std::vector<Position>& positions = committer_.lease().positions;
-  const Offsets& ends = surveyor_.latest()->log.ends;
-  status_.lag = 0;
-  for (const Position& position : positions) {
-    if (const auto end = ends.find(position.partition); end != ends.end())
-      status_.lag += Distance(position.next, end->second);
-  }
   if (positions == mirrored_) return;
   mirrored_ = positions;
   io_.group.Mirror(positions);
 }
 
 void Task::Leave(const absl::Status& result) {
-  if (phase_ == Phase::kRunning) Publish();
+  if (phase_ == Phase::kRunning) Mirror();
   is_reading_ = false;
   io_.group.Subscribe({}).IgnoreError();
   intake_.Start({});

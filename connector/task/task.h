@@ -12,6 +12,8 @@
 #include "connector/task/executor.h"
 #include "connector/task/holding.h"
 #include "connector/task/intake.h"
+#include "connector/task/lag_meter.h"
+#include "connector/task/status.h"
 #include "connector/task/surveyor.h"
 
 namespace oncesink {
@@ -28,15 +30,6 @@ struct TaskIo {
   std::atomic<int64_t>& window_bytes;
   ErrorTopic* error_topic = nullptr;
   SchemaSource* schemas = nullptr;
-};
-
-struct TaskStatus {
-  // From the best to the worst.
-  enum class State { kStandby, kRunning, kStarting, kRetrying, kStopped };
-
-  State state = State::kStarting;
-  Counts counts;  // Since the task began.
-  int64_t lag = 0;
 };
 
 // The loop that moves records from Kafka into a sink. It never blocks on the sink, so that it goes
@@ -61,7 +54,7 @@ class Task {
 
  private:
   enum class Phase { kJoining, kStandby, kClaiming, kLoading, kRunning };
-  enum class Work { kClaim, kLoad, kCommit, kCopy, kTend, kDiagnose };
+  enum class Work { kClaim, kLoad, kCommit, kReplay, kCopy, kTend, kDiagnose };
 
   bool FollowKafka();
   absl::Status Resubscribe();
@@ -72,11 +65,14 @@ class Task {
   bool IsCommitDue();
   bool Start(Work work, absl::AnyInvocable<absl::Status()> call);
   bool StartCommit();
+  bool IsReplayDue() const;
   bool StartTending();
 
   void Finish(const absl::Status& status);
   void Succeed();
   void OnCommitted();
+  void OnReplayed();
+  void Heed(const Committer::Receipt& receipt);
   void BeginReading();
   void NoteOutage(const absl::Status& cause);
   void Retry(const absl::Status& cause);
@@ -84,7 +80,7 @@ class Task {
   void BackOff();
   void Recover();
   void Leave(const absl::Status& result);
-  void Publish();
+  void Mirror();
 
   const ConnectorConfig& config_;
   const TaskIo io_;
@@ -95,6 +91,7 @@ class Task {
   Committer committer_;  // Belongs to the job while one is running.
   Job<absl::Status> job_;
   Work work_ = Work::kClaim;
+  absl::Duration work_began_;
 
   std::vector<std::string> subscribed_;
   std::optional<std::vector<Partition>> given_;
@@ -107,6 +104,7 @@ class Task {
   bool has_run_ = false;
   bool has_claimed_ = false;  // This holding, at least once.
   bool is_reading_ = false;
+  std::optional<Counts> replayed_;  // Set while marked dead letters come before new records.
   std::vector<Position> before_claim_;
   std::vector<Position> mirrored_;
   bool tending_due_ = false;
@@ -127,7 +125,9 @@ class Task {
   bool tended_at_stop_ = false;
   absl::Status fatal_;  // Takes effect once no job is running.
   std::optional<absl::Status> result_;
-  TaskStatus status_;
+  Tally tally_;
+  WindowStatus window_;
+  LagMeter lag_;
 };
 
 }  // namespace oncesink

@@ -85,7 +85,8 @@ void Connector::WatchForIdle() {
   int checks_skipped = 0;
   for (absl::Duration pause; !stopping_.WaitForNotificationWithTimeout(pause);) {
     // While our own tasks are behind, asking the sink would mostly slow it down.
-    if (status().lag > 0 && ++checks_skipped % kChecksWhileBehind != 0) continue;
+    if (status().lag.value_or(Lag()).records > 0 && ++checks_skipped % kChecksWhileBehind != 0)
+      continue;
     const absl::StatusOr<std::optional<Counts>> totals = goal.Check();
     // The tasks report outages, and decide when to give up.
     const bool outage = OutcomeOf(totals.status()) == Outcome::kUnavailable;
@@ -139,12 +140,8 @@ std::optional<Counts> Connector::totals_at_idle() const {
 
 TaskStatus Connector::status() const {
   const absl::MutexLock lock(mutex_);
-  TaskStatus all = {.state = TaskStatus::State::kStandby};
-  for (const auto& runner : runners_) {
-    all.state = std::max(all.state, runner->status.state);
-    all.counts += runner->status.counts;
-    all.lag += runner->status.lag;
-  }
+  TaskStatus all = {.state = TaskStatus::State::kStandby, .lag = Lag()};
+  for (const auto& runner : runners_) all.Merge(runner->status);
   return all;
 }
 

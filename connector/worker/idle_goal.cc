@@ -16,7 +16,8 @@ absl::StatusOr<std::optional<Counts>> IdleGoal::Check() {
   std::vector<Position> positions;
   for (const auto& [partition, end] : *goal_) {
     const Ownership* stored = state->Find(partition);
-    if (stored == nullptr || stored->position.next < end) return std::nullopt;
+    if (stored == nullptr || stored->position.next < end || stored->position.has_replays())
+      return std::nullopt;
     const bool owes_copies = !config_.error_topic.empty() && stored->position.has_uncopied();
     if (owes_copies && Before(stored->position.uncopied_from) < end) return std::nullopt;
     totals += stored->position.counts;

@@ -1,125 +1,134 @@
 #include "connector/worker/worker.h"
 
-#include <algorithm>
-#include <array>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "connector/worker/connector.h"
 
 namespace oncesink {
 namespace {
 
-using Connectors = std::vector<std::unique_ptr<Connector>>;
-
-constexpr absl::Duration kSignalCheckInterval = absl::Milliseconds(50);
+constexpr absl::Duration kTendInterval = absl::Milliseconds(50);
 constexpr absl::Duration kProgressInterval = absl::Milliseconds(500);
-// Together they fit in the 10 s that `docker stop` allows.
-constexpr absl::Duration kInterruptAfter = absl::Seconds(5);
+// It fits in the 10 s that `docker stop` allows.
 constexpr absl::Duration kAbandonAfter = absl::Seconds(9);
+constexpr absl::Duration kStuckAfter = absl::Seconds(60);
 
-class Signals {
- public:
-  Signals() {
-    sigemptyset(&set_);
-    sigaddset(&set_, SIGTERM);
-    sigaddset(&set_, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &set_, nullptr);
-  }
+sigset_t StopSignals() {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGTERM);
+  sigaddset(&set, SIGINT);
+  return set;
+}
 
-  bool Take() const {
-    const timespec now{};
-    return sigtimedwait(&set_, nullptr, &now) > 0;
-  }
+bool TakeSignal() {
+  const sigset_t set = StopSignals();
+  const timespec now{};
+  return sigtimedwait(&set, nullptr, &now) > 0;
+}
 
- private:
-  sigset_t set_{};
-};
+}  // namespace
 
-class Progress {
- public:
-  ~Progress() {
-    if (!read_.empty()) ShowProgress("");
-  }
+void BlockSignals() {
+  const sigset_t set = StopSignals();
+  pthread_sigmask(SIG_BLOCK, &set, nullptr);
+}
 
-  void Show(const Connectors& connectors, absl::Duration now) {
-    constexpr std::array kStates = {"standby", "running", "starting", "retrying", "stopped"};
-    if (now - shown_at_ < kProgressInterval) return;
-    const double seconds = absl::ToDoubleSeconds(now - std::exchange(shown_at_, now));
-    read_.resize(connectors.size());
-    std::vector<std::string> parts;
-    for (size_t i = 0; i < connectors.size(); ++i) {
-      const auto [state, counts, lag] = connectors[i]->status();
-      std::string& part = parts.emplace_back(absl::StrFormat(
-          "%s %s: %.0f/s, lag %d", connectors[i]->config().name,
-          kStates.at(std::to_underlying(state)),
-          static_cast<double>(counts.read() - std::exchange(read_[i], counts.read())) / seconds,
-          lag));
-      if (connectors.size() > 1) continue;
-      absl::StrAppend(&part, ", written ", counts.written, ", duplicates ", counts.duplicates,
-                      ", rejected ", counts.rejected);
-    }
-    ShowProgress(absl::StrJoin(parts, " | "));
-  }
-
- private:
-  absl::Duration shown_at_;
-  std::vector<int64_t> read_;
-};
-
-void Supervise(const Connectors& connectors, const Signals& signals, Doorbell& news) {
-  const SystemClock clock;
-  Progress progress;
-  std::optional<absl::Duration> signalled_at;
-  while (!std::ranges::all_of(connectors, &Connector::finished)) {
-    news.Wait(kSignalCheckInterval);
-    const bool signalled = signals.Take();
-    const absl::Duration waited =
-        signalled_at ? clock.Steady() - *signalled_at : absl::ZeroDuration();
-    if ((signalled && signalled_at) || waited > kAbandonAfter) {
+bool Worker::Run() {
+  absl::Duration abandon_at = absl::InfiniteDuration();
+  absl::Duration shown_at;
+  while (Tend() || (setup_.outlives_connectors && !stopping_)) {
+    news_.Wait(kTendInterval);
+    const bool signalled = TakeSignal();
+    const absl::Duration now = clock_.Steady();
+    if ((signalled && stopping_) || now > abandon_at) {
       Log().Warning("leaving without waiting; what is not committed will be read again");
       std::_Exit(EXIT_FAILURE);
     }
     if (signalled) {
       Log().Info("stopping");
-      signalled_at = clock.Steady();
-      std::ranges::for_each(connectors, &Connector::Stop);
+      stopping_ = true;
+      abandon_at = now + kAbandonAfter;
     }
-    if (waited > kInterruptAfter) std::ranges::for_each(connectors, &Connector::Interrupt);
-    progress.Show(connectors, clock.Steady());
+    if (now - shown_at < kProgressInterval) continue;
+    shown_at = now;
+    ShowRates();
   }
+  ShowProgress("");
+  return Conclude();
 }
 
-}  // namespace
+bool Worker::Tend() {
+  tended_at_s_ = absl::ToInt64Seconds(clock_.Steady());
+  for (const cluster::RestartRow& order : board_.TakeRestarts()) Restart(order);
+  const std::shared_ptr<const cluster::Roster::Entries> known = roster_.entries();
+  const cluster::Roster::Entries none;
+  const cluster::Roster::Entries& entries = known != nullptr && !stopping_ ? *known : none;
+  for (const auto& [name, entry] : entries) {
+    if (name != setup_.only_connector.value_or(name) || keepers_.contains(name)) continue;
+    if (entry.target != cluster::Target::kRunning)
+      Log(name).Info("not starting, until it is resumed through the API");
+    keepers_.try_emplace(name, name, setup_.until_idle, news_);
+  }
 
-bool RunWorker(absl::Span<const ConnectorConfig> configs, bool until_idle) {
-  const Signals signals;
-  Doorbell news;
-  Connectors connectors;
-  bool ok = true;
-  for (const ConnectorConfig& config : configs) {
-    absl::StatusOr<std::unique_ptr<Connector>> connector =
-        Connector::Start(config, until_idle, news);
-    if (connector.ok()) {
-      Log(config.name).Info("starting");
-      connectors.push_back(*std::move(connector));
+  WorkerReport report = {setup_.name};
+  bool any_active = false;
+  for (auto next = keepers_.begin(); next != keepers_.end();) {
+    auto& [name, keeper] = *next;
+    const auto entry = entries.find(name);
+    keeper.Tend(entry != entries.end() ? &entry->second : nullptr);
+    any_active |= keeper.is_active();
+    if (entry == entries.end() && !keeper.is_active() && !stopping_) {
+      Log(name).Info("deleted; its ledger stays");
+      next = keepers_.erase(next);
     } else {
-      Log(config.name).Error("stopped: ", config.Explain(connector.status()));
-      ok = false;
+      report.connectors[name] = keeper.report();
+      ++next;
     }
   }
-  Supervise(connectors, signals, news);
+  board_.Publish(std::move(report));
+  begun_ = known != nullptr;
+  return any_active;
+}
 
-  for (const auto& connector : connectors) {
-    const std::optional<Counts> totals = connector->totals_at_idle();
-    ok &= connector->failure().ok() && (totals || !until_idle);
-    if (!totals || !connector->failure().ok()) continue;
-    absl::PrintF("%s: read %d, written %d, duplicates %d, filtered %d, rejected %d\n",
-                 connector->config().name, totals->read(), totals->written, totals->duplicates,
-                 totals->filtered, totals->rejected);
+void Worker::Restart(const cluster::RestartRow& order) {
+  const auto found = keepers_.find(order.connector);
+  if (found == keepers_.end() || (order.only_failed && !found->second.has_failed())) return;
+  if (!order.only_worker.empty() && order.only_worker != setup_.name) return;
+  roster_.Retry(order.connector);
+  found->second.Restart();
+}
+
+bool Worker::is_alive() const {
+  return clock_.Steady() - absl::Seconds(tended_at_s_.load()) < kStuckAfter;
+}
+
+void Worker::ShowRates() const {
+  std::vector<std::string> parts;
+  for (const auto& [name, keeper] : keepers_) {
+    const ConnectorReport& report = keeper.report();
+    std::string& part = parts.emplace_back(
+        absl::StrFormat("%s %s: %.0f/s", name, NameOf(report.state), report.read_rate));
+    if (report.lag) absl::StrAppend(&part, ", lag ", report.lag->records);
+    if (keepers_.size() > 1) continue;
+    const Counts& counts = report.tally.records;
+    absl::StrAppend(&part, ", written ", counts.written, ", duplicates ", counts.duplicates,
+                    ", rejected ", counts.rejected);
+  }
+  ShowProgress(absl::StrJoin(parts, " | "));
+}
+
+bool Worker::Conclude() const {
+  bool ok = true;
+  for (const auto& [name, keeper] : keepers_) {
+    const std::optional<Counts>& totals = keeper.totals_at_idle();
+    ok &= !keeper.has_failed() && (totals || !setup_.until_idle);
+    if (!totals || keeper.has_failed()) continue;
+    absl::PrintF("%s: read %d, written %d, duplicates %d, filtered %d, rejected %d\n", name,
+                 totals->read(), totals->written, totals->duplicates, totals->filtered,
+                 totals->rejected);
   }
   return ok;
 }

@@ -35,7 +35,7 @@ absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed) {
   return headers;
 }
 
-std::string SortKey(const DeadLetter& letter) {
+std::string SortKey(const LetterRef& letter) {
   return absl::StrFormat("%s %010d %019d %s", letter.partition.topic, letter.partition.index,
                          std::to_underlying(letter.offset), letter.topic_id);
 }

@@ -12,6 +12,15 @@
 
 namespace oncesink {
 
+// Names a dead letter. The ledger keeps them in this order.
+struct LetterRef {
+  Partition partition;
+  Offset offset{};
+  std::string topic_id;
+
+  friend auto operator<=>(const LetterRef&, const LetterRef&) = default;
+};
+
 // A rejected record, whole, and why it was rejected.
 struct DeadLetter {
   Partition partition;
@@ -25,6 +34,10 @@ struct DeadLetter {
   std::string reason;  // One line of valid UTF-8.
   int64_t rejected_ms = 0;
 
+  LetterRef ref() const { return {partition, offset, topic_id}; }
+  // TOPIC:PARTITION:OFFSET
+  std::string place() const { return absl::StrCat(partition, ":", offset); }
+
   friend bool operator==(const DeadLetter&, const DeadLetter&) = default;
 };
 
@@ -35,7 +48,7 @@ std::string PackHeaders(absl::Span<const Header> headers);
 absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed);
 
 // For stores that keep a letter as one value. The keys sort, byte by byte, by partition and offset.
-std::string SortKey(const DeadLetter& letter);
+std::string SortKey(const LetterRef& letter);
 std::string PackLetter(const DeadLetter& letter);
 absl::StatusOr<DeadLetter> UnpackLetter(std::string_view packed);
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <random>
+#include <ranges>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 
 namespace oncesink {
@@ -189,28 +191,30 @@ absl::StatusOr<std::vector<Chunk>> KafkaLedger::LoadChunks(absl::Span<const Chun
   return loaded;
 }
 
-absl::Status KafkaLedger::ForEachDeadLetter(
-    absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
+absl::Status KafkaLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor visit) {
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
   if (admin == nullptr) return CheckNeverClaimed();
-  // A table of its own, so that a worker keeps no index of letters.
-  KafkaTable table({topic_, 2});
+  // A worker keeps no index of letters.
+  const absl::Cleanup rewind = [this] { letter_table_.Rewind(); };
   RETURN_IF_ERROR(AwaitTransactions(
-      [&](absl::Duration patience) { return table.Follow(*admin, Edge::kEnd, patience); }));
+      [&](absl::Duration patience) { return letter_table_.Follow(*admin, Edge::kEnd, patience); }));
 
+  const KafkaTable::Index& index = letter_table_.index();
   std::vector<std::vector<std::string>> pages;
-  for (size_t bytes = kLetterBytesPerFetch; const auto& [key, place] : table.index()) {
+  for (size_t bytes = kLetterBytesPerFetch; const auto& [key, place] : std::ranges::subrange(
+                                                index.lower_bound(SortKey(first)), index.end())) {
     if (bytes >= kLetterBytesPerFetch) bytes = pages.emplace_back().size();
     pages.back().push_back(key);
     bytes += place.bytes;
   }
   for (const std::vector<std::string>& keys : pages) {
-    ASSIGN_OR_RETURN(const auto rows, table.Fetch(*admin, keys));
+    ASSIGN_OR_RETURN(const auto rows, letter_table_.Fetch(*admin, keys));
     if (rows.size() < keys.size())
       return Unavailable("the dead letters changed while they were read");
     for (const auto& [key, packed] : rows) {
       ASSIGN_OR_RETURN(const DeadLetter letter, UnpackLetter(packed));
-      RETURN_IF_ERROR(visit(letter));
+      ASSIGN_OR_RETURN(const bool goes_on, visit(letter));
+      if (!goes_on) return absl::OkStatus();
     }
   }
   return absl::OkStatus();
@@ -330,6 +334,17 @@ absl::StatusOr<Lease> KafkaLedger::TakeOwnership(const ClaimRequest& request,
   return lease;
 }
 
+absl::Status KafkaLedger::Delete() {
+  Abort();
+  claim_ = {};
+  ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
+  if (admin == nullptr) return absl::OkStatus();
+  // A writer that outlived the topic could write to its successor.
+  RETURN_IF_ERROR(FollowState(Edge::kReadable, kBriefPatience).status());
+  for (const auto& [id, writer] : state_.writers()) RETURN_IF_ERROR(MakeProducer(id).status());
+  return admin->DeleteTopic(topic_);
+}
+
 // Writing.
 
 absl::Status KafkaLedger::Write(const Lease& lease, const LedgerUpdate& update) {
@@ -358,10 +373,12 @@ absl::Status KafkaLedger::Commit(const LedgerUpdate& update) {
   for (const Chunk& chunk : update.new_chunks)
     RETURN_IF_ERROR(chunk_table_.Put(*producer_, kafka_rows::ChunkKey(chunk.ref), chunk.packed));
   for (const DeadLetter& letter : update.letters) {
-    const std::string key = SortKey(letter);
+    const std::string key = SortKey(letter.ref());
     RETURN_IF_ERROR(letter_table_.Put(*producer_, key, PackLetter(letter)));
     letter_table_.Forget(key);
   }
+  for (const LetterRef& letter : update.dropped_letters)
+    RETURN_IF_ERROR(letter_table_.Erase(*producer_, SortKey(letter)));
   for (const LedgerUpdate::Move& move : update.moves)
     RETURN_IF_ERROR(Put(kafka_rows::PositionOf({move.to, claim_.owner, claim_.token})));
   RETURN_IF_ERROR(producer_->Commit());

@@ -24,10 +24,11 @@ class KafkaLedger final : public Ledger {
   absl::StatusOr<std::optional<LedgerState>> Read() override;
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
-  absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override;
+  absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
   absl::Status Verify(const Lease& lease) override;
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
+  absl::Status Delete() override;
 
   // Whether the topic can serve, or may be made. With `thorough`, also whether this principal may
   // run transactions, which a claim finds out anyway.

@@ -38,6 +38,7 @@ void Append(const Position& p, std::string& out) {
     AppendSignedVarint(number, out);
   }
   AppendSized(p.plan, out);
+  AppendSized(PackReplays(p.replays), out);
 }
 
 // A braced list is evaluated in order.
@@ -46,6 +47,12 @@ IdRecipe ReadRecipe(ByteReader& in) { return {std::string(in.Sized()), std::stri
 
 Partition ReadPartition(ByteReader& in) {
   return {std::string(in.Sized()), static_cast<int32_t>(in.SignedVarint())};
+}
+
+ReplayQueue ReadReplays(ByteReader& in) {
+  const std::optional<ReplayQueue> queue = UnpackReplays(in.Sized());
+  if (!queue) in.Fail();
+  return queue.value_or(ReplayQueue());
 }
 
 Position ReadPosition(ByteReader& in) {
@@ -57,7 +64,8 @@ Position ReadPosition(ByteReader& in) {
           .generation = in.SignedVarint(),
           .counts = {in.SignedVarint(), in.SignedVarint(), in.SignedVarint(), in.SignedVarint()},
           .uncopied_from = Offset{in.SignedVarint()},
-          .plan = std::string(in.Sized())};
+          .plan = std::string(in.Sized()),
+          .replays = ReadReplays(in)};
 }
 
 }  // namespace

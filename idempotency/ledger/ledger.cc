@@ -24,6 +24,13 @@ std::vector<Position> LedgerUpdate::StartingPositions() const {
   return from;
 }
 
+absl::Status Ledger::ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
+  return ScanDeadLetters({}, [&](const DeadLetter& letter) -> absl::StatusOr<bool> {
+    RETURN_IF_ERROR(visit(letter));
+    return true;
+  });
+}
+
 absl::Status Ledger::Verify(const Lease& lease) {
   ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
   for (const Position& position : lease.positions) {

@@ -82,6 +82,7 @@ struct LedgerUpdate {
   std::vector<Chunk> new_chunks;
   std::vector<ChunkRef> dropped_chunks;
   std::vector<DeadLetter> letters;
+  std::vector<LetterRef> dropped_letters;
 
   // Each move's partition and `from`.
   std::vector<Position> StartingPositions() const;
@@ -90,9 +91,12 @@ struct LedgerUpdate {
 // A connector's durable state. Used by one thread at a time.
 class Ledger {
  public:
+  // Returns whether to go on.
+  using LetterVisitor = absl::FunctionRef<absl::StatusOr<bool>(const DeadLetter&)>;
+
   virtual ~Ledger() = default;
 
-  // These five fence nobody and change nothing.
+  // These six fence nobody and change nothing.
 
   // Nothing if no claim has ever succeeded.
   virtual absl::StatusOr<std::optional<LedgerState>> Read() = 0;
@@ -100,9 +104,9 @@ class Ledger {
       absl::Span<const Partition> partitions) = 0;
   // Leaves out chunks that are gone.
   virtual absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) = 0;
-  // In the order of partition and offset.
-  virtual absl::Status ForEachDeadLetter(
-      absl::FunctionRef<absl::Status(const DeadLetter&)> visit) = 0;
+  // In order, starting with `first` or what follows it.
+  virtual absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) = 0;
+  absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit);
   // Fenced if the lease is no longer good. On a quiet partition, nothing else would notice a reset,
   // or a failover that lost commits.
   virtual absl::Status Verify(const Lease& lease);
@@ -114,6 +118,9 @@ class Ledger {
   // Stores the update atomically, if the lease's token and each move's `from` are still the stored
   // ones. Otherwise it is Fenced and stores nothing.
   virtual absl::Status Write(const Lease& lease, const LedgerUpdate& update) = 0;
+
+  // Removes all that the ledger holds, so that Read finds nothing and no lease can commit.
+  virtual absl::Status Delete() = 0;
 };
 
 // The rules that every store shares.

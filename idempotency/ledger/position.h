@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/partition.h"
+#include "idempotency/ledger/replay_queue.h"
 
 namespace oncesink {
 
@@ -40,8 +41,10 @@ struct Position {
   Counts counts;
   Offset uncopied_from = kNoOffset;  // The first dead letter that errors.topic may lack.
   std::string plan;  // What a sink that cannot roll back may have sent from `next` on.
+  ReplayQueue replays;
 
   bool has_uncopied() const { return uncopied_from != kNoOffset; }
+  bool has_replays() const { return !replays.runs.empty(); }
 
   friend bool operator==(const Position&, const Position&) = default;
 };

@@ -23,14 +23,15 @@ constexpr absl::Duration kGrace = absl::Seconds(3);
 constexpr int kClaimAttempts = 3;
 constexpr std::string_view kLockNotAvailable = "55P03";
 
-// $2 to $14, as PositionParams makes them.
+// $2 to $15, as PositionParams makes them.
 constexpr std::string_view kPositions = R"(
   unnest($2::text[], $3::int8[], $4::text[], $5::int8[], $6::int8[], $7::int8[], $8::int8[],
-         $9::int8[], $10::int8[], $11::int8[], $12::int8[], $13::int8[], $14::bytea[]))";
+         $9::int8[], $10::int8[], $11::int8[], $12::int8[], $13::int8[], $14::bytea[],
+         $15::bytea[]))";
 constexpr std::string_view kPositionColumns =
     "topic, partition, topic_id, next_offset, leader_epoch, time_ms, generation, written, "
-    "duplicates, filtered, rejected, uncopied_from, plan";
-constexpr int kPositionColumnCount = 13;
+    "duplicates, filtered, rejected, uncopied_from, plan, replays";
+constexpr int kPositionColumnCount = 14;
 
 // One array parameter from a field of each item.
 template <typename Items, typename Get>
@@ -66,7 +67,11 @@ postgres::Param TableNames() {
 
 Params PositionParams(const postgres::Param& ledger, absl::Span<const Position> all) {
   Array plans(oid::kBytea);
-  for (const Position& position : all) plans.Add(position.plan);
+  Array replays(oid::kBytea);
+  for (const Position& position : all) {
+    plans.Add(position.plan);
+    replays.Add(PackReplays(position.replays));
+  }
   return {ledger,
           Topics(all),
           Indexes(all),
@@ -80,7 +85,8 @@ Params PositionParams(const postgres::Param& ledger, absl::Span<const Position> 
           Column(all, [](const Position& p) { return p.counts.filtered; }),
           Column(all, [](const Position& p) { return p.counts.rejected; }),
           Column(all, [](const Position& p) { return p.uncopied_from; }),
-          std::move(plans).Finish()};
+          std::move(plans).Finish(),
+          std::move(replays).Finish()};
 }
 
 Partition PartitionAt(const Result& rows, int row) {
@@ -104,6 +110,11 @@ DeadLetter LetterAt(const Result& rows, int row) {
       .reason = rows.String(row, 9),
       .rejected_ms = rows.Int(row, 10),
   };
+}
+
+Params LetterParams(const postgres::Param& ledger, const LetterRef& letter) {
+  return {ledger, TextParam(letter.partition.topic), IntParam(letter.partition.index),
+          IntParam(std::to_underlying(letter.offset)), TextParam(letter.topic_id)};
 }
 
 postgres::Param BytesParam(std::optional<std::string> bytes) { return {std::move(bytes), true}; }
@@ -194,10 +205,14 @@ absl::StatusOr<std::optional<LedgerState>> PostgresLedger::ReadRows() {
                                               {name_}));
   for (int i = 0; i < rows.rows(); ++i) {
     const Counts counts = {rows.Int(i, 7), rows.Int(i, 8), rows.Int(i, 9), rows.Int(i, 10)};
+    std::optional<ReplayQueue> replays = UnpackReplays(rows.String(i, 13));
+    if (!replays)
+      return NeedsOperator("the ledger's row for ", PartitionAt(rows, i),
+                           " is damaged; restore it from a backup");
     state.partitions.push_back(
         {{PartitionAt(rows, i), rows.String(i, 2), NextOffset{rows.Int(i, 3)},
           static_cast<int32_t>(rows.Int(i, 4)), rows.Int(i, 5), rows.Int(i, 6), counts,
-          Offset{rows.Int(i, 11)}, rows.String(i, 12)},
+          Offset{rows.Int(i, 11)}, rows.String(i, 12), *std::move(replays)},
          rows.String(i, kPositionColumnCount),
          rows.String(i, kPositionColumnCount + 1)});
   }
@@ -227,27 +242,39 @@ absl::StatusOr<std::vector<Chunk>> PostgresLedger::LoadChunks(absl::Span<const C
   return loaded;
 }
 
-absl::Status PostgresLedger::ForEachDeadLetter(
-    absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
+absl::Status PostgresLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor visit) {
   ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
-  for (DeadLetter last; state;) {
-    ASSIGN_OR_RETURN(
-        const Result rows,
-        db_.Run(Sql(R"(
+  if (!state) return absl::OkStatus();
+  LetterRef from = first;
+  for (std::string_view comparison = ">=";; comparison = ">") {
+    ASSIGN_OR_RETURN(const Result rows, db_.Run(Sql(absl::StrCat(R"(
       SELECT topic, partition, record_offset, topic_id, timestamp_ms, key, value, headers,
              fingerprint, reason, rejected_ms
       FROM {schema}.dead_letters
-      WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) > ($2, $3, $4, $5)
-      ORDER BY topic, partition, record_offset, topic_id LIMIT 50)"),
-                {name_, TextParam(last.partition.topic), IntParam(last.partition.index),
-                 IntParam(std::to_underlying(last.offset)), TextParam(last.topic_id)}));
-    if (rows.rows() == 0) break;
+      WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) )",
+                                                                 comparison, R"( ($2, $3, $4, $5)
+      ORDER BY topic, partition, record_offset, topic_id LIMIT 50)")),
+                                                LetterParams(name_, from)));
+    if (rows.rows() == 0) return absl::OkStatus();
     for (int i = 0; i < rows.rows(); ++i) {
-      last = LetterAt(rows, i);
-      RETURN_IF_ERROR(visit(last));
+      const DeadLetter letter = LetterAt(rows, i);
+      ASSIGN_OR_RETURN(const bool goes_on, visit(letter));
+      if (!goes_on) return absl::OkStatus();
+      from = letter.ref();
     }
   }
-  return absl::OkStatus();
+}
+
+absl::Status PostgresLedger::Delete() {
+  ASSIGN_OR_RETURN(const bool exist, TablesExist());
+  if (!exist) return absl::OkStatus();
+  const absl::Cleanup rollback = [this] { db_.Rollback(); };
+  QueueBegin();
+  db_.Queue("SELECT pg_advisory_xact_lock($1)", {IntParam(claim_lock_)});
+  // The partitions go first: their locks wait out a commit that would add to the others.
+  for (const char* table : {"partitions", "chunks", "dead_letters", "connectors"})
+    db_.Queue(Sql(absl::StrCat("DELETE FROM {schema}.", table, " WHERE ledger = $1")), {name_});
+  return db_.Commit();
 }
 
 void PostgresLedger::QueueBegin() {
@@ -377,6 +404,12 @@ absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
             PositionParams(name_, to));
   QueueChunks(update);
   for (const DeadLetter& letter : update.letters) QueueLetter(letter);
+  for (const LetterRef& letter : update.dropped_letters) {
+    db_.Queue(Sql(R"(
+      DELETE FROM {schema}.dead_letters
+      WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) = ($2, $3, $4, $5))"),
+              LetterParams(name_, letter));
+  }
   const absl::Status status = db_.Commit();
   // Nothing here is a single record's fault.
   return IsBadData(status) ? NeedsOperator("the commit was refused: ", status.message()) : status;

@@ -16,9 +16,10 @@ class PostgresLedger final : public Ledger {
   absl::StatusOr<std::optional<LedgerState>> Read() override;
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
-  absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override;
+  absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
+  absl::Status Delete() override;
 
   // Whether this role can use the tables, or make them.
   absl::Status CheckAccess();

@@ -29,6 +29,7 @@ CREATE TABLE IF NOT EXISTS $0.partitions (
   rejected bigint NOT NULL,
   uncopied_from bigint NOT NULL,
   plan bytea NOT NULL,
+  replays bytea NOT NULL,
   owner text NOT NULL DEFAULT '',
   token text NOT NULL DEFAULT '',
   PRIMARY KEY (ledger, topic, partition)
@@ -49,7 +50,7 @@ CREATE TABLE IF NOT EXISTS $0.dead_letters (
   topic text COLLATE "C",
   partition integer,
   record_offset bigint,
-  topic_id text,
+  topic_id text COLLATE "C",
   timestamp_ms bigint NOT NULL,
   key bytea,
   value bytea,

@@ -44,7 +44,8 @@ std::optional<Ownership> ParseOwnership(const Partition& partition, const Reply&
   const auto get = [&](std::string_view field, auto& number) {
     return absl::SimpleAtoi(fields[field], &number);
   };
-  if (!(get("next_offset", next) && get("leader_epoch", p.leader_epoch) &&
+  std::optional<ReplayQueue> replays = UnpackReplays(fields["replays"]);
+  if (!(replays && get("next_offset", next) && get("leader_epoch", p.leader_epoch) &&
         get("time_ms", p.time_ms) && get("generation", p.generation) &&
         get("written", p.counts.written) && get("duplicates", p.counts.duplicates) &&
         get("filtered", p.counts.filtered) && get("rejected", p.counts.rejected) &&
@@ -53,6 +54,7 @@ std::optional<Ownership> ParseOwnership(const Partition& partition, const Reply&
   }
   p.next = NextOffset{next};
   p.uncopied_from = Offset{uncopied_from};
+  p.replays = *std::move(replays);
   return stored;
 }
 
@@ -129,10 +131,9 @@ absl::StatusOr<std::vector<Chunk>> RedisLedger::LoadChunks(absl::Span<const Chun
   return loaded;
 }
 
-absl::Status RedisLedger::ForEachDeadLetter(
-    absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
+absl::Status RedisLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor visit) {
   RETURN_IF_ERROR(Read().status());
-  for (std::string after = "-";;) {
+  for (std::string after = "[" + SortKey(first);;) {
     ASSIGN_OR_RETURN(const Reply page, redis_.Run({"ZRANGE", Key("letter-ids"), after, "+", "BYLEX",
                                                    "LIMIT", "0", "50"}));
     if (page.items.empty()) return absl::OkStatus();
@@ -142,7 +143,8 @@ absl::Status RedisLedger::ForEachDeadLetter(
     for (const Reply& packed : letters) {
       if (packed.is_nil) continue;
       ASSIGN_OR_RETURN(const DeadLetter letter, UnpackLetter(packed.text));
-      RETURN_IF_ERROR(visit(letter));
+      ASSIGN_OR_RETURN(const bool goes_on, visit(letter));
+      if (!goes_on) return absl::OkStatus();
     }
   }
 }
@@ -233,7 +235,8 @@ void RedisLedger::AddPosition(const Position& p, redis::Commands& commands) cons
                     "duplicates",    StrCat(p.counts.duplicates),
                     "filtered",      StrCat(p.counts.filtered),
                     "rejected",      StrCat(p.counts.rejected),
-                    "uncopied_from", StrCat(p.uncopied_from)});
+                    "uncopied_from", StrCat(p.uncopied_from),
+                    "replays",       PackReplays(p.replays)});
 }
 
 RedisStep RedisLedger::StepFor(const Lease& lease, const LedgerUpdate& update) const {
@@ -254,14 +257,31 @@ RedisStep RedisLedger::StepFor(const Lease& lease, const LedgerUpdate& update) c
     commands.Extend(chunk.packed);
   }
   for (const DeadLetter& letter : update.letters) {
-    commands.AddCopy({"ZADD", Key("letter-ids"), "0", SortKey(letter)});
-    commands.AddCopy({"HSET", Key("letters"), SortKey(letter), PackLetter(letter)});
+    commands.AddCopy({"ZADD", Key("letter-ids"), "0", SortKey(letter.ref())});
+    commands.AddCopy({"HSET", Key("letters"), SortKey(letter.ref()), PackLetter(letter)});
+  }
+  for (const LetterRef& letter : update.dropped_letters) {
+    commands.AddCopy({"ZREM", Key("letter-ids"), SortKey(letter)});
+    commands.AddCopy({"HDEL", Key("letters"), SortKey(letter)});
   }
   return step;
 }
 
 absl::Status RedisLedger::Write(const Lease& lease, const LedgerUpdate& update) {
   RETURN_IF_ERROR(StepFor(lease, update).RunTransaction(redis_));
+  return AwaitReplicas();
+}
+
+absl::Status RedisLedger::Delete() {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
+  RedisStep step = {Key("state")};
+  for (const char* kind : {"state", "partitions", "letters", "letter-ids"})
+    step.commands.AddCopy({"UNLINK", Key(kind)});
+  for (const Ownership& stored : state.value_or(LedgerState()).partitions) {
+    for (const char* kind : {"position", "chunks", "chunk-ids"})
+      step.commands.AddCopy({"UNLINK", Key(kind, stored.position.partition)});
+  }
+  RETURN_IF_ERROR(step.RunScript(redis_, {}).status());
   return AwaitReplicas();
 }
 
@@ -280,7 +300,7 @@ absl::Status RedisLedger::AwaitReplicas() {
 void RedisLedger::AddSampleCommands(redis::Commands& commands) const {
   const std::string_view key = commands.Keep(Key("state"));
   for (const char* name : {"HGETALL", "SMEMBERS", "WATCH", "UNLINK"}) commands.Add({name, key});
-  for (const char* name : {"HGET", "HMGET", "HDEL", "SADD", "SREM", "SSCAN"})
+  for (const char* name : {"HGET", "HMGET", "HDEL", "SADD", "SREM", "SSCAN", "ZREM"})
     commands.Add({name, key, "0"});
   for (const char* name : {"HSET", "ZADD", "ZRANGE"}) commands.Add({name, key, "0", "0"});
   for (const char* name : {"MULTI", "EXEC"}) commands.Add({name});

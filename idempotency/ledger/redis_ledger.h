@@ -21,9 +21,10 @@ class RedisLedger final : public Ledger {
   absl::StatusOr<std::optional<LedgerState>> Read() override;
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
-  absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override;
+  absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
+  absl::Status Delete() override;
 
   // Write in two halves, for a sink that adds its own commands. The step points into `update`.
   RedisStep StepFor(const Lease& lease, const LedgerUpdate& update) const;

@@ -56,6 +56,20 @@ class HttpSink final : public Sink {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::string> Preview(const Record& record, const Position& position) override {
+    ASSIGN_OR_RETURN(const Route* route, composer_.RouteOf(record));
+    if (route == nullptr) return "";
+    RequestKey::Builder key(context_.ledger.name, position);
+    key.Add(record.offset, record.leader_epoch, /*attempt=*/0);
+    ASSIGN_OR_RETURN(const Message message, composer_.Compose(*route, {&record}, key.Finish()));
+    // Fixed headers are left out, since they may be secrets.
+    std::string text =
+        absl::StrCat(message.method, " ", message.url, "\n", route->key_header, ": ", message.key);
+    for (const std::string& header : message.headers) absl::StrAppend(&text, "\n", header);
+    if (message.body) absl::StrAppend(&text, "\n", *message.body);
+    return text;
+  }
+
   void Interrupt() override {
     io_.transport->Interrupt();
     io_.ledger->Interrupt();

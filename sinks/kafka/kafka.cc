@@ -49,6 +49,16 @@ class KafkaSink final : public Sink {
     }
   }
 
+  absl::StatusOr<std::string> Preview(const Record& record, const Position& /*position*/) override {
+    rendered_.Clear();
+    std::string topic;
+    RETURN_IF_ERROR(At("sink.topic", config_->topic.Render(record, topic)));
+    RETURN_IF_ERROR(At("sink.topic", config::CheckName(topic)));
+    ASSIGN_OR_RETURN(const kafka::Outgoing out, Compose(record, topic));
+    return absl::StrCat("topic ", topic, out.key ? ", key " : ", no key", out.key.value_or(""),
+                        "\n", out.value.value_or("(tombstone)"));
+  }
+
   void Interrupt() override { ledger_.Interrupt(); }
 
  private:
@@ -69,9 +79,8 @@ class KafkaSink final : public Sink {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<kafka::Outgoing> Translate(const Record& record) {
-    ASSIGN_OR_RETURN(const kafka::TopicSettings* to, destinations_.For(record));
-    kafka::Outgoing out = {.topic = to->topic.name,
+  absl::StatusOr<kafka::Outgoing> Compose(const Record& record, std::string_view topic) {
+    kafka::Outgoing out = {.topic = topic,
                            .key = record.key_bytes,
                            .value = record.value_bytes,
                            .headers = record.headers,
@@ -81,6 +90,12 @@ class KafkaSink final : public Sink {
     if (config_->value && out.value)
       RETURN_IF_ERROR(At("sink.value", Render(*config_->value, record, out.value)));
 
+    return out;
+  }
+
+  absl::StatusOr<kafka::Outgoing> Translate(const Record& record) {
+    ASSIGN_OR_RETURN(const kafka::TopicSettings* to, destinations_.For(record));
+    ASSIGN_OR_RETURN(kafka::Outgoing out, Compose(record, to->topic.name));
     if (!out.key && to->cleanup_policy.contains("compact"))
       return BadData("the record has no key, which the compacted topic ", out.topic,
                      " needs; set sink.key");

@@ -41,6 +41,10 @@ struct TableConfig {
     return mode == Mode::kUpsert || mode == Mode::kUpdate || on_tombstone == OnTombstone::kDelete ||
            soft_delete;
   }
+  bool ignores_tombstones() const {
+    if (on_tombstone) return on_tombstone == OnTombstone::kIgnore;
+    return mode == Mode::kSql || (mode == Mode::kInsert && !soft_delete);
+  }
   bool lacks_key_to_create() const {
     return create && key.empty() && (needs_key() || mode == Mode::kInsertIgnore);
   }

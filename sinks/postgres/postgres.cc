@@ -39,6 +39,10 @@ class PostgresSink final : public Sink {
                : status;
   }
 
+  absl::StatusOr<std::string> Preview(const Record& record, const Position& /*position*/) override {
+    return router_.Preview(record);
+  }
+
   void Interrupt() override { db_.Interrupt(); }
 
  private:

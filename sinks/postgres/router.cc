@@ -51,10 +51,8 @@ absl::StatusOr<Router::Groups> Router::GroupWrites(Batch& batch) const {
     }
     const absl::StatusOr<Key> key = KeyFor(record);
     if (IsBadData(key.status())) {
-      const TableConfig& config = config_.For(record.partition->topic);
-      const bool ignored = record.is_tombstone() &&
-                           (config.on_tombstone ? config.on_tombstone == OnTombstone::kIgnore
-                                                : config.mode == Mode::kInsert);
+      const bool ignored =
+          record.is_tombstone() && config_.For(record.partition->topic).ignores_tombstones();
       ignored ? batch.Ignore(i) : batch.Reject(i, key.status().message());
       continue;
     }
@@ -145,17 +143,60 @@ absl::StatusOr<Target*> Router::Prepare(const Key& key, absl::Span<const size_t>
   }
   if (config.on_unknown_field != OnUnknownField::kAddColumn) return target;
 
-  NewColumns columns(config, target->binding().table.columns.size());
-  const auto has_column = [&](std::string_view name) {
-    return config.columns.contains(name) ? !target->binding().Candidates(name).empty()
-                                         : target->HasColumnFor(name);
-  };
-  for (const size_t i : writes) columns.Observe(batch.record(i), has_column);
+  std::vector<const Record*> records;
+  for (const size_t i : writes) records.push_back(&batch.record(i));
   const TableName name = target->binding().table.name;
-  const std::string alter = columns.AlterTable(name);
+  const std::string alter = MissingColumns(*target, records);
   if (alter.empty()) return target;
   RETURN_IF_ERROR(RunDdl(alter));
   return Open(key, name);
+}
+
+// The statement that adds them, if there are any.
+std::string Router::MissingColumns(TableTarget& target, absl::Span<const Record* const> records) {
+  const Binding& binding = target.binding();
+  NewColumns columns(*binding.config, binding.table.columns.size());
+  const auto has_column = [&](std::string_view name) {
+    return binding.config->columns.contains(name) ? !binding.Candidates(name).empty()
+                                                  : target.HasColumnFor(name);
+  };
+  for (const Record* record : records) columns.Observe(*record, has_column);
+  return columns.AlterTable(binding.table.name);
+}
+
+absl::StatusOr<std::string> Router::Preview(const Record& record) {
+  if (config_.For(record.partition->topic).ignores_tombstones() && record.is_tombstone()) return "";
+  ASSIGN_OR_RETURN(const Key key, KeyFor(record));
+  if (key.first->mode != Mode::kSql) return PreviewRow(key, record);
+  const absl::Cleanup rollback = [this] { db_.Rollback(); };
+  RETURN_IF_ERROR(db_.Run("BEGIN READ ONLY").status());
+  StatementTarget statement(*key.first);
+  RETURN_IF_ERROR(statement.Describe(db_, catalog_));
+  return statement.Preview(record);
+}
+
+absl::StatusOr<std::string> Router::PreviewRow(const Key& key, const Record& record) {
+  const TableConfig& config = *key.first;
+  if (!tables_.contains(key)) {
+    bool exists = false;
+    const absl::StatusOr<TableName> name = Locate(key, exists);
+    RETURN_IF_ERROR(Blame(config, name.status()));
+    if (!exists && record.is_tombstone()) return "";
+    if (!exists) {
+      NewColumns columns(config, 0);
+      columns.Observe(record, [](std::string_view) { return false; });
+      const std::string create = columns.CreateTable(*name);
+      if (create.empty()) return MissingTable::Problem();
+      return create + "\nand then its row";
+    }
+    ASSIGN_OR_RETURN(Table table, catalog_.Load(*name));
+    RETURN_IF_ERROR(Blame(config, Bind(key, std::move(table)).status()));
+  }
+  TableTarget& target = *tables_[key];
+  const std::string alter = config.on_unknown_field == OnUnknownField::kAddColumn
+                                ? MissingColumns(target, {&record})
+                                : "";
+  return alter.empty() ? target.Preview(record) : alter + "\nand then its row";
 }
 
 absl::StatusOr<TableName> Router::Locate(const Key& key, bool& exists) {
@@ -198,6 +239,10 @@ absl::StatusOr<TableTarget*> Router::Open(const Key& key, const TableName& name)
   if (signatures[0] != table.signature) {
     ASSIGN_OR_RETURN(table, catalog_.Load(name));
   }
+  return Bind(key, std::move(table));
+}
+
+absl::StatusOr<TableTarget*> Router::Bind(const Key& key, Table table) {
   ASSIGN_OR_RETURN(Binding binding, Binding::Make(*key.first, std::move(table)));
   for (Encoding& encoding : binding.encodings) encoding.json_comes_as_text = context_.is_replica;
   return (tables_[key] = std::make_unique<TableTarget>(std::move(binding), context_)).get();

@@ -17,12 +17,14 @@ namespace oncesink::postgres_sink {
 // Stands in for a table that `create` has not been able to make from any record yet.
 class MissingTable final : public Target {
  public:
-  bool Ignores(const Record& record) const override { return record.is_tombstone(); }
-  absl::Status Build(const Record&, Row&, Cells&) override {
+  static absl::Status Problem() {
     return BadData(
         "cannot create the table from this record, which needs every column of sink.key, and 1 to "
         "1600 fields");
   }
+
+  bool Ignores(const Record& record) const override { return record.is_tombstone(); }
+  absl::Status Build(const Record&, Row&, Cells&) override { return Problem(); }
   std::string KeyOf(const Row&, const Cells&) const override { return ""; }
 };
 
@@ -38,6 +40,9 @@ class Router {
   // writes that have none. Returns the targets by index; null for what is not a write now.
   absl::StatusOr<std::vector<Target*>> Route(Batch& batch);
 
+  // As Sink::Preview. No commit may follow, since it leaves tables unpinned.
+  absl::StatusOr<std::string> Preview(const Record& record);
+
   // Returns whether there was anything to forget.
   bool Forget();
 
@@ -52,6 +57,9 @@ class Router {
   absl::StatusOr<Target*> Prepare(const Key& key, absl::Span<const size_t> writes,
                                   const Batch& batch);
   absl::StatusOr<TableName> Locate(const Key& key, bool& exists);
+  absl::StatusOr<TableTarget*> Bind(const Key& key, Table table);
+  static std::string MissingColumns(TableTarget& target, absl::Span<const Record* const> records);
+  absl::StatusOr<std::string> PreviewRow(const Key& key, const Record& record);
   absl::StatusOr<TableTarget*> Open(const Key& key, const TableName& name);
   absl::Status RunDdl(const std::string& sql);
   absl::StatusOr<std::vector<std::string>> CheckOne(const Key& key);

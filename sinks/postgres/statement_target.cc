@@ -64,4 +64,14 @@ absl::Status StatementTarget::Build(const Record& record, Row& row, Cells& cells
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> StatementTarget::Preview(const Record& record) {
+  Row row;
+  Cells cells;
+  RETURN_IF_ERROR(Build(record, row, cells));
+  std::string text = shape_.sql;
+  for (const Cells::Cell& cell : cells.Of(row))
+    absl::StrAppend(&text, "\n$", cell.column + 1, " = ", cells.Bytes(cell).value_or("NULL"));
+  return text;
+}
+
 }  // namespace oncesink::postgres_sink

@@ -243,6 +243,25 @@ absl::Status TableTarget::Build(const Record& record, Row& row, Cells& cells) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> TableTarget::Preview(const Record& record) {
+  constexpr std::array kVerbs = {"upsert into", "insert into", "insert, unless it is there, into",
+                                 "update"};
+  if (Ignores(record)) return "";
+  Row row;
+  Cells cells;
+  RETURN_IF_ERROR(Build(record, row, cells));
+  std::vector<Value> fields;
+  fields.reserve(present_.size());
+  for (const uint32_t i : present_)
+    fields.push_back(picks_[i].Named(binding_.table.columns[i].name));
+  const char* verb = !record.is_tombstone() ? kVerbs.at(std::to_underlying(binding_.config->mode))
+                     : binding_.soft_delete ? "mark as deleted in"
+                                            : "delete from";
+  std::string text = absl::StrCat(verb, " ", binding_.table.name.shown(), " ");
+  AppendJson(Value::Object(fields), text);
+  return text;
+}
+
 std::string TableTarget::KeyOf(const Row& row, const Cells& cells) const {
   constexpr size_t kNumericScaleAt = 6;
   std::string key;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "clients/redis/server_info.h"
 #include "idempotency/ledger/redis_ledger.h"
@@ -47,6 +48,19 @@ class RedisSink final : public Sink {
     if (status.message().contains("NOPERM")) return NameDenied(batch, status);
     RETURN_IF_ERROR(status);
     return ledger_.AwaitReplicas();
+  }
+
+  absl::StatusOr<std::string> Preview(const Record& record, const Position& /*position*/) override {
+    commands_.Clear();
+    RETURN_IF_ERROR(Translator(config_->commands, commands_).Add(record));
+    std::vector<std::string> lines;
+    for (size_t i = 0; i < commands_.size(); ++i) {
+      const redis::Command command = commands_[i];
+      lines.push_back(command[0] == kIfNewer ? absl::StrCat("unless ", command[1], " has a higher ",
+                                                            command[2], " than ", command[3], ":")
+                                             : absl::StrJoin(command, " "));
+    }
+    return absl::StrJoin(lines, "\n");
   }
 
   void Interrupt() override { redis_.Interrupt(); }

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from api import Cluster
 from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
@@ -107,3 +108,22 @@ def make_http_job(kafka, tmp_path):
 @pytest.fixture
 def http_job(make_http_job):
     return make_http_job()
+
+
+@pytest.fixture
+def cluster(job, kafka):
+    cluster = Cluster(job, "env:SINK_*")
+    yield cluster
+    job.close()
+    job.workers.clear()
+    kafka.delete_matching(cluster.name)
+
+
+@pytest.fixture(params=["postgres", "redis", "kafka", "http", "http with its ledger in postgres"])
+def any_job(request):
+    """A job of each sink, and of each ledger."""
+    kind = request.param.split()[0]
+    job = request.getfixturevalue("job" if kind == "postgres" else f"{kind}_job")
+    if request.param.endswith("in postgres"):
+        job.connector["ledger"] = {"url": request.getfixturevalue("db").url}
+    return job

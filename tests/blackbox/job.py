@@ -52,6 +52,7 @@ class Job:
             "dedup": self.dedup,
             "sink": self.sink,
         }
+        self.worker_keys = {}
         self.workers = []
         self.sent = 0
 
@@ -61,7 +62,8 @@ class Job:
             del self.properties["session.timeout.ms"]
 
     def file(self):
-        self.path.write_text(json.dumps({"kafka": self.properties, "connectors": [self.connector]}))
+        worker = {"kafka": self.properties, "connectors": [self.connector]} | self.worker_keys
+        self.path.write_text(json.dumps(worker))
         return self.path
 
     def send(self, *values, topic=None, **options):

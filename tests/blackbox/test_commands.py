@@ -190,3 +190,18 @@ def test_demo_on_the_embedded_broker(db):
     assert result.returncode == 0, result.stdout + result.stderr
     assert "embedded broker" in result.stdout
     assert re.search(r"rows +100,000\n +lost +0\n +doubled +0", result.stdout)
+
+
+def test_every_commands_help_has_an_example_that_parses():
+    def examples(*words):
+        text = oncesink(*words, "--help").stdout
+        yield words, re.search(r"Example:\n  oncesink ([^>|\n]*)", text)[1].split()
+        for name in re.findall(r"^  ([a-z-]+)  ", text.partition("SUBCOMMANDS:")[2], re.MULTILINE):
+            yield from examples(*words, name)
+
+    found = dict(examples())
+    assert {("import",), ("dead-letters", "purge"), ("ledger", "delete")} < found.keys()
+    for words, example in found.items():
+        assert tuple(example[: len(words)]) == words
+        lacks_file = example[0] != "config"
+        assert ("cannot be read" in oncesink(*example, status=2 * lacks_file).stderr) == lacks_file

@@ -328,5 +328,47 @@ TEST_P(SinkContract, WriteKeepsEveryByteAndReplacesChunks) {
               IsOkAndHolds(ElementsAre(chunk)));
 }
 
+TEST_P(SinkContract, LettersAreScannedFromAnyPlaceMarkedAndDropped) {
+  Scene s(GetParam()());
+  ASSERT_THAT(s.first.Claim(), IsOk());
+  ASSERT_THAT(s.first.Commit({"a?", "b?", "c?", "d?"}), IsOk());
+  const std::vector<DeadLetter> letters = s.Letters();
+  std::vector<DeadLetter> scanned;
+  const auto take_two = [&](const DeadLetter& letter) {
+    scanned.push_back(letter);
+    return scanned.size() < 2;
+  };
+  ASSERT_THAT(s.reader.ledger().ScanDeadLetters(letters.at(1).ref(), take_two), IsOk());
+  EXPECT_THAT(scanned, ElementsAre(letters.at(1), letters.at(2)));
+
+  Position position = s.Stored();
+  position.replays = {{{"topic-id", NextOffset{1}, NextOffset{4}, 2}},
+                      std::string("\0\xff", 2),
+                      2,
+                      NextOffset{3},
+                      4};
+  ASSERT_THAT(s.first.ledger().Write(s.first.lease(),
+                                     {.moves = {{position.next, position}},
+                                      .dropped_letters = {letters[0].ref(), letters[2].ref()}}),
+              IsOk());
+  EXPECT_THAT(s.Letters(), ElementsAre(letters[1], letters[3]));
+  EXPECT_EQ(s.Stored(), position);
+}
+
+TEST_P(SinkContract, DeletionLeavesNothingAndEndsEveryLease) {
+  Scene s(GetParam()());
+  ASSERT_THAT(s.first.Claim(), IsOk());
+  ASSERT_THAT(s.first.Commit({"a", "b?"}), IsOk());
+  ASSERT_THAT(s.second.ledger().Delete(), IsOk());
+  EXPECT_FALSE(s.reader.ledger().Read().value().has_value());
+
+  ASSERT_THAT(s.second.Claim(), IsOk());
+  EXPECT_EQ(s.second.lease().positions[0].next, NextOffset{0});
+  EXPECT_THAT(s.RememberedOffsets(), IsEmpty());
+  EXPECT_THAT(s.Letters(), IsEmpty());
+  EXPECT_FALSE(s.first.Commit({"c"}).ok());
+  EXPECT_THAT(s.rig->Stored(), ElementsAre("a"));
+}
+
 }  // namespace
 }  // namespace oncesink

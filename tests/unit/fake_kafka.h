@@ -66,7 +66,7 @@ struct FakeLog final : Cluster {
   absl::StatusOr<Offsets> GroupOffsets(const std::string&, absl::Span<const Partition>) override {
     return Offsets();
   }
-  absl::StatusOr<int> CountForeignMembers(const std::string&) override { return 0; }
+  absl::StatusOr<Members> CountMembers(const std::string&) override { return Members(); }
 
   std::vector<Log> partitions{2};
 };

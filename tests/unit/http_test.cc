@@ -62,7 +62,7 @@ TEST_F(HttpTest, RetryHoldsBackOnlyItsOwnLaneAlsoFromLaterRecords) {
   endpoint_.calls.clear();
   RunFor(absl::Seconds(1));
   EXPECT_THAT(Bodies(), ElementsAre("stuck", "behind"));
-  EXPECT_EQ(worker().task.status().counts, Counts{.written = 3});
+  EXPECT_EQ(worker().task.status().tally.records, Counts{.written = 3});
 }
 
 TEST_F(HttpTest, RetriesBackOffAndHeedRetryAfter) {
@@ -88,7 +88,7 @@ TEST_F(HttpTest, FewerAreInFlightWhileTheEndpointPushesBackAndMoreAgainAfterward
   };
   for (int i = 0; i < 1000; ++i) Append(absl::StrCat(i));
   RunFor(absl::Seconds(30));
-  EXPECT_EQ(worker().task.status().counts.written, 1000);
+  EXPECT_EQ(worker().task.status().tally.records.written, 1000);
   EXPECT_LT(refused, 200U);
 
   capacity = 100;
@@ -109,7 +109,7 @@ TEST_F(HttpTest, DeadEndpointIsNotTriedWithEveryRecord) {
   EXPECT_LT(endpoint_.calls.size(), 300U);
   Accept();
   RunFor(absl::Minutes(1));
-  EXPECT_EQ(worker().task.status().counts.written, 5000);
+  EXPECT_EQ(worker().task.status().tally.records.written, 5000);
 }
 
 TEST_F(HttpTest, RateLimitSpacesRequests) {
@@ -165,7 +165,7 @@ TEST_F(HttpTest, PlanHoldsAgainstANewFilter) {
   Append("a", 1, {}, 2);
   RunFor(absl::Seconds(1));
   EXPECT_EQ(endpoint_.calls.back().key, endpoint_.calls.front().key);
-  EXPECT_EQ(worker().task.status().counts, (Counts{.written = 1, .duplicates = 1}));
+  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 1, .duplicates = 1}));
 }
 
 TEST_F(HttpTest, CopyPastTheTtlWaitsForTheOutcomeOfEarlierOnes) {
@@ -216,7 +216,10 @@ class HttpFaultTest : public HttpTest, public testing::WithParamInterface<int> {
     EXPECT_EQ(bodies_.try_emplace(call.key, call.body).first->second, call.body);
     const absl::Duration latency = absl::Milliseconds(Chance(3) ? 1500 : random_() % 40);
     if (Chance(10)) return {503, latency};
-    if (call.body.contains("n=-1")) return {Chance(10) ? 0 : 400, latency};
+    // A receiver repeats its answer to a key, also once it has been mended.
+    if (call.body.contains("n=-1") && !mended_ && !applied_keys_.contains(call.key))
+      refused_keys_.insert(call.key);
+    if (refused_keys_.contains(call.key)) return {Chance(10) ? 0 : 400, latency};
     static const RE2 item(R"(id=(\w+) p=(\d+) o=(\d+))");
     std::string_view rest =
         applied_keys_.insert(call.key).second ? std::string_view(call.body) : "";
@@ -229,66 +232,95 @@ class HttpFaultTest : public HttpTest, public testing::WithParamInterface<int> {
     return {Chance(10) ? 0 : 200, latency};
   }
 
-  void Reconfigure(std::string_view order, bool groups) {
+  void Reconfigure() {
     config_.batch.max_records = static_cast<int64_t>(1 + random_() % 30);
     Configure(absl::StrCat(
         R"("body_format": "text", "body": "id={{value.id}} p={{partition}} o={{offset}} n={{value.n}}", "order": ")",
-        order, R"(", "concurrency": )", 1 + random_() % 8, R"(, "records_per_request": )",
-        groups ? 2 + random_() % 5 : 1));
+        order_, R"(", "concurrency": )", 1 + random_() % 8, R"(, "records_per_request": )",
+        groups_ ? 2 + random_() % 5 : 1));
   }
 
-  std::mt19937 random_{static_cast<uint32_t>(GetParam())};
-  bool faulty_ = true;
-  std::map<std::string, std::string> bodies_;
-  std::set<std::string> applied_keys_;
-  std::vector<std::string> applied_;
-  std::map<int, std::vector<int>> offsets_;
-};
+  void InjectFaults() {
+    config_.dedup.ttl = absl::InfiniteDuration();
+    endpoint_.answer = [this](const Call& call) { return Receive(call); };
+    endpoint_.during_wait = [this] {
+      return Chance(1) ? Unavailable("cut short") : absl::OkStatus();
+    };
+    store_.write_fault = [this] {
+      return Chance(5) ? Unavailable("down") : Chance(5) ? ReplyLost("lost") : absl::OkStatus();
+    };
+    Reconfigure();
+  }
 
-TEST_P(HttpFaultTest, EachIdTakesEffectOnceInOrderAndNoKeyHasTwoBodies) {
-  const std::string order = std::array{"key", "partition", "none", "strict"}.at(GetParam() % 4);
-  const bool groups = GetParam() / 4 % 2 == 1;
-  config_.dedup.ttl = absl::InfiniteDuration();
-  endpoint_.answer = [this](const Call& call) { return Receive(call); };
-  endpoint_.during_wait = [this] {
-    return Chance(1) ? Unavailable("cut short") : absl::OkStatus();
-  };
-  store_.write_fault = [this] {
-    return Chance(5) ? Unavailable("down") : Chance(5) ? ReplyLost("lost") : absl::OkStatus();
-  };
-  Reconfigure(order, groups);
-
-  std::set<std::string> deliverable;
-  int sent = 0;
-  for (int round = 0; round < 30; ++round) {
+  void SendAndRunAWhile() {
     for (size_t count = random_() % 12; count > 0; --count) {
-      const std::string id = absl::StrCat(++sent - random_() % 8 + 8);
+      const std::string id = absl::StrCat(++sent_ - random_() % 8 + 8);
       const bool bad = Chance(15);
-      Append(id, static_cast<int>(random_() % 2), {}, bad ? -1 : sent);
-      if (!bad) deliverable.insert(id);
+      Append(id, static_cast<int>(random_() % 2), {}, bad ? -1 : sent_);
+      all_ids_.insert(id);
+      if (!bad) good_ids_.insert(id);
     }
     RunFor(absl::Milliseconds(random_() % 400));
-    if (!Chance(30)) continue;
+    if (!Chance(30)) return;
     if (Chance(30)) {
       worker().task.Stop();
       RunFor(absl::Seconds(5));
     }
     Crash();
-    Reconfigure(order, groups);
+    Reconfigure();
+  }
+
+  void ExpectToSettleWith(const std::set<std::string>& ids) {
+    faulty_ = false;
+    RunFor(absl::Minutes(1));
+    ASSERT_EQ(worker().task.result(), std::nullopt);
+    EXPECT_THAT(applied_, testing::UnorderedElementsAreArray(ids));
+    Counts counts;
+    for (const auto& [partition, stored] : ledger().partitions) {
+      counts += stored.position.counts;
+      EXPECT_EQ(stored.position.plan, "");
+      EXPECT_FALSE(stored.position.has_replays());
+    }
+    EXPECT_EQ(counts.read(), sent_);
+    EXPECT_EQ(counts.written, std::ssize(ids));
+    EXPECT_EQ(counts.rejected, std::ssize(ledger().letters));
+  }
+
+  const std::string order_ = std::array{"key", "partition", "none", "strict"}.at(GetParam() % 4);
+  const bool groups_ = GetParam() / 4 % 2 == 1;
+  std::mt19937 random_{static_cast<uint32_t>(GetParam())};
+  bool faulty_ = true;
+  bool mended_ = false;
+  int sent_ = 0;
+  std::set<std::string> all_ids_;
+  std::set<std::string> good_ids_;
+  std::map<std::string, std::string> bodies_;
+  std::set<std::string> applied_keys_;
+  std::set<std::string> refused_keys_;
+  std::vector<std::string> applied_;
+  std::map<int, std::vector<int>> offsets_;
+};
+
+TEST_P(HttpFaultTest, EachIdTakesEffectOnceInOrderAndNoKeyHasTwoBodies) {
+  InjectFaults();
+  for (int round = 0; round < 30; ++round) SendAndRunAWhile();
+  ExpectToSettleWith(good_ids_);
+  for (const auto& [partition, offsets] : offsets_)
+    EXPECT_TRUE(order_ == "none" || std::ranges::is_sorted(offsets));
+}
+
+TEST_P(HttpFaultTest, LettersThatAreReplayedAmongTheirCopiesTakeEffectOnce) {
+  InjectFaults();
+  for (int round = 0; round < 30; ++round) {
+    mended_ = round >= 15;
+    SendAndRunAWhile();
+    if (Chance(25)) MarkLetters().IgnoreError();
   }
   faulty_ = false;
   RunFor(absl::Minutes(1));
-
-  ASSERT_EQ(worker().task.result(), std::nullopt);
-  EXPECT_THAT(applied_, testing::UnorderedElementsAreArray(deliverable));
-  Counts counts;
-  for (const auto& [partition, stored] : ledger().partitions) {
-    counts += stored.position.counts;
-    EXPECT_EQ(stored.position.plan, "");
-    if (order != "none") EXPECT_TRUE(std::ranges::is_sorted(offsets_[partition.index]));
-  }
-  EXPECT_EQ(counts.read(), sent);
-  EXPECT_EQ(counts.written, std::ssize(deliverable));
+  ASSERT_THAT(MarkLetters(), IsOk());
+  ExpectToSettleWith(all_ids_);
+  EXPECT_THAT(ledger().letters, IsEmpty());
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, HttpFaultTest, testing::Range(0, 160));

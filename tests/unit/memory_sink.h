@@ -17,7 +17,7 @@ struct MemoryStore {
     IdRecipe recipe;
     std::map<Partition, Ownership> partitions;
     std::map<ChunkId, Chunk> chunks;
-    std::map<std::pair<Partition, Offset>, DeadLetter> letters;
+    std::map<LetterRef, DeadLetter> letters;
   };
 
   std::map<std::string, Book> ledgers;
@@ -94,10 +94,17 @@ class MemorySink final : public Sink, private Ledger {
     return chunks;
   }
 
-  absl::Status ForEachDeadLetter(
-      absl::FunctionRef<absl::Status(const DeadLetter&)> visit) override {
+  absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override {
     if (!store_.ledgers.contains(name_)) return Reach();
-    for (const auto& [place, letter] : book().letters) RETURN_IF_ERROR(visit(letter));
+    for (auto at = book().letters.lower_bound(first); at != book().letters.end(); ++at) {
+      ASSIGN_OR_RETURN(const bool goes_on, visit(at->second));
+      if (!goes_on) break;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Delete() override {
+    store_.ledgers.erase(name_);
     return absl::OkStatus();
   }
 
@@ -123,6 +130,7 @@ class MemorySink final : public Sink, private Ledger {
     RETURN_IF_ERROR(Reach());
     absl::Status fault = store_.write_fault();
     if (!fault.ok() && OutcomeOf(fault) != Outcome::kReplyLost) return fault;
+    if (!store_.ledgers.contains(name_)) return Fenced("deleted");
     for (const LedgerUpdate::Move& move : update.moves) {
       const Ownership& stored = book().partitions[move.to.partition];
       if (stored.token != lease.token || stored.position.next != move.from) return Fenced("stale");
@@ -131,8 +139,8 @@ class MemorySink final : public Sink, private Ledger {
       book().partitions[move.to.partition].position = move.to;
     for (const ChunkRef& ref : update.dropped_chunks) book().chunks.erase(ref.id);
     for (const Chunk& chunk : update.new_chunks) book().chunks[chunk.ref.id] = chunk;
-    for (const DeadLetter& letter : update.letters)
-      book().letters[{letter.partition, letter.offset}] = letter;
+    for (const DeadLetter& letter : update.letters) book().letters[letter.ref()] = letter;
+    for (const LetterRef& letter : update.dropped_letters) book().letters.erase(letter);
     return fault;
   }
 

@@ -1,6 +1,7 @@
 // The real task loop, on a clock, a log and a sink that the test controls.
 #pragma once
 
+#include "connector/repair/repair.h"
 #include "connector/task/task.h"
 #include "tests/support/testing.h"
 #include "tests/unit/fake_kafka.h"
@@ -76,6 +77,14 @@ class TaskTest : public testing::Test {
     return worker_ ? *worker_ : worker_.emplace(*this, absl::StrCat("worker-", ++starts_));
   }
   void Crash() { worker_.reset(); }
+
+  // As `dead-letters replay --force` does.
+  absl::Status MarkLetters() {
+    MemorySink sink(store_, "orders");
+    Repair repair(config_, log_, sink.ledger());
+    ASSIGN_OR_RETURN(const LetterChoice all, repair.ChooseLetters({}));
+    return repair.Replay(all);
+  }
   MemoryStore::Book& ledger() { return store_.ledgers["orders"]; }
 
   ConnectorConfig config_;

@@ -29,7 +29,7 @@ TEST_F(TaskTest, ReadsTheWholeTopicThoughGivenOnlyItsFirstPartition) {
   Append("b", 1);
   RunUntilIdle();
   EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
-  EXPECT_EQ(worker().task.status().counts, (Counts{.written = 2, .duplicates = 1}));
+  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 2, .duplicates = 1}));
 }
 
 TEST_F(TaskTest, StandsByWithoutTheFirstPartition) {

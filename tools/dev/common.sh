@@ -37,6 +37,23 @@ fetch_jars() {
   mv "$jars.part" "$jars"
 }
 
+# Unpacks package $1 and what it lacks from the system's apt sources, into a folder of that name.
+# Nothing is installed.
+unpack_apt_package() {
+  local home="$ONCESINK_DEV_HOME/$1" package
+  local work="$home.part"
+  local apt=(apt-get -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o Debug::NoLocking=1)
+  rm -rf "$work"
+  mkdir -p "$work/lists/partial" "$work/archives/partial"
+  {
+    "${apt[@]}" update || true
+    "${apt[@]}" install --yes --download-only --no-install-recommends "$1"
+  } >"$home.log" 2>&1 </dev/null || die "cannot get $1; install it, or see $home.log"
+  for package in "$work"/archives/*.deb; do dpkg-deb --extract "$package" "$work/root"; done
+  mv "$work/root" "$home"
+  rm -rf "$work"
+}
+
 port_in_use() {
   grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A " /proc/net/tcp /proc/net/tcp6
 }

@@ -11,20 +11,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 home="$ONCESINK_DEV_HOME/pgbouncer"
 PATH="$PATH:/usr/sbin:$home/usr/sbin"
 
-fetch() {
-  ! command -v pgbouncer >/dev/null || return 0
-  local work="$home.part" package
-  local apt=(apt-get -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o Debug::NoLocking=1)
-  rm -rf "$work"
-  mkdir -p "$work/lists/partial" "$work/archives/partial"
-  {
-    "${apt[@]}" update || true
-    "${apt[@]}" install --yes --download-only --no-install-recommends pgbouncer
-  } >"$home.log" 2>&1 || die "cannot get PgBouncer; put one on PATH, or see $home.log"
-  for package in "$work"/archives/*.deb; do dpkg-deb --extract "$package" "$work/root"; done
-  mv "$work/root" "$home"
-  rm -rf "$work"
-}
+fetch() { command -v pgbouncer >/dev/null || unpack_apt_package pgbouncer; }
 
 start() {
   local dir=$1

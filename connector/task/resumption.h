@@ -10,9 +10,9 @@ namespace oncesink {
 
 // Gathers the records of a predecessor's plan. They must all be in the first batch, in the order
 // that they had, and before any other: another copy of an ID might otherwise be chosen.
-class Replay {
+class Resumption {
  public:
-  static absl::StatusOr<Replay> Of(absl::Span<const Position> from);
+  static absl::StatusOr<Resumption> Of(absl::Span<const Position> from);
 
   // Takes note of the event, and returns whether it is a record of the plan.
   absl::StatusOr<bool> Admit(const Reader::Event& event);

@@ -5,9 +5,9 @@
 #include "connector/config.h"
 #include "connector/source/kafka_cluster.h"
 
-namespace oncesink::cli {
+namespace oncesink {
 
-// The clients that one command uses for one connector.
+// The clients that one command or request uses for one connector.
 struct Clients {
   static absl::StatusOr<Clients> For(const ConnectorConfig& config, bool only_checking = false) {
     ASSIGN_OR_RETURN(auto cluster, KafkaCluster::Create(config.kafka, Log(config.name)));
@@ -18,4 +18,4 @@ struct Clients {
   std::unique_ptr<Sink> sink;
 };
 
-}  // namespace oncesink::cli
+}  // namespace oncesink

@@ -1,23 +1,23 @@
-#include "connector/task/replay.h"
+#include "connector/task/resumption.h"
 
 #include <algorithm>
 
 namespace oncesink {
 
-absl::StatusOr<Replay> Replay::Of(absl::Span<const Position> from) {
-  Replay replay;
+absl::StatusOr<Resumption> Resumption::Of(absl::Span<const Position> from) {
+  Resumption resumption;
   for (const Position& position : from) {
-    ASSIGN_OR_RETURN(replay.plans_.emplace_back(), UnpackPlan(position));
+    ASSIGN_OR_RETURN(resumption.plans_.emplace_back(), UnpackPlan(position));
     const bool planned = HasPlan(position);
-    replay.ends_.push_back({position.partition, position.topic_id, PlanEnd(position),
-                            planned ? kNoLeaderEpoch : position.leader_epoch});
-    replay.complete_.push_back(!planned);
-    replay.incomplete_ += planned ? 1 : 0;
+    resumption.ends_.push_back({position.partition, position.topic_id, PlanEnd(position),
+                                planned ? kNoLeaderEpoch : position.leader_epoch});
+    resumption.complete_.push_back(!planned);
+    resumption.incomplete_ += planned ? 1 : 0;
   }
-  return replay;
+  return resumption;
 }
 
-absl::StatusOr<bool> Replay::Admit(const Reader::Event& event) {
+absl::StatusOr<bool> Resumption::Admit(const Reader::Event& event) {
   if (complete_[event.slot]) return false;
   Position& end = ends_[event.slot];
   const bool is_record = event.kind == Reader::Event::Kind::kRecord;
@@ -37,7 +37,7 @@ absl::StatusOr<bool> Replay::Admit(const Reader::Event& event) {
   return is_record && reached <= end.next;
 }
 
-void Replay::Sort(std::vector<Arrival>& arrivals) const {
+void Resumption::Sort(std::vector<Arrival>& arrivals) const {
   std::ranges::stable_sort(arrivals, {}, [this](const Arrival& arrival) {
     const std::vector<PlanEntry>& plan = plans_[arrival.slot];
     const auto entry =

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "connector/api/context.h"
+#include "connector/api/page.h"
+#include "connector/api/server.h"
+
+namespace oncesink::api {
+
+// Serves Kafka Connect's REST API, the probes, the metrics and the page, for as long as it exists.
+class Api {
+ public:
+  Api(std::unique_ptr<Server> server, const Worker& worker, cluster::Roster& roster,
+      cluster::Board& board, std::string version)
+      : context_{worker, roster, board, inspector_, std::move(version)},
+        server_(std::move(server)) {
+    for (const auto add :
+         {AddWorkerRoutes, AddConnectorRoutes, AddStateRoutes, AddLedgerRoutes, AddPluginRoutes})
+      add(context_, router_);
+    page_.AddRoutes(router_);
+    server_->Start([this](const Request& request) { return router_.Serve(request); });
+    Log().Info("the API listens on ", server_->url(), ", and the status page is at /ui");
+    housekeeper_ = std::jthread([this] {
+      while (!closing_.WaitForNotificationWithTimeout(Page::kSampleInterval)) {
+        page_.Sample();
+        inspector_.Sweep();
+      }
+    });
+  }
+  ~Api() { closing_.Notify(); }
+
+ private:
+  Inspector inspector_;
+  const Context context_;
+  Page page_{context_};
+  Router router_;
+  std::unique_ptr<Server> server_;
+  absl::Notification closing_;
+  std::jthread housekeeper_;
+};
+
+}  // namespace oncesink::api

@@ -1,0 +1,46 @@
+#include "connector/api/context.h"
+
+#include "base/text.h"
+
+namespace oncesink::api {
+namespace {
+
+constexpr absl::Duration kPatienceForNews = absl::Seconds(1);
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const cluster::Roster::Entries>> Context::Connectors() const {
+  const absl::Status synced = board.Sync(kPatienceForNews);
+  std::shared_ptr<const cluster::Roster::Entries> entries = roster.entries();
+  if (entries == nullptr) return synced;
+  return entries;
+}
+
+absl::StatusOr<cluster::Roster::Entry> Context::Find(const std::string& name) const {
+  ASSIGN_OR_RETURN(const auto entries, Connectors());
+  if (const auto found = entries->find(name); found != entries->end()) return found->second;
+  std::vector<std::string> names;
+  for (const auto& [known, entry] : *entries) names.push_back(known);
+  return absl::NotFoundError(
+      absl::StrCat("there is no connector ", Quoted(name), Suggestion(name, names)));
+}
+
+absl::Status Context::RequireCluster(std::string_view instead) const {
+  if (board.is_shared()) return absl::OkStatus();
+  return Denied(
+      "this worker has no cluster.name, so its file is the only source of connectors and it cannot "
+      "reach other workers; set that, or ",
+      instead);
+}
+
+std::vector<Placement> PlacementsOf(const std::string& connector,
+                                    absl::Span<const WorkerReport> reports) {
+  std::vector<Placement> placements;
+  for (const WorkerReport& worker : reports) {
+    if (const auto found = worker.connectors.find(connector); found != worker.connectors.end())
+      placements.push_back({worker.name, found->second});
+  }
+  return placements;
+}
+
+}  // namespace oncesink::api

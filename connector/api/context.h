@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "connector/api/inspector.h"
+#include "connector/api/router.h"
+#include "connector/cluster/board.h"
+#include "connector/cluster/roster.h"
+#include "connector/worker/worker.h"
+
+namespace oncesink::api {
+
+// What all routes share. Thread-safe.
+struct Context {
+  // With what any worker has been told until now, or else with what was last known.
+  absl::StatusOr<std::shared_ptr<const cluster::Roster::Entries>> Connectors() const;
+  absl::StatusOr<cluster::Roster::Entry> Find(const std::string& name) const;
+  // Fails unless what is posted outlives this worker, and reaches the others.
+  absl::Status RequireCluster(std::string_view instead) const;
+
+  // Makes a route's handler of a function that takes this first.
+  template <typename Function, typename... Arguments>
+  Router::Handler Bind(Function function, Arguments... arguments) const {
+    return std::bind_front(function, std::cref(*this), arguments...);
+  }
+
+  const Worker& worker;
+  cluster::Roster& roster;
+  cluster::Board& board;
+  Inspector& inspector;
+  std::string version;
+};
+
+// One connector on one worker.
+struct Placement {
+  std::string worker;
+  ConnectorReport report;
+};
+
+std::vector<Placement> PlacementsOf(const std::string& connector,
+                                    absl::Span<const WorkerReport> reports);
+
+// Each group of routes has a file of its own.
+void AddConnectorRoutes(const Context& context, Router& router);
+void AddStateRoutes(const Context& context, Router& router);
+void AddLedgerRoutes(const Context& context, Router& router);
+void AddPluginRoutes(const Context& context, Router& router);
+void AddWorkerRoutes(const Context& context, Router& router);
+
+// Kafka Connect's view of a connector's state.
+Json StatusOf(const std::string& name, const cluster::Roster::Entry& entry,
+              absl::Span<const WorkerReport> reports);
+
+}  // namespace oncesink::api

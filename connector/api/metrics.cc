@@ -1,0 +1,114 @@
+#include "connector/api/metrics.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "prometheus/metric_family.h"
+#include "prometheus/text_serializer.h"
+
+namespace oncesink::api {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+class Families {
+ public:
+  template <typename Number>
+  void Counter(std::string_view name, std::string_view help, Labels labels, Number value) {
+    Add(name, help, MetricType::Counter, std::move(labels)).counter.value =
+        static_cast<double>(value);
+  }
+  template <typename Number>
+  void Gauge(std::string_view name, std::string_view help, Labels labels, Number value) {
+    Add(name, help, MetricType::Gauge, std::move(labels)).gauge.value = static_cast<double>(value);
+  }
+
+  ClientMetric& Add(std::string_view name, std::string_view help, MetricType type, Labels labels) {
+    const std::string full_name = absl::StrCat("oncesink_", name);
+    auto family = std::ranges::find(families_, full_name, &prometheus::MetricFamily::name);
+    if (family == families_.end())
+      family = families_.insert(family, {full_name, std::string(help), type});
+    return family->metric.emplace_back(std::move(labels));
+  }
+
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+Labels With(Labels labels, std::string name, std::string_view value) {
+  labels.push_back({std::move(name), std::string(value)});
+  return labels;
+}
+
+void AddOutcomes(Families& out, std::string_view name, std::string_view help, const Labels& labels,
+                 const Counts& counts) {
+  for (const auto& [outcome, count] : {std::pair{"written", counts.written},
+                                       {"duplicate", counts.duplicates},
+                                       {"filtered", counts.filtered},
+                                       {"rejected", counts.rejected}})
+    out.Counter(name, help, With(labels, "outcome", outcome), count);
+}
+
+void AddCommits(Families& out, const Labels& labels, const Tally& tally) {
+  ClientMetric::Histogram& histogram =
+      out.Add("commit_duration_seconds", "How long the commits that moved a position took.",
+              MetricType::Histogram, labels)
+          .histogram;
+  histogram.sample_sum = absl::ToDoubleSeconds(tally.commit_time);
+  for (size_t i = 0; i < tally.commits.size(); ++i) {
+    histogram.sample_count += tally.commits[i];
+    histogram.bucket.push_back(
+        {histogram.sample_count,
+         i < Tally::kBounds.size() ? Tally::kBounds[i] : std::numeric_limits<double>::infinity()});
+  }
+  if (tally.last_commit == absl::InfinitePast()) return;
+  out.Gauge("last_commit_timestamp_seconds", "When the last of those commits ended.", labels,
+            absl::ToDoubleSeconds(tally.last_commit - absl::UnixEpoch()));
+}
+
+void AddConnector(Families& out, const Labels& labels, const ConnectorReport& report) {
+  const Tally& tally = report.tally;
+  for (const std::string_view state : kRunStateNames)
+    out.Gauge("connector_state", "1 for the state that the connector has on this worker.",
+              With(labels, "state", state), state == NameOf(report.state));
+  AddOutcomes(out, "records_total", "Records that this worker has read and committed.", labels,
+              tally.records);
+  out.Counter("dead_letters_total", "Dead letters that this worker has made.", labels,
+              tally.records.rejected);
+  AddOutcomes(out, "replayed_letters_total", "Dead letters that this worker has replayed.", labels,
+              tally.replayed);
+  if (report.lag) {
+    out.Gauge("lag_records",
+              "Offsets between the positions and the ends of this worker's partitions.", labels,
+              report.lag->records);
+    out.Gauge("lag_seconds", "The age of the next record to commit.", labels,
+              absl::ToDoubleSeconds(report.lag->time));
+  }
+  AddCommits(out, labels, tally);
+  out.Counter("retries_total", "Attempts that an outage has cut short.", labels, tally.retries);
+  out.Counter("fences_total", "Times that another owner or a repair has fenced this worker.",
+              labels, tally.fences);
+  out.Gauge("window_ids", "Message IDs that are remembered.", labels, report.window.ids);
+  out.Gauge("window_bytes", "The memory that they take.", labels, report.window.bytes);
+  const int64_t chunks = report.window.chunks_loaded + report.window.chunks_to_load;
+  out.Gauge("window_load_ratio", "How much has been loaded of what the last claim lacked.", labels,
+            chunks == 0
+                ? 1
+                : static_cast<double>(report.window.chunks_loaded) / static_cast<double>(chunks));
+}
+
+}  // namespace
+
+std::string RenderMetrics(const WorkerReport& report, std::string_view version) {
+  Families out;
+  out.Gauge("build_info", "Always 1.", With({}, "version", version), 1);
+  for (const auto& [name, connector] : report.connectors)
+    AddConnector(out, With({}, "connector", name), connector);
+  return out.Text();
+}
+
+}  // namespace oncesink::api

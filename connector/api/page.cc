@@ -1,0 +1,138 @@
+#include "connector/api/page.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "connector/api/submission.h"
+
+namespace oncesink::api {
+namespace {
+
+constexpr size_t kPoints = 300;
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wc23-extensions"
+#endif
+
+constexpr unsigned char kHtml[] = {
+#embed "ui/index.html"
+};
+constexpr unsigned char kScript[] = {
+#embed "ui/page.js"
+};
+constexpr unsigned char kChartScript[] = {
+#embed "ui/chart.js"
+};
+constexpr unsigned char kStyle[] = {
+#embed "ui/page.css"
+};
+constexpr unsigned char kIcon[] = {
+#embed "ui/icon.svg"
+};
+
+Router::Handler Asset(absl::Span<const unsigned char> bytes, std::string_view type) {
+  return [=](const Request&, Router::Names) {
+    return Response{200, absl::StrCat(type, "; charset=utf-8"), {bytes.begin(), bytes.end()}};
+  };
+}
+
+Json PlacementJson(const Placement& placement) {
+  const ConnectorReport& report = placement.report;
+  Json json = {{"worker", placement.worker}, {"state", NameOf(report.state)}};
+  if (!report.last_error.empty())
+    json["error"] = {{"text", report.last_error},
+                     {"at", absl::ToUnixMillis(report.last_error_at)},
+                     {"is_current", report.has_trouble()}};
+  return json;
+}
+
+}  // namespace
+
+void Page::AddRoutes(Router& router) {
+  // The page's links are relative, so that it also works behind a proxy that adds to the path.
+  router.Add("GET", "/ui",
+             [html = Asset(kHtml, "text/html")](const Request& request, Router::Names names) {
+               return request.ends_with_slash
+                          ? Response{.status = 302, .headers = {{"Location", "../ui"}}}
+                          : html(request, names);
+             });
+  router.Add("GET", "/ui/page.js", Asset(kScript, "text/javascript"));
+  router.Add("GET", "/ui/chart.js", Asset(kChartScript, "text/javascript"));
+  router.Add("GET", "/ui/page.css", Asset(kStyle, "text/css"));
+  router.Add("GET", "/ui/icon.svg", Asset(kIcon, "image/svg+xml"));
+  router.Add("GET", "/ui/overview",
+             [this](const Request& request, Router::Names) { return Overview(request); });
+}
+
+void Page::Sample() {
+  std::map<std::string, Point> points;
+  for (const WorkerReport& worker : context_.board.reports()) {
+    for (const auto& [name, report] : worker.connectors) {
+      Point& point = points.try_emplace(name, absl::Now(), 0, 0, Lag()).first->second;
+      point.read_rate += report.read_rate;
+      point.duplicate_rate += report.duplicate_rate;
+      point.lag = Sum(point.lag, report.lag);
+    }
+  }
+  const absl::MutexLock lock(mutex_);
+  std::erase_if(history_, [&](const auto& entry) { return !points.contains(entry.first); });
+  for (const auto& [name, point] : points) {
+    std::deque<Point>& past = history_[name];
+    past.push_back(point);
+    if (past.size() > kPoints) past.pop_front();
+  }
+}
+
+Json Page::HistoryOf(const std::string& name, size_t points) {
+  Json json = Json::array();
+  const absl::MutexLock lock(mutex_);
+  const auto past = history_.find(name);
+  if (past == history_.end()) return json;
+  for (const Point& point : std::views::drop(
+           past->second, past->second.size() - std::min(points, past->second.size()))) {
+    json.push_back(
+        {{"at", absl::ToUnixMillis(point.at)},
+         {"read", std::llround(point.read_rate)},
+         {"duplicates", std::llround(point.duplicate_rate)},
+         {"lag", point.lag ? Json(point.lag->records) : Json()},
+         {"lag_ms", point.lag ? Json(absl::ToInt64Milliseconds(point.lag->time)) : Json()}});
+  }
+  return json;
+}
+
+// Only the connector that is in view comes with its whole history.
+Answer Page::Overview(const Request& request) {
+  const std::shared_ptr<const cluster::Roster::Entries> entries = context_.roster.entries();
+  const std::vector<WorkerReport> reports = context_.board.reports();
+  const auto in_view = request.query.find("connector");
+  Json connectors = Json::array();
+  for (const auto& [name, entry] : entries != nullptr ? *entries : cluster::Roster::Entries()) {
+    Json places = Json::array();
+    RunState worst = RunState::kStandby;
+    for (const Placement& placement : PlacementsOf(name, reports)) {
+      places.push_back(PlacementJson(placement));
+      worst = std::max(worst, placement.report.state);
+    }
+    const absl::StatusOr<ConnectorConfig>& config = entry.definition->config;
+    const bool is_in_view = in_view != request.query.end() && in_view->second == name;
+    connectors.push_back(
+        {{"name", name},
+         {"state", NameOf(places.empty() ? RunState::kStarting : worst)},
+         {"should_run", entry.target == cluster::Target::kRunning},
+         {"config",
+          is_in_view ? ShowConfig(entry.definition->written, context_.roster.sinks()) : Json()},
+         {"command_target", config.ok() ? config->command_target : "FILE"},
+         {"workers", places},
+         {"history", HistoryOf(name, is_in_view ? kPoints : 1)}});
+  }
+  return Response::Of({{"version", context_.version},
+                       {"worker", context_.board.own_report().name},
+                       {"cluster", context_.roster.config().cluster},
+                       {"workers", reports.size()},
+                       {"problem", Presentable(context_.board.problem().message())},
+                       {"now", absl::ToUnixMillis(absl::Now())},
+                       {"connectors", connectors}});
+}
+
+}  // namespace oncesink::api

@@ -1,0 +1,70 @@
+// The command that runs a worker.
+
+#include <unistd.h>
+
+#include "connector/api/api.h"
+#include "connector/cli/commands.h"
+#include "connector/worker/identity.h"
+
+namespace oncesink::cli {
+namespace {
+
+// It has no port and no part in a cluster, so it can run beside the workers of the same file.
+Exit RunUntilIdle(const WorkerFile& file, const std::optional<std::string>& only) {
+  absl::StatusOr<cluster::Orders> orders =
+      file.config.cluster.empty() ? cluster::Orders() : cluster::ReadOrders(file.config);
+  if (!orders.ok()) {
+    Complain(file.path, orders.status().message());
+    return kFailed;
+  }
+  cluster::Roster roster(
+      file.config, file.sinks, file.path,
+      [fixed = std::make_shared<const cluster::Orders>(*std::move(orders))] { return fixed; });
+  cluster::Board board{WorkerConfig()};
+  return Worker({.only_connector = only, .until_idle = true}, roster, board).Run() ? kDone
+                                                                                   : kFailed;
+}
+
+}  // namespace
+
+void Quit(Exit exit) {
+  // Libraries' exit handlers would pull the ground from under a Kafka handle that is still closing.
+  std::_Exit(std::fflush(stdout) == 0 ? exit : kFailed);
+}
+
+Exit Run(const WorkerFile& file, const RunRequest& request) {
+  BlockSignals();
+  const WorkerConfig& config = file.config;
+  Exit exit = kDone;
+  // A worker of a cluster waits for a connector that is yet to be made.
+  if (request.only_connector && (config.cluster.empty() || request.until_idle))
+    file.Connectors(request.only_connector, /*offline=*/false, exit);
+  if (exit != kDone) return exit;
+  if (request.until_idle) return RunUntilIdle(file, request.only_connector);
+
+  absl::StatusOr<std::unique_ptr<api::Server>> server =
+      config.api ? api::Server::Bind(*config.api) : nullptr;
+  if (!server.ok()) {
+    Complain(file.path, server.status().message());
+    return kFailed;
+  }
+  cluster::Board board(config);
+  cluster::Roster roster(config, file.sinks, file.path, [&board] { return board.orders(); });
+  const std::string name = config.api ? absl::StrCat(HostName(), ":", (*server)->port())
+                                      : absl::StrCat(HostName(), "/", getpid());
+  board.Publish({name});
+  Worker worker({.name = name,
+                 .only_connector = request.only_connector,
+                 .outlives_connectors = config.api || board.is_shared()},
+                roster, board);
+  std::optional<api::Api> api;
+  if (config.api)
+    api.emplace(*std::move(server), worker, roster, board, std::string(request.version));
+
+  exit = worker.Run() ? kDone : kFailed;
+  board.Close();
+  // A slow client must not hold up the end, as it would the server's destructor.
+  Quit(exit);
+}
+
+}  // namespace oncesink::cli

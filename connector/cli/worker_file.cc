@@ -1,0 +1,72 @@
+#include "connector/cli/worker_file.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "config/flat.h"
+#include "connector/cluster/roster.h"
+
+namespace oncesink::cli {
+
+void Complain(std::string_view place, std::string_view message) {
+  std::fflush(stdout);
+  absl::FPrintF(stderr, "%s: %s\n", Printable(place, 500), Presentable(message));
+}
+
+std::optional<WorkerFile> WorkerFile::Load(const std::string& path,
+                                           absl::Span<const SinkType> sinks) {
+  config::Problems problems;
+  std::optional<WorkerConfig> worker;
+  if (const absl::StatusOr<std::string> text = config::ReadSmallFile(path); text.ok()) {
+    if (const absl::StatusOr<config::Node> written = config::ParseJson(*text); written.ok())
+      config::RememberSecrets(*written);
+    worker = ParseWorkerConfig(*text, sinks, problems);
+  } else {
+    problems.emplace_back(text.status().message());
+  }
+  for (const std::string& problem : problems) Complain(path, problem);
+  if (!worker) return std::nullopt;
+  return WorkerFile{path, sinks, *std::move(worker)};
+}
+
+std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::string>& name,
+                                                    bool offline, Exit& exit) const {
+  std::vector<std::string> names;
+  for (const ConnectorConfig& connector : config.connectors) names.push_back(connector.name);
+  absl::StatusOr<cluster::Orders> orders = cluster::Orders();
+  if (!config.cluster.empty() && !offline && !std::ranges::contains(names, name))
+    orders = cluster::ReadOrders(config);
+  if (!orders.ok()) {
+    Complain(path, orders.status().message());
+    exit = std::max(exit, kFailed);
+    if (name) return {};
+  }
+  const auto known = std::make_shared<const cluster::Orders>(orders.value_or(cluster::Orders()));
+  const auto entries = cluster::Roster(config, sinks, path, [&] { return known; }).entries();
+  for (const auto& [other, entry] : *entries) {
+    if (!entry.definition->is_from_file) names.push_back(other);
+  }
+  if (name && !entries->contains(*name)) {
+    Complain(path, absl::StrCat("has no connector ", Quoted(*name), names.empty() ? "" : ", only ",
+                                absl::StrJoin(names, ", ")));
+    exit = kBadUsage;
+    return {};
+  }
+
+  std::vector<ConnectorConfig> connectors;
+  for (const std::string& chosen : names) {
+    if (chosen != name.value_or(chosen)) continue;
+    const absl::StatusOr<ConnectorConfig>& connector = entries->at(chosen).definition->config;
+    if (connector.ok()) {
+      connectors.push_back(*connector);
+    } else {
+      Complain(chosen, connector.status().message());
+      exit = kBadUsage;
+    }
+  }
+  return connectors;
+}
+
+}  // namespace oncesink::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "connector/config.h"
+
+namespace oncesink::cli {
+
+enum Exit : int { kDone = 0, kFailed = 1, kBadUsage = 2 };
+
+// To stderr, with secrets masked.
+void Complain(std::string_view place, std::string_view message);
+
+// The file that a command was given.
+struct WorkerFile {
+  // Complains of every problem.
+  static std::optional<WorkerFile> Load(const std::string& path, absl::Span<const SinkType> sinks);
+
+  // The connector of that name, or else all, in the file's order and then the cluster's. Complains
+  // of those that cannot be had, and then makes `exit` worse.
+  std::vector<ConnectorConfig> Connectors(const std::optional<std::string>& name, bool offline,
+                                          Exit& exit) const;
+
+  std::string path;
+  absl::Span<const SinkType> sinks;
+  WorkerConfig config;
+};
+
+}  // namespace oncesink::cli

@@ -1,0 +1,212 @@
+#include "connector/cluster/board.h"
+
+#include <algorithm>
+
+#include "connector/worker/identity.h"
+
+namespace oncesink::cluster {
+namespace {
+
+constexpr absl::Duration kFollowInterval = absl::Milliseconds(250);
+constexpr absl::Duration kReportInterval = absl::Seconds(2);
+constexpr absl::Duration kDeadAfter = absl::Seconds(15);
+constexpr absl::Duration kEraseAfter = absl::Minutes(10);
+constexpr absl::Duration kLongestPosting = absl::Seconds(20);
+constexpr absl::Duration kLongestFarewell = absl::Milliseconds(700);
+
+bool HaveSameStates(const WorkerReport& a, const WorkerReport& b) {
+  return std::ranges::equal(a.connectors, b.connectors, [](const auto& x, const auto& y) {
+    return x.first == y.first && x.second.state == y.second.state;
+  });
+}
+
+}  // namespace
+
+void Orders::Apply(const Row& row) {
+  if (const auto* config = std::get_if<ConfigRow>(&row)) {
+    config->json ? void(configs[config->connector] = *config->json)
+                 : void(configs.erase(config->connector));
+  } else if (const auto* state = std::get_if<TargetRow>(&row)) {
+    state->target != Target::kRunning ? void(targets[state->connector] = state->target)
+                                      : void(targets.erase(state->connector));
+  }
+}
+
+absl::StatusOr<Orders> ReadOrders(const WorkerConfig& config) {
+  Orders orders;
+  SharedTopic topic(config);
+  const absl::StatusOr<SharedTopic::Reading> reading = topic.Read();
+  if (absl::IsNotFound(reading.status())) return orders;
+  RETURN_IF_ERROR(At("the cluster's topic " + topic.name(), reading.status()));
+  for (const Row& row : reading->rows) orders.Apply(row);
+  return orders;
+}
+
+Board::Board(const WorkerConfig& config)
+    : id_(NewIdentity("worker").owner),
+      topic_(config.cluster.empty() ? nullptr : std::make_unique<SharedTopic>(config)) {
+  if (is_shared()) {
+    thread_ = std::jthread([this] { Follow(); });
+  } else {
+    orders_ = std::make_shared<Orders>();
+  }
+}
+
+void Board::Close() {
+  if (!is_shared()) return;
+  const absl::MutexLock lock(mutex_);
+  closing_ = is_urged_ = true;
+  mutex_.AwaitWithTimeout(absl::Condition(&closed_), kLongestFarewell);
+  topic_->Interrupt();
+}
+
+absl::Status Board::Sync(absl::Duration patience) {
+  if (!is_shared()) return absl::OkStatus();
+  const absl::MutexLock lock(mutex_);
+  // Waiting out an outage would only make each request slow.
+  RETURN_IF_ERROR(problem_);
+  const auto has_ended = [this, round = rounds_begun_ + 1] { return rounds_ended_ >= round; };
+  is_urged_ = true;
+  if (mutex_.AwaitWithTimeout(absl::Condition(&has_ended), patience)) return problem_;
+  return Unavailable("Kafka has not answered about the cluster's topic ", topic_->name());
+}
+
+absl::Status Board::Post(std::vector<Row> rows) {
+  const absl::MutexLock lock(mutex_);
+  if (!is_shared()) {
+    Apply({std::move(rows)});
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(problem_);
+  const auto posting = postings_.emplace_back(std::make_shared<Posting>(std::move(rows)));
+  const auto is_done = [&] { return posting->result.has_value(); };
+  is_urged_ = true;
+  mutex_.AwaitWithTimeout(absl::Condition(&is_done), kLongestPosting);
+  if (std::erase(postings_, posting) > 0)
+    return Unavailable("Kafka has not answered about the cluster's topic ", topic_->name());
+  const absl::Status result = posting->result.value_or(Unavailable("Kafka has not answered"));
+  return result.ok() ? result : ReplyLost(result.message(), "; the change may have been stored");
+}
+
+void Board::Follow() {
+  for (bool is_last = false; !is_last;) {
+    std::vector<std::shared_ptr<Posting>> postings;
+    std::vector<Row> rows;
+    {
+      const absl::MutexLock lock(mutex_);
+      if (rounds_begun_ > 0) mutex_.AwaitWithTimeout(absl::Condition(&is_urged_), kFollowInterval);
+      is_urged_ = false;
+      is_last = closing_;
+      ++rounds_begun_;
+      postings.swap(postings_);
+      for (const auto& posting : postings) rows.append_range(posting->rows);
+      rows.append_range(DueRows());
+    }
+    const absl::Status status = At("the cluster's topic " + topic_->name(), Exchange(rows));
+
+    const absl::MutexLock lock(mutex_);
+    if (!status.ok() && problem_.ok() && !closing_)
+      Log().Warning(status.message(),
+                    orders_ ? "; connectors go on as they are" : "; connectors wait for it");
+    if (status.ok() && !problem_.ok()) Log().Info("following the cluster's topic again");
+    problem_ = status.ok() ? status : Unavailable(status.message());
+    for (const auto& posting : postings) posting->result = status;
+    rounds_ended_ = rounds_begun_;
+    closed_ = is_last;
+  }
+}
+
+// A topic that has vanished is not made anew, since an empty one would delete every connector.
+absl::Status Board::Exchange(absl::Span<const Row> rows) {
+  if (!is_prepared_) RETURN_IF_ERROR(topic_->Prepare());
+  is_prepared_ = true;
+  if (!rows.empty()) RETURN_IF_ERROR(topic_->Write(rows));
+  ASSIGN_OR_RETURN(const SharedTopic::Reading reading, topic_->Read());
+  const absl::MutexLock lock(mutex_);
+  Apply(reading);
+  return absl::OkStatus();
+}
+
+std::vector<Row> Board::DueRows() {
+  if (closing_) return {WorkerRow{id_}};
+  const absl::Time now = absl::Now();
+  // During an outage a report is due in each round, so that a reading alone does not end it.
+  if (orders_ == nullptr || (now < report_due_at_ && problem_.ok())) return {};
+  report_due_at_ = now + kReportInterval;
+  std::vector<Row> rows = {WorkerRow{id_, own_, now}};
+  for (const auto& [id, peer] : peers_) {
+    if (now - peer.heard_at > kEraseAfter) rows.emplace_back(WorkerRow{id});
+  }
+  return rows;
+}
+
+void Board::Apply(const SharedTopic::Reading& reading) {
+  std::optional<Orders> changed;
+  if (reading.is_from_the_start) {
+    changed.emplace();
+    peers_.clear();
+  }
+  for (size_t i = 0; i < reading.rows.size(); ++i) {
+    const Row& row = reading.rows[i];
+    const bool is_news = i >= reading.first_news;
+    if (const auto* worker = std::get_if<WorkerRow>(&row)) {
+      peers_.erase(worker->id);
+      // Our own clock is the better one, where it can tell.
+      if (worker->report && worker->id != id_)
+        peers_[worker->id] = {*worker->report,
+                              is_news ? absl::Now() : std::min(worker->written_at, absl::Now())};
+    } else if (const auto* restart = std::get_if<RestartRow>(&row)) {
+      if (is_news) restarts_.push_back(*restart);
+    } else if (const auto* log = std::get_if<LogLevelRow>(&row)) {
+      if (is_news) SetLogLevel(log->level);
+    } else {
+      if (!changed) changed = *orders_;
+      changed->Apply(row);
+    }
+  }
+  if (changed) orders_ = std::make_shared<Orders>(*std::move(changed));
+}
+
+absl::Status Board::problem() const {
+  const absl::MutexLock lock(mutex_);
+  return problem_;
+}
+
+std::shared_ptr<const Orders> Board::orders() const {
+  const absl::MutexLock lock(mutex_);
+  return orders_;
+}
+
+std::vector<RestartRow> Board::TakeRestarts() {
+  const absl::MutexLock lock(mutex_);
+  return std::exchange(restarts_, {});
+}
+
+void Board::Publish(WorkerReport report) {
+  const absl::MutexLock lock(mutex_);
+  if (!HaveSameStates(report, own_)) report_due_at_ = absl::InfinitePast();
+  own_ = std::move(report);
+}
+
+WorkerReport Board::own_report() const {
+  const absl::MutexLock lock(mutex_);
+  return own_;
+}
+
+std::vector<WorkerReport> Board::reports() const {
+  const absl::MutexLock lock(mutex_);
+  // A worker that has started again has the name of the one that was killed.
+  std::map<std::string, const Peer*> newest;
+  for (const auto& [id, peer] : peers_) {
+    const bool is_ours = peer.report.name == own_.name && peer.heard_at < started_at_;
+    if (absl::Now() - peer.heard_at > kDeadAfter || is_ours) continue;
+    const Peer*& known = newest[peer.report.name];
+    if (known == nullptr || known->heard_at < peer.heard_at) known = &peer;
+  }
+  std::vector<WorkerReport> all = {own_};
+  for (const auto& [name, peer] : newest) all.push_back(peer->report);
+  std::ranges::stable_sort(all, {}, &WorkerReport::name);
+  return all;
+}
+
+}  // namespace oncesink::cluster

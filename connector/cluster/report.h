@@ -1,0 +1,56 @@
+// What a worker says about itself, to its API and to the other workers.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "connector/task/status.h"
+
+namespace oncesink {
+
+// Of a connector on one worker, from the best to the worst.
+enum class RunState {
+  kStandby,
+  kRunning,
+  kStopped,
+  kPaused,
+  kLoading,
+  kStarting,
+  kRestarting,
+  kRetrying,
+  kFailed
+};
+inline constexpr std::array<std::string_view, 9> kRunStateNames = {
+    "standby",  "running",    "stopped",  "paused", "loading",
+    "starting", "restarting", "retrying", "failed"};
+
+inline std::string_view NameOf(RunState state) {
+  return kRunStateNames.at(std::to_underlying(state));
+}
+
+struct ConnectorReport {
+  RunState state = RunState::kStarting;
+  int64_t tasks = 1;
+  // It outlasts its cause, which is current while the connector is retrying or has failed.
+  std::string last_error;
+  absl::Time last_error_at;
+  double read_rate = 0;  // These two a second.
+  double duplicate_rate = 0;
+  std::optional<Lag> lag;
+
+  // Other workers are not told these.
+  Tally tally;
+  WindowStatus window;
+
+  bool has_trouble() const { return state >= RunState::kRetrying; }
+};
+
+struct WorkerReport {
+  std::string name;  // For people: the host, and the API's port or the process ID.
+  std::map<std::string, ConnectorReport> connectors;
+};
+
+}  // namespace oncesink

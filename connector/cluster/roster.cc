@@ -1,0 +1,76 @@
+#include "connector/cluster/roster.h"
+
+#include "absl/strings/str_join.h"
+#include "config/flat.h"
+#include "connector/config_checks.h"
+
+namespace oncesink::cluster {
+
+Roster::Roster(const WorkerConfig& config, absl::Span<const SinkType> sinks, std::string file,
+               Latest latest)
+    : config_(config), sinks_(sinks), file_(std::move(file)), latest_(std::move(latest)) {
+  const bool is_alone = config.connectors.size() == 1 && config.cluster.empty();
+  for (ConnectorConfig connector : config.connectors) {
+    connector.command_target =
+        is_alone ? file_ : absl::StrCat(file_, " --connector ", connector.name);
+    from_file_[connector.name] = {std::make_shared<Definition>(connector.written, connector, true)};
+  }
+}
+
+std::shared_ptr<const Definition> Roster::Define(const std::string& name,
+                                                 const std::string& json) const {
+  const absl::StatusOr<config::Node> written = config::ParseJson(json);
+  if (!written.ok())
+    return std::make_shared<Definition>(config::Node{config::Node::Kind::kObject},
+                                        written.status());
+  config::RememberSecrets(*written);
+  config::Problems problems;
+  std::optional<ConnectorConfig> parsed = ParseSentConnector(*written, config_, sinks_, problems);
+  if (parsed && parsed->name != name)
+    problems.emplace_back("name: is not the one under which it is stored");
+  for (const ConnectorConfig& other : config_.connectors) {
+    if (const std::optional<std::string_view> key =
+            parsed ? FindClash(*parsed, other) : std::nullopt)
+      problems.push_back(
+          absl::StrCat(*key, ": connector ", other.name, " of this worker's file has the same"));
+  }
+  if (!problems.empty())
+    return std::make_shared<Definition>(*written, NeedsOperator(absl::StrJoin(problems, "; ")));
+  parsed->command_target = absl::StrCat(file_, " --connector ", name);
+  return std::make_shared<Definition>(*written, *std::move(parsed));
+}
+
+std::shared_ptr<const Roster::Entries> Roster::entries() {
+  // Under the lock, so that a caller that is overtaken cannot bring back older orders.
+  const absl::MutexLock lock(mutex_);
+  const std::shared_ptr<const Orders> orders = latest_();
+  if (orders == nullptr) return nullptr;
+  if (entries_ != nullptr && orders == orders_) return entries_;
+  orders_ = orders;
+  std::erase_if(parsed_, [&](const auto& entry) { return !orders->configs.contains(entry.first); });
+  Entries entries = from_file_;
+  for (const auto& [name, json] : orders->configs) {
+    auto& [source, definition] = parsed_[name];
+    if (definition == nullptr || source != json) {
+      std::tie(source, definition) = std::pair(json, Define(name, json));
+      if (from_file_.contains(name))
+        Log(name).Warning("the cluster has a connector of this name too; the file's is used");
+    }
+    entries.try_emplace(name, definition);
+  }
+  for (auto& [name, entry] : entries) {
+    if (const auto target = orders->targets.find(name); target != orders->targets.end())
+      entry.target = target->second;
+  }
+  return entries_ = std::make_shared<Entries>(std::move(entries));
+}
+
+void Roster::Retry(const std::string& name) {
+  const absl::MutexLock lock(mutex_);
+  const auto found = parsed_.find(name);
+  if (found == parsed_.end() || found->second.second->config.ok()) return;
+  parsed_.erase(found);
+  entries_.reset();
+}
+
+}  // namespace oncesink::cluster

@@ -1,0 +1,59 @@
+// What workers tell each other. In the cluster's topic it is a stored format: see docs/ledger.md.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "base/log.h"
+#include "base/status.h"
+#include "connector/cluster/report.h"
+
+namespace oncesink::cluster {
+
+enum class Target { kRunning, kPaused, kStopped };
+
+// Each row replaces the last one of its kind and name. One that holds nothing erases it.
+
+struct ConfigRow {
+  std::string connector;
+  std::optional<std::string> json;  // As it was sent.
+};
+
+struct TargetRow {
+  std::string connector;
+  Target target = Target::kRunning;
+};
+
+struct WorkerRow {
+  std::string id;
+  std::optional<WorkerReport> report;
+  absl::Time written_at;
+};
+
+// These two are acted on once, by the workers that are running then.
+
+struct RestartRow {
+  std::string connector;
+  bool only_failed = false;
+  std::string only_worker;  // By name. Empty for all.
+};
+
+struct LogLevelRow {
+  LogLevel level = LogLevel::kInfo;
+};
+
+using Row = std::variant<ConfigRow, TargetRow, WorkerRow, RestartRow, LogLevelRow>;
+
+struct PackedRow {
+  std::string key;
+  std::optional<std::string> value;
+};
+
+PackedRow Pack(const Row& row);
+// Bad data for a record that is not a row, and NeedsOperator for one of a newer format.
+absl::StatusOr<Row> Unpack(std::string_view key, std::optional<std::string_view> value);
+
+}  // namespace oncesink::cluster

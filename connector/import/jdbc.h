@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "connector/import/connect_config.h"
+
+namespace oncesink {
+
+struct Imported {
+  std::string worker_file;
+  // Each as "key: text". None repeats a value, which may be a password.
+  std::vector<std::string> not_carried;
+  std::vector<std::string> notes;
+};
+
+// Translates the config of Confluent's, Aiven's or Debezium's JDBC sink. Bad data for any other.
+absl::StatusOr<Imported> ImportJdbcSink(ConnectConfig keys);
+
+}  // namespace oncesink

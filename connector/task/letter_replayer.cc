@@ -1,0 +1,117 @@
+#include "connector/task/letter_replayer.h"
+
+#include <algorithm>
+
+namespace oncesink {
+namespace {
+
+// Requests that are in doubt come first: another letter may be a copy of what they hold.
+const Position& NextToReplay(const Lease& lease) {
+  return *std::ranges::max_element(lease.positions, {}, [](const Position& position) {
+    return std::pair(position.has_replays(), !position.replays.plan.empty());
+  });
+}
+
+}  // namespace
+
+// The negative generation gives each round idempotency keys of its own.
+Position StandInFor(const Position& stored) {
+  const ReplayQueue::Run& run = stored.replays.runs.front();
+  return {.partition = stored.partition,
+          .topic_id = run.topic_id,
+          .next = run.from,
+          .time_ms = stored.time_ms,
+          .generation = -run.round,
+          .plan = stored.replays.plan};
+}
+
+void LetterReplayer::Reset() {
+  intake_.Start({});
+  reader_.Assign({}, {});
+  page_.clear();
+  page_end_.reset();
+}
+
+void LetterReplayer::Adopt(const Lease& lease, const Position& stored) {
+  stored_ = stored;
+  stand_in_ = {lease.token, {StandInFor(stored)}};
+}
+
+absl::StatusOr<std::optional<Pending>> LetterReplayer::Gather(const Lease& lease,
+                                                              size_t max_records) {
+  Adopt(lease, page_end_ ? *lease.Find(stored_.partition) : NextToReplay(lease));
+  if (!page_end_) RETURN_IF_ERROR(LoadPage());
+  while (intake_.Fill()) {
+  }
+  RETURN_IF_ERROR(intake_.failure());
+  if (intake_.empty()) return std::nullopt;
+  // A batch must hold the whole of the stored plan.
+  return intake_.Peek(HasPlan(stand_in_.positions[0]) ? std::numeric_limits<size_t>::max()
+                                                      : max_records);
+}
+
+absl::Status LetterReplayer::LoadPage() {
+  const Position& from = stand_in_.positions[0];
+  NextOffset end = stored_.replays.runs.front().until;
+  std::vector<Record> records;
+  size_t bytes = 0;
+  const auto keep = [&](const DeadLetter& found) -> absl::StatusOr<bool> {
+    if (found.partition != from.partition || Before(found.offset) >= end) return false;
+    if (found.topic_id != from.topic_id) return true;
+    const bool is_full = std::cmp_greater_equal(records.size(), config_.batch.max_records) ||
+                         std::cmp_greater_equal(bytes, config_.batch.max_bytes);
+    if (is_full && Before(found.offset) >= PlanEnd(from)) {
+      end = Before(found.offset);
+      return false;
+    }
+    auto& [letter, headers] = page_.emplace_back(found);
+    ASSIGN_OR_RETURN(headers, UnpackHeaders(letter.packed_headers));
+    const Record& record = records.emplace_back(Record{.offset = letter.offset,
+                                                       .timestamp_ms = letter.timestamp_ms,
+                                                       .key_bytes = letter.key,
+                                                       .value_bytes = letter.value,
+                                                       .headers = headers});
+    bytes += record.key_bytes.value_or("").size() + record.value_bytes.value_or("").size() +
+             letter.packed_headers.size();
+    return true;
+  };
+  RETURN_IF_ERROR(
+      ledger_.ScanDeadLetters({from.partition, Offset{std::to_underlying(from.next)}}, keep));
+  reader_.Assign(std::move(records), end);
+  intake_.Start(stand_in_.positions);
+  page_end_ = end;
+  return absl::OkStatus();
+}
+
+void LetterReplayer::OnCommitted(const Batch& batch) {
+  const bool took_last =
+      batch.size() > 0 && After(batch.record(batch.size() - 1).offset) >= *page_end_;
+  intake_.Release(batch.size(), batch.is_whole());
+  if (took_last || (intake_.empty() && intake_.is_caught_up())) Reset();
+}
+
+void LetterReplayer::Redirect(const Batch& batch, LedgerUpdate& update) const {
+  if (update.moves.empty()) return;
+  const Position reached = std::exchange(update.moves[0], {stored_.next, stored_}).to;
+  Position& to = update.moves[0].to;
+  // Each letter has been counted once already, as rejected.
+  to.counts += reached.counts;
+  to.counts.rejected -= reached.counts.read();
+  to.replays.plan = HasPlan(reached) ? reached.plan : "";
+  to.replays.runs.front().from = reached.next;
+  if (reached.next >= to.replays.runs.front().until) to.replays.runs.erase(to.replays.runs.begin());
+
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (batch.verdict(i) != Verdict::kRejected)
+      update.dropped_letters.push_back(
+          {reached.partition, batch.record(i).offset, reached.topic_id});
+  }
+  // A letter's age tells whether a later copy may have been forgotten.
+  for (DeadLetter& letter : update.letters) {
+    const auto offset_of = [](const Letter& old) { return old.stored.offset; };
+    letter.rejected_ms =
+        std::ranges::lower_bound(page_, letter.offset, {}, offset_of)->stored.rejected_ms;
+  }
+}
+
+}  // namespace oncesink

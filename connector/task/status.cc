@@ -1,0 +1,39 @@
+#include "connector/task/status.h"
+
+#include <algorithm>
+
+namespace oncesink {
+
+void Tally::AddCommit(absl::Duration took, absl::Time at) {
+  ++commits[std::ranges::lower_bound(kBounds, absl::ToDoubleSeconds(took)) - kBounds.begin()];
+  commit_time += took;
+  last_commit = at;
+}
+
+Tally& Tally::operator+=(const Tally& more) {
+  records += more.records;
+  replayed += more.replayed;
+  retries += more.retries;
+  fences += more.fences;
+  for (size_t i = 0; i < commits.size(); ++i) commits[i] += more.commits[i];
+  commit_time += more.commit_time;
+  last_commit = std::max(last_commit, more.last_commit);
+  return *this;
+}
+
+void TaskStatus::Merge(const TaskStatus& other) {
+  state = std::max(state, other.state);
+  if (problem.empty()) problem = other.problem;
+  tally += other.tally;
+  window = {window.ids + other.window.ids, window.bytes + other.window.bytes,
+            window.chunks_loaded + other.window.chunks_loaded,
+            window.chunks_to_load + other.window.chunks_to_load};
+  lag = Sum(lag, other.lag);
+}
+
+std::optional<Lag> Sum(const std::optional<Lag>& a, const std::optional<Lag>& b) {
+  if (!a || !b) return std::nullopt;
+  return Lag{a->records + b->records, std::max(a->time, b->time)};
+}
+
+}  // namespace oncesink

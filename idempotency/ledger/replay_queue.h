@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/partition.h"
+
+namespace oncesink {
+
+// The dead letters of one partition that are marked to be tried again. Marks are ranges, so that
+// setting them is one small write however many letters there are.
+struct ReplayQueue {
+  struct Run {
+    std::string topic_id;
+    NextOffset from{};  // It moves in the commit that applies the letters before it.
+    NextOffset until{};
+    int64_t round = 0;
+
+    friend bool operator==(const Run&, const Run&) = default;
+  };
+
+  std::vector<Run> runs;
+  std::string plan;    // As Position::plan, for the first run.
+  int64_t rounds = 0;  // How often letters have been marked.
+
+  // Resets have had the records from this offset on read again, the last of them at this time.
+  NextOffset reread_from{};
+  int64_t reread_ms = 0;
+
+  friend bool operator==(const ReplayQueue&, const ReplayQueue&) = default;
+};
+
+// A stored format: see docs/ledger.md.
+std::string PackReplays(const ReplayQueue& queue);
+// Nothing if the bytes are damaged.
+std::optional<ReplayQueue> UnpackReplays(std::string_view packed);
+
+}  // namespace oncesink
