@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
@@ -21,9 +22,26 @@ std::string Join(std::string_view path, std::string_view key) {
 }
 
 // An object under one of these is a JSON template, whose fields are not keys.
+bool IsTemplate(std::string_view path) {
+  return path == "sink.body" || path == "sink.key" || path == "sink.value";
+}
+
+// And under these it is a list of one.
+bool IsList(std::string_view path) {
+  return path == "filter" || path == "sink.routes" || path == "sink.commands";
+}
+
+// The object or list that a string holds, if it does.
+std::optional<Node> JsonIn(const Node& node) {
+  const std::string_view text = absl::StripLeadingAsciiWhitespace(node.text);
+  if (!text.starts_with('[') && !text.starts_with('{')) return std::nullopt;
+  absl::StatusOr<Node> parsed = ParseJson(text);
+  return parsed.ok() ? std::optional(*std::move(parsed)) : std::nullopt;
+}
+
 bool IsLeaf(const Node& node, std::string_view path) {
   return node.kind != Node::Kind::kObject || (node.children.empty() && !path.empty()) ||
-         path == "sink.body" || path == "sink.key" || path == "sink.value";
+         IsTemplate(path) || IsList(path);
 }
 
 // `Tree` is Node, or const Node.
@@ -59,9 +77,13 @@ std::string MaskAddress(std::string text, OnSecret on_secret) {
   static constexpr LazyRE2 kLone = {R"((?i)^\s*rediss?://([^:]*)@[^@]*$)"};
   static constexpr LazyRE2 kParameter = {
       R"((?i)(?:passw(?:or)?d|secret|token|api_?key|[?&]key|[?&]sig|[?&]code)\s*=\s*('(?:[^'\\]|\\.)*'|[^&\s]*))"};
-  for (const LazyRE2* pattern : {&kParameter, &kAfterUser, &kLone})
+  // Between libpq's keywords, only a space ends a value.
+  static constexpr LazyRE2 kKeyword = {
+      R"((?i)password\s*=\s*('(?:[^'\\]|\\.)*'|(?:[^\s\\]|\\.)*))"};
+  const bool is_url = text.contains("://") || text.contains("jdbc:");
+  for (const LazyRE2* pattern : {is_url ? &kParameter : &kKeyword, &kAfterUser, &kLone})
     MaskMatches(**pattern, text, on_secret);
-  if (!text.contains("://")) MaskMatches(*kWithNoScheme, text, on_secret);
+  if (!is_url) MaskMatches(*kWithNoScheme, text, on_secret);
   // The sinks have told of other parts, such as a webhook's path.
   return Redact(text);
 }
@@ -69,12 +91,10 @@ std::string MaskAddress(std::string text, OnSecret on_secret) {
 void Mask(Node& node, const std::string& path, OnSecret on_secret) {
   for (Node& child : node.children) Mask(child, Join(path, child.key), on_secret);
   if (node.is_container() || node.kind == Node::Kind::kNull || IsReference(node.text)) return;
-  const absl::StatusOr<Node> list = absl::StripLeadingAsciiWhitespace(node.text).starts_with('[')
-                                        ? ParseJson(node.text)
-                                        : BadData("");
-  if (list.ok()) {
-    node = {list->kind, node.key, "", list->children};
-    Mask(node, path, on_secret);
+  if (std::optional<Node> inner = JsonIn(node); inner && !IsSecretKey(path)) {
+    const std::string plain = ToJson(*inner);
+    Mask(*inner, path, on_secret);
+    if (ToJson(*inner) != plain) node.text = ToJson(*inner);
   } else if (IsSecretKey(path)) {
     on_secret(node.text);
     node = {Node::Kind::kString, node.key, std::string(kMask)};
@@ -89,8 +109,9 @@ std::string TextOf(const Node& leaf, std::string_view path) {
            item.text.find_first_of(",[] ") == std::string::npos;
   };
   if (!leaf.is_container()) return leaf.text;
-  if (leaf.kind == Node::Kind::kObject || path == "sink.body" || path == "sink.value" ||
-      leaf.children.empty() || !std::ranges::all_of(leaf.children, is_word))
+  if (leaf.kind == Node::Kind::kObject && IsList(path)) return absl::StrCat("[", ToJson(leaf), "]");
+  if (leaf.kind == Node::Kind::kObject || IsTemplate(path) || leaf.children.empty() ||
+      !std::ranges::all_of(leaf.children, is_word))
     return ToJson(leaf);
   return absl::StrJoin(leaf.children, ",",
                        [](std::string* out, const Node& item) { *out += item.text; });
@@ -105,10 +126,8 @@ void GatherAddresses(const Node& node, const std::string& path,
                      std::map<std::string, std::string>& addresses) {
   if (IsAddressKey(path)) {
     addresses[path] += TextOf(node, path) + " ";
-  } else if (const absl::StatusOr<Node> list =
-                 node.text.contains('[') ? ParseJson(node.text) : BadData("");
-             list.ok() && list->is_container()) {
-    GatherAddresses(*list, path, addresses);
+  } else if (const std::optional<Node> inner = JsonIn(node)) {
+    GatherAddresses(*inner, path, addresses);
   }
   for (const Node& child : node.children) GatherAddresses(child, Join(path, child.key), addresses);
 }
@@ -117,7 +136,7 @@ void GatherAddresses(const Node& node, const std::string& path,
 
 bool IsSecretKey(std::string_view key) {
   static constexpr LazyRE2 kSecret = {
-      R"((?i)(password|passphrase|secret|token|key\.pem|jaas\.config|oauthbearer\.config|user\.info|ssl_key)$|(^|\.)headers\.[^.]*(auth|key|token|secret|cookie|password|signature))"};
+      R"((?i)(password|passphrase|secret|token|api_?key|key\.pem|jaas\.config|oauthbearer\.config|user\.info|ssl_key)$|(^|\.)headers\.[^.]*(auth|key|token|secret|cookie|password|signature))"};
   // Under these, the last part is the name of a column.
   static constexpr LazyRE2 kColumn = {R"(\.(columns|time_units)\.)"};
   return RE2::PartialMatch(key, *kSecret) && !RE2::PartialMatch(key, *kColumn);
@@ -148,8 +167,8 @@ absl::StatusOr<Node> Restore(Node sent, const Node& stored) {
   ForEachLeaf(sent, "", [&](const std::string& path, Node& leaf) {
     const Node* old =
         before.contains(path) && leaf.kind == Node::Kind::kString ? before[path] : nullptr;
-    const absl::StatusOr<Node> edited =
-        old != nullptr && old->is_container() ? ParseJson(leaf.text) : BadData("");
+    const std::optional<Node> edited =
+        old != nullptr && old->is_container() ? JsonIn(leaf) : std::nullopt;
     const std::string key = leaf.key;
     if (old != nullptr && leaf.text == Shown(*old, path)) {
       if (leaf.text.contains(kMask)) unmasked = path;
@@ -157,7 +176,7 @@ absl::StatusOr<Node> Restore(Node sent, const Node& stored) {
     } else if (ToJson(leaf).contains(kMask)) {
       status.Update(BadData(path, ": holds ", kMask,
                             ", which only stands in for a secret; send the real one"));
-    } else if (edited.ok() && edited->is_container()) {
+    } else if (edited) {
       leaf = *edited;
     }
     leaf.key = key;

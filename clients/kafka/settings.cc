@@ -66,6 +66,9 @@ absl::Status CheckProperty(const std::string& name, const std::string& value) {
       return BadData("cannot be set: ", reserved.reason);
     }
   }
+  if ((name == "bootstrap.servers" || name == "metadata.broker.list") &&
+      absl::StripAsciiWhitespace(value).empty())
+    return BadData("is empty; write brokers as host:9092,other:9092");
   if ((name == "acks" || name.ends_with("required.acks")) && value != "all" && value != "-1")
     return BadData("must be all: a transaction needs every replica");
   rd_kafka_conf_t* conf = rd_kafka_conf_new();

@@ -93,11 +93,14 @@ absl::StatusOr<std::string> ToLibpqUrl(std::string_view url) {
   char* error = nullptr;
   PQconninfoOption* parsed = PQconninfoParse(libpq.c_str(), &error);
   const std::string_view cause = error != nullptr ? error : "";
-  // Of libpq's messages, only this one cannot quote a password.
-  const std::string hint = cause.starts_with("invalid URI query parameter")
-                               ? absl::StrCat(" (", absl::StripAsciiWhitespace(cause), ")")
-                           : cause.starts_with("invalid percent") ? " (a plain % is written %25)"
-                                                                  : "";
+  // Of libpq's messages, only this one cannot quote a password, unless that is a parameter too.
+  const std::string hint =
+      cause.starts_with("invalid URI query parameter")
+          ? (libpq.contains("password=")
+                 ? " (a parameter is not libpq's; an & in a password is written %26)"
+                 : absl::StrCat(" (", absl::StripAsciiWhitespace(cause), ")"))
+      : cause.starts_with("invalid percent") ? " (a plain % is written %25)"
+                                             : "";
   const bool ok = parsed != nullptr;
   PQconninfoFree(parsed);
   PQfreemem(error);

@@ -10,7 +10,7 @@ constexpr absl::Duration kPatienceForNews = absl::Seconds(1);
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const cluster::Roster::Entries>> Context::Connectors() const {
-  const absl::Status synced = board.Sync(kPatienceForNews);
+  absl::Status synced = board.Sync(kPatienceForNews);
   std::shared_ptr<const cluster::Roster::Entries> entries = roster.entries();
   if (entries == nullptr) return synced;
   return entries;

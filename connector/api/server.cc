@@ -110,8 +110,8 @@ void Server::Start(Handler handler) {
   // Before the body is read.
   server_->set_pre_routing_handler(
       [this](const httplib::Request& request, httplib::Response& response) {
-        std::optional<Response> refusal = Refuse(config_, HeadOf(request));
-        if (refusal) Send(*std::move(refusal), response);
+        const std::optional<Response> refusal = Refuse(config_, HeadOf(request));
+        if (refusal) Send(*refusal, response);
         return refusal ? httplib::Server::HandlerResponse::Handled
                        : httplib::Server::HandlerResponse::Unhandled;
       });

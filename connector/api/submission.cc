@@ -86,10 +86,11 @@ Submission Examine(Node sent, const std::string& name, const cluster::Roster::En
   Submission submission = {std::move(sent)};
   auto& [written, problems] = submission;
   TakeClass(submission, roster.sinks());
-  for (Node& member : written.children) {
-    for (const auto& [theirs, ours] : kConnectsNames) {
-      if (member.key == theirs) member.key = ours;
-    }
+  // Where both are sent, ours is the one that was fetched, and theirs the edit.
+  for (const auto& [theirs, ours] : kConnectsNames) {
+    if (written.Find(theirs) == nullptr) continue;
+    std::erase_if(written.children, [&](const Node& member) { return member.key == ours; });
+    std::ranges::find(written.children, theirs, &Node::key)->key = ours;
   }
   if (written.Find("name") == nullptr && !name.empty())
     written.children.insert(written.children.begin(), {Node::Kind::kString, "name", name});

@@ -104,7 +104,8 @@ class Previewer {
       return BadData("the connector does not read topic ", Quoted(*request_.topic));
     const LogPlace place =
         request_.from.value_or(state ? LogPlace() : config_.start.value_or(LogPlace()));
-    ASSIGN_OR_RETURN(const Offsets starts, Locate(place, partitions, cluster));
+    ASSIGN_OR_RETURN(const Offsets starts, request_.from ? LocateInLog(place, partitions, cluster)
+                                                         : Locate(place, partitions, cluster));
     for (const auto& [partition, next] : starts) {
       const Ownership* stored = state && !request_.from ? state->Find(partition) : nullptr;
       Position& position = lease_.positions.emplace_back(

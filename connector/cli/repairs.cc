@@ -134,6 +134,10 @@ absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
       "%s: ledger %s will lose the positions of %d partitions, every remembered ID, and %s. What "
       "was delivered stays.\n",
       config.name, config.ledger.name, state->partitions.size(), CountOfLetters(letters.count));
+  if (config.start && config.start->kind != LogPlace::Kind::kGroup)
+    absl::PrintF(
+        "The connector has a start key, so a worker that runs it again will begin anew from "
+        "there.\n");
   ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
   if (!confirmed) return absl::OkStatus();
   RETURN_IF_ERROR(repair.DeleteLedger());

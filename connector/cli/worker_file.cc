@@ -34,6 +34,7 @@ std::optional<WorkerFile> WorkerFile::Load(const std::string& path,
 std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::string>& name,
                                                     bool offline, Exit& exit) const {
   std::vector<std::string> names;
+  names.reserve(config.connectors.size());
   for (const ConnectorConfig& connector : config.connectors) names.push_back(connector.name);
   absl::StatusOr<cluster::Orders> orders = cluster::Orders();
   if (!config.cluster.empty() && !offline && !std::ranges::contains(names, name))
@@ -43,7 +44,7 @@ std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::str
     exit = std::max(exit, kFailed);
     if (name) return {};
   }
-  const auto known = std::make_shared<const cluster::Orders>(orders.value_or(cluster::Orders()));
+  auto known = std::make_shared<const cluster::Orders>(orders.value_or(cluster::Orders()));
   const auto entries = cluster::Roster(config, sinks, path, [&] { return known; }).entries();
   for (const auto& [other, entry] : *entries) {
     if (!entry.definition->is_from_file) names.push_back(other);

@@ -116,15 +116,38 @@ void Board::Follow() {
   }
 }
 
-// A topic that has vanished is not made anew, since an empty one would delete every connector.
 absl::Status Board::Exchange(absl::Span<const Row> rows) {
-  if (!is_prepared_) RETURN_IF_ERROR(topic_->Prepare());
-  is_prepared_ = true;
+  if (!std::exchange(is_prepared_, false)) {
+    // After a failure the log may be another one.
+    topic_->Rewind();
+    RETURN_IF_ERROR(topic_->Prepare());
+  }
   if (!rows.empty()) RETURN_IF_ERROR(topic_->Write(rows));
-  ASSIGN_OR_RETURN(const SharedTopic::Reading reading, topic_->Read());
+  ASSIGN_OR_RETURN(SharedTopic::Reading reading, topic_->Read());
+  if (reading.topic_id != topic_id_ && orders() != nullptr) RETURN_IF_ERROR(PostAgain(reading));
+  topic_id_ = reading.topic_id;
+  is_prepared_ = true;
   const absl::MutexLock lock(mutex_);
   Apply(reading);
   return absl::OkStatus();
+}
+
+// The topic has been deleted and made anew, and running workers hold the last copy of its orders.
+absl::Status Board::PostAgain(SharedTopic::Reading& reading) {
+  Orders found;
+  for (const Row& row : reading.rows) found.Apply(row);
+  const std::shared_ptr<const Orders> held = orders();
+  std::vector<Row> lost;
+  for (const auto& [name, target] : held->targets) {
+    if (!found.targets.contains(name)) lost.emplace_back(TargetRow{name, target});
+  }
+  for (const auto& [name, json] : held->configs) {
+    if (!found.configs.contains(name)) lost.emplace_back(ConfigRow{name, json});
+  }
+  Log().Warning("the cluster's topic ", topic_->name(),
+                " is a new one; storing the connectors in it again");
+  reading.rows.append_range(lost);
+  return topic_->Write(lost);
 }
 
 std::vector<Row> Board::DueRows() {

@@ -63,13 +63,16 @@ class Board {
 
   void Follow();
   absl::Status Exchange(absl::Span<const Row> rows);
+  absl::Status PostAgain(SharedTopic::Reading& reading);
   std::vector<Row> DueRows();
   void Apply(const SharedTopic::Reading& reading);
 
   const std::string id_;
   const absl::Time started_at_ = absl::Now();
   const std::unique_ptr<SharedTopic> topic_;
-  bool is_prepared_ = false;  // Only the thread touches this.
+  // Only the thread touches these two.
+  bool is_prepared_ = false;
+  std::string topic_id_;
 
   mutable absl::Mutex mutex_;
   std::shared_ptr<const Orders> orders_;

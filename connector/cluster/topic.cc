@@ -32,15 +32,15 @@ absl::Status SharedTopic::Prepare() {
 
 absl::StatusOr<SharedTopic::Reading> SharedTopic::Read() {
   ASSIGN_OR_RETURN(kafka::Admin * admin, admin_.Get());
-  if (!next_) {
-    ASSIGN_OR_RETURN(const std::vector<Topic> found, admin->Describe({name()}));
-    if (found.empty()) return absl::NotFoundError("it does not exist");
-  }
+  ASSIGN_OR_RETURN(const std::vector<Topic> found, admin->Describe({name()}));
+  if (found.empty()) return absl::NotFoundError("it does not exist");
+  if (std::exchange(id_, found[0].id) != found[0].id) next_.reset();
   const absl::Time now = absl::Now();
   ASSIGN_OR_RETURN(const Offsets ends, admin->OffsetsAt({partition_}, Edge::kEnd));
   const NextOffset end = ends.at(partition_);
   const NextOffset news_from = std::min(next_.value_or(end), end);
-  Reading reading = {.is_from_the_start = next_ != news_from || now - read_at_ > kStartOverAfter};
+  Reading reading = {.topic_id = id_,
+                     .is_from_the_start = next_ != news_from || now - read_at_ > kStartOverAfter};
   Offsets starts = {{partition_, news_from}};
   if (reading.is_from_the_start) {
     ASSIGN_OR_RETURN(starts, admin->OffsetsAt({partition_}, Edge::kEarliest));
@@ -64,8 +64,6 @@ absl::StatusOr<SharedTopic::Reading> SharedTopic::Read() {
     reading.rows[place] = *std::move(row);
     return absl::OkStatus();
   };
-  // After a failure the log may be another one, so the next reading starts over.
-  read_at_ = absl::InfinitePast();
   ASSIGN_OR_RETURN(next_, kafka::Scan(*admin, {partition_, starts.at(partition_), end}, keep));
   read_at_ = now;
   return reading;

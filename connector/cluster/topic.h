@@ -19,6 +19,7 @@ class SharedTopic {
  public:
   struct Reading {
     std::vector<Row> rows;
+    std::string topic_id;
     bool is_from_the_start = false;  // So they replace all that is known.
     size_t first_news = 0;           // The rows before this were there before, or have been read.
   };
@@ -30,6 +31,8 @@ class SharedTopic {
   // The rows since the last call. Of those that are no news, only the last of each key.
   absl::StatusOr<Reading> Read();
   absl::Status Write(absl::Span<const Row> rows);
+  // Has the next reading start over.
+  void Rewind() { read_at_ = absl::InfinitePast(); }
 
   const std::string& name() const { return partition_.topic; }
   // Makes the current call, and every later one, fail soon.
@@ -41,6 +44,7 @@ class SharedTopic {
   std::atomic<bool> interrupted_ = false;
   kafka::LazyAdmin admin_;
   std::unique_ptr<kafka::Producer> producer_;
+  std::string id_;
   std::optional<NextOffset> next_;
   absl::Time read_at_ = absl::InfinitePast();
 };

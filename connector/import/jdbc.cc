@@ -23,7 +23,7 @@ constexpr LazyRE2 kMoot = {
     R"(|errors\.(log\..*|retry\..*|deadletterqueue\..*)|batch\.size|table\.types|dialect\.(name|postgres\.unnest\..*))"
     R"(|use\.reduction\.buffer|quote\.(sql\.)?identifiers|config\.action\.reload|header\.converter|tasks\.max\.enforce)"
     R"(|(key|value)\.converter\.(schemas\.enable|enhanced\..*|connect\.meta\.data|auto\.register\.schemas|.*subject\.name\.strategy))"
-    R"(|consumer\.override\.(max\.poll\..*|auto\.offset\.reset|isolation\.level|enable\.auto\.commit|.*fetch\..*|session\.timeout\.ms|heartbeat\.interval\.ms))"};
+    R"(|consumer\.override\.(max\.poll\..*|isolation\.level|enable\.auto\.commit|.*fetch\..*|session\.timeout\.ms|heartbeat\.interval\.ms))"};
 
 class Translator {
  public:
@@ -255,6 +255,12 @@ class Translator {
     sink_["table"] = table;
     if (table.contains("${"))
       Lose(key, "only ${topic}, ${source.schema} and ${source.table} have counterparts");
+    const bool folds = is_debezium_ ? !TakeFlag("quote.identifiers")
+                                    : TakeWord("quote.sql.identifiers", "always") == "never";
+    if (folds)
+      result_.notes.emplace_back(
+          "identifiers: Connect left them unquoted, and so in lower case. Such tables and columns "
+          "are found, but new ones keep the case of their names");
     if (!format.contains("${topic}")) return;
     for (const std::string& topic : topics_) {
       if (topic.contains('.')) sink_["tables"][topic]["table"] = TableFor(format, topic);
@@ -313,6 +319,10 @@ class Translator {
   }
 
   void Consumer() {
+    if (TakeWord("consumer.override.auto.offset.reset", "earliest") != "earliest")
+      result_.notes.emplace_back(
+          "consumer.override.auto.offset.reset: a partition for which the group has no offset is "
+          "read from its start");
     const config::Type<kafka::Properties> type = kafka::PropertiesType();
     std::erase_if(keys_, [&](const auto& entry) {
       std::string_view name = entry.first;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "connector/repair/repair.h"
+#include "connector/task/letter_replayer.h"
 
 namespace oncesink {
 namespace {
@@ -26,6 +27,28 @@ void AddToRuns(const DeadLetter& letter, bool alone, std::vector<ReplayQueue::Ru
   } else {
     runs.push_back({letter.topic_id, Before(letter.offset), After(letter.offset)});
   }
+}
+
+// Without it, its request would get another key, or its ID would not be remembered.
+absl::Status CheckNoneInDoubt(absl::Span<const LetterRef> letters, const Lease& lease) {
+  for (const Position& position : lease.positions) {
+    if (!position.has_replays()) continue;
+    const Position stand_in = StandInFor(position);
+    ASSIGN_OR_RETURN(const std::vector<PlanEntry> plan, UnpackPlan(stand_in));
+    for (const PlanEntry& entry : plan) {
+      const bool may_be_sent =
+          entry.mark == PlanEntry::Mark::kPlanned || entry.mark == PlanEntry::Mark::kDelivered;
+      if (!may_be_sent ||
+          !std::ranges::binary_search(
+              letters, LetterRef{position.partition, entry.offset, stand_in.topic_id}))
+        continue;
+      return NeedsOperator(
+          position.partition, ":", entry.offset,
+          " is being replayed, and may have been sent. Let a worker finish that; or stop the "
+          "connector, and give up the requests in doubt with: oncesink ledger replan FILE");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -100,7 +123,10 @@ absl::Status Repair::Purge(const LetterChoice& choice) {
       return update.dropped_letters.size() < kLettersPerPurge;
     }));
     if (update.dropped_letters.empty()) return absl::OkStatus();
-    RETURN_IF_ERROR(Amend([&](const Lease&) { return update; }));
+    RETURN_IF_ERROR(Amend([&](const Lease& lease) -> absl::StatusOr<LedgerUpdate> {
+      RETURN_IF_ERROR(CheckNoneInDoubt(update.dropped_letters, lease));
+      return update;
+    }));
     if (update.dropped_letters.size() < kLettersPerPurge) return absl::OkStatus();
     from = update.dropped_letters.back();
   }

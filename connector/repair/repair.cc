@@ -56,12 +56,17 @@ bool GiveUpPlan(Position& position) {
   return false;
 }
 
-// The dead letters from there on stay, though their records may now be delivered.
+// The dead letters from there on stay, though their records may now be delivered. They lose their
+// marks, unless requests for them are in doubt.
 void NoteRereading(Position& position) {
   ReplayQueue& replays = position.replays;
   replays.reread_from =
       replays.reread_ms == 0 ? position.next : std::min(replays.reread_from, position.next);
   replays.reread_ms = absl::ToUnixMillis(absl::Now());
+  for (ReplayQueue::Run& run : absl::MakeSpan(replays.runs).subspan(replays.plan.empty() ? 0 : 1)) {
+    if (run.topic_id == position.topic_id) run.until = std::min(run.until, position.next);
+  }
+  std::erase_if(replays.runs, [](const ReplayQueue::Run& run) { return run.until <= run.from; });
 }
 
 }  // namespace
@@ -159,21 +164,17 @@ absl::StatusOr<std::vector<ResetStep>> Repair::PlanReset(const ResetRequest& req
            state.Find(partition) == nullptr;
   });
   if (chosen.empty())
-    return BadData(
-        "none of the connector's partitions matches; they are listed by: oncesink status FILE");
+    return BadData("none of the connector's partitions matches ", request.topic.value_or("*"), ":",
+                   request.partition ? absl::StrCat(*request.partition) : "*",
+                   "; they are listed by: oncesink status FILE");
   if (request.to.kind == LogPlace::Kind::kOffset && chosen.size() > 1) {
     return BadData("an offset belongs to one partition; add --topic and --partition");
   }
 
   ASSIGN_OR_RETURN(const Offsets earliest, cluster_.OffsetsAt(chosen, Edge::kEarliest));
-  ASSIGN_OR_RETURN(const Offsets targets, Locate(request.to, chosen, cluster_));
-  ASSIGN_OR_RETURN(const Offsets ends, cluster_.OffsetsAt(chosen, Edge::kEnd));
+  ASSIGN_OR_RETURN(const Offsets targets, LocateInLog(request.to, chosen, cluster_));
   std::vector<ResetStep> plan;
   for (const auto& [partition, to] : targets) {
-    if (to < earliest.at(partition) || to > ends.at(partition)) {
-      return BadData("offset ", to, " is outside ", partition, ", which runs from ",
-                     earliest.at(partition), " to ", ends.at(partition));
-    }
     const Position& from = state.Find(partition)->position;
     plan.push_back({from, to, TopicIdOf(partition, topics), IsRecreated(from, topics),
                     Distance(from.next, earliest.at(partition))});
@@ -256,7 +257,7 @@ absl::Status Repair::CheckRetired() {
   ASSIGN_OR_RETURN(const Cluster::Members members, cluster_.CountMembers(config_.group));
   if (members.workers + members.others == 0) return absl::OkStatus();
   return NeedsOperator("group ", config_.group,
-                       " still has members; stop or delete the connector on every worker first. "
+                       " still has members; stop the connector on every worker first. "
                        "One that was killed counts until its session times out");
 }
 

@@ -98,11 +98,27 @@ absl::StatusOr<Offsets> Locate(const LogPlace& place, absl::Span<const Partition
   std::unreachable();
 }
 
+absl::StatusOr<Offsets> LocateInLog(const LogPlace& place, absl::Span<const Partition> partitions,
+                                    Cluster& cluster) {
+  ASSIGN_OR_RETURN(const Offsets earliest, cluster.OffsetsAt(partitions, Edge::kEarliest));
+  ASSIGN_OR_RETURN(Offsets found, Locate(place, partitions, cluster));
+  ASSIGN_OR_RETURN(const Offsets ends, cluster.OffsetsAt(partitions, Edge::kEnd));
+  for (const auto& [partition, offset] : found) {
+    if (offset >= earliest.at(partition) && offset <= ends.at(partition)) continue;
+    return BadData("offset ", offset, " is outside ", partition, ", which runs from ",
+                   earliest.at(partition), " to ", ends.at(partition));
+  }
+  return found;
+}
+
 absl::StatusOr<std::vector<Position>> FirstPositions(const ConnectorConfig& config,
                                                      absl::Span<const Topic> topics,
                                                      Cluster& cluster) {
   const std::vector<Partition> partitions = PartitionsOf(topics);
-  if (!config.start) {
+  // A takeover happens once, so its key is no consent to begin anew.
+  const bool takes_over = config.start && config.start->kind == LogPlace::Kind::kGroup &&
+                          config.start->group != config.group;
+  if (!config.start || takes_over) {
     ASSIGN_OR_RETURN(const Offsets mirrored, cluster.GroupOffsets(config.group, partitions));
     if (!mirrored.empty()) {
       return NeedsOperator("group ", config.group,

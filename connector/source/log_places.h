@@ -22,6 +22,9 @@ std::string TopicIdOf(const Partition& partition, absl::Span<const Topic> topics
 
 absl::StatusOr<Offsets> Locate(const LogPlace& place, absl::Span<const Partition> partitions,
                                Cluster& cluster);
+// The same, but bad data for an offset that the log does not have.
+absl::StatusOr<Offsets> LocateInLog(const LogPlace& place, absl::Span<const Partition> partitions,
+                                    Cluster& cluster);
 
 // Where every partition starts when the ledger is made. Fails if a ledger seems to have been lost.
 absl::StatusOr<std::vector<Position>> FirstPositions(const ConnectorConfig& config,

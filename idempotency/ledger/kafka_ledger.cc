@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <random>
-#include <ranges>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
 
 namespace oncesink {
 namespace {
@@ -13,7 +12,9 @@ namespace {
 constexpr int32_t kPartitions = 3;
 constexpr size_t kLongestTopicName = 249;
 constexpr int64_t kSmallestBatchLimit = 4096;
+constexpr size_t kFirstLetterBytes = 128 << 10;
 constexpr size_t kLetterBytesPerFetch = 32 << 20;
+constexpr absl::Duration kKeepLetterIndexFor = absl::Minutes(1);
 
 // Enough for a healthy transaction to end, and for the markers of one that has just been committed.
 constexpr absl::Duration kBriefPatience = absl::Milliseconds(300);
@@ -150,6 +151,7 @@ absl::StatusOr<std::optional<LedgerState>> KafkaLedger::Read() {
 
 // The positions that can be read may be behind our own commits. Nobody else can have moved them.
 absl::Status KafkaLedger::Verify(const Lease& lease) {
+  DropIdleLetterIndex();
   RETURN_IF_ERROR(FollowState(Edge::kReadable, kBriefPatience).status());
   if (lease.token == claim_.token && state_.writers().contains(writer_id_)) return absl::OkStatus();
   return Fenced(topic_id_ ? "the ledger has another owner" : "the ledger's topic is gone");
@@ -194,20 +196,20 @@ absl::StatusOr<std::vector<Chunk>> KafkaLedger::LoadChunks(absl::Span<const Chun
 absl::Status KafkaLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor visit) {
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
   if (admin == nullptr) return CheckNeverClaimed();
-  // A worker keeps no index of letters.
-  const absl::Cleanup rewind = [this] { letter_table_.Rewind(); };
+  DropIdleLetterIndex();
   RETURN_IF_ERROR(AwaitTransactions(
       [&](absl::Duration patience) { return letter_table_.Follow(*admin, Edge::kEnd, patience); }));
+  letters_scanned_at_ = absl::Now();
 
-  const KafkaTable::Index& index = letter_table_.index();
-  std::vector<std::vector<std::string>> pages;
-  for (size_t bytes = kLetterBytesPerFetch; const auto& [key, place] : std::ranges::subrange(
-                                                index.lower_bound(SortKey(first)), index.end())) {
-    if (bytes >= kLetterBytesPerFetch) bytes = pages.emplace_back().size();
-    pages.back().push_back(key);
-    bytes += place.bytes;
-  }
-  for (const std::vector<std::string>& keys : pages) {
+  // The pages grow, since the visitor may want only a few.
+  auto next = letter_table_.index().lower_bound(SortKey(first));
+  for (size_t limit = kFirstLetterBytes; next != letter_table_.index().end();
+       limit = std::min(limit * 4, kLetterBytesPerFetch)) {
+    std::vector<std::string> keys;
+    for (size_t bytes = 0; bytes < limit && next != letter_table_.index().end(); ++next) {
+      keys.push_back(next->first);
+      bytes += next->second.bytes;
+    }
     ASSIGN_OR_RETURN(const auto rows, letter_table_.Fetch(*admin, keys));
     if (rows.size() < keys.size())
       return Unavailable("the dead letters changed while they were read");
@@ -218,6 +220,11 @@ absl::Status KafkaLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor 
     }
   }
   return absl::OkStatus();
+}
+
+// It is kept only from one page of a replay to the next.
+void KafkaLedger::DropIdleLetterIndex() {
+  if (absl::Now() - letters_scanned_at_ > kKeepLetterIndexFor) letter_table_.Rewind();
 }
 
 // Claiming.
@@ -231,6 +238,8 @@ absl::StatusOr<Lease> KafkaLedger::Claim(const ClaimRequest& request) {
 void KafkaLedger::Abort() {
   if (producer_ != nullptr && producer_->Settle()) retired_id_ = writer_id_;
   producer_.reset();
+  // Its index has forgotten the letters that this transaction would have replaced.
+  letter_table_.Rewind();
 }
 
 absl::Status KafkaLedger::Renew() {

@@ -60,6 +60,8 @@ class KafkaLedger final : public Ledger {
   absl::Status AwaitTransactions(absl::FunctionRef<absl::StatusOr<bool>(absl::Duration)> follow);
   absl::StatusOr<std::optional<LedgerState>> Snapshot() const;
 
+  void DropIdleLetterIndex();
+
   absl::StatusOr<Lease> TryClaim(const ClaimRequest& request);
   absl::Status Announce(const ClaimRequest& request, const kafka_rows::Writer& writer,
                         bool is_first);
@@ -84,6 +86,7 @@ class KafkaLedger final : public Ledger {
   KafkaTable state_table_;
   KafkaTable chunk_table_;
   KafkaTable letter_table_;
+  absl::Time letters_scanned_at_;
   kafka_rows::State state_;
 
   int64_t max_batch_bytes_ = kafka::kUsualBatchBytes;

@@ -16,7 +16,9 @@ struct Config {
   bool create = false;
   std::optional<int64_t> partitions;
 
-  bool names_a_cluster() const { return !kafka::BrokersOf(kafka).empty(); }
+  bool names_a_cluster() const {
+    return kafka.contains("bootstrap.servers") || kafka.contains("metadata.broker.list");
+  }
   // The destination's properties, given the source's.
   kafka::Properties PropertiesBeside(const kafka::Properties& source) const;
 };

@@ -22,6 +22,15 @@ absl::Status Blame(const TableConfig& config, const absl::Status& status) {
                                                           : status;
 }
 
+// A preview for columns that do not exist yet.
+std::string Sketch(const TableName& table, const Record& record) {
+  std::string text = record.is_tombstone()
+                         ? absl::StrCat("delete from ", table.shown(), " by the key ")
+                         : absl::StrCat("write into ", table.shown(), " from ");
+  AppendJson(record.is_tombstone() ? record.key : record.value, text);
+  return text;
+}
+
 }  // namespace
 
 Router::Router(const Config& config, const SinkContext& context, postgres::Connection& db)
@@ -181,14 +190,16 @@ absl::StatusOr<std::string> Router::PreviewRow(const Key& key, const Record& rec
     bool exists = false;
     const absl::StatusOr<TableName> name = Locate(key, exists);
     RETURN_IF_ERROR(Blame(config, name.status()));
-    if (!exists && record.is_tombstone()) return "";
-    if (!exists) {
+    if (!exists && !previewed_ddl_.contains(name->shown())) {
+      if (record.is_tombstone()) return "";
       NewColumns columns(config, 0);
       columns.Observe(record, [](std::string_view) { return false; });
       const std::string create = columns.CreateTable(*name);
       if (create.empty()) return MissingTable::Problem();
-      return create + "\nand then its row";
+      previewed_ddl_.insert(name->shown());
+      return absl::StrCat(create, "\n", Sketch(*name, record));
     }
+    if (!exists) return Sketch(*name, record);
     ASSIGN_OR_RETURN(Table table, catalog_.Load(*name));
     RETURN_IF_ERROR(Blame(config, Bind(key, std::move(table)).status()));
   }
@@ -196,7 +207,9 @@ absl::StatusOr<std::string> Router::PreviewRow(const Key& key, const Record& rec
   const std::string alter = config.on_unknown_field == OnUnknownField::kAddColumn
                                 ? MissingColumns(target, {&record})
                                 : "";
-  return alter.empty() ? target.Preview(record) : alter + "\nand then its row";
+  if (alter.empty()) return target.Preview(record);
+  return absl::StrCat(previewed_ddl_.insert(alter).second ? alter + "\n" : "",
+                      Sketch(target.binding().table.name, record));
 }
 
 absl::StatusOr<TableName> Router::Locate(const Key& key, bool& exists) {

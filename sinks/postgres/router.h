@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -71,6 +72,7 @@ class Router {
   std::map<Key, std::unique_ptr<TableTarget>> tables_;
   std::map<const TableConfig*, StatementTarget> statements_;
   MissingTable missing_table_;
+  std::set<std::string> previewed_ddl_;
 };
 
 }  // namespace oncesink::postgres_sink

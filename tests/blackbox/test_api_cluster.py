@@ -242,3 +242,14 @@ def test_a_topic_that_would_lose_connectors_is_refused(cluster, job):
     worker.await_log("set it to compact")
     assert "cluster's topic" in api.get("/readyz", 503)
     assert "set it to compact" in api.refusal("GET", "/connectors", status=503)
+
+
+def test_running_workers_keep_the_connectors_of_a_deleted_topic(cluster, job):
+    first = cluster.start()
+    cluster.create(first, initial_state="PAUSED")
+    job.kafka.admin.delete_topics([cluster.topic])[cluster.topic].result(30)
+    second = cluster.start()
+    first.worker.await_log("storing the connectors in it again")
+    wait_for(lambda: second.get("/connectors") == [job.name], "the connector")
+    second.await_states(job.name, "PAUSED", "PAUSED", "PAUSED")
+    assert "deleted" not in first.worker.log

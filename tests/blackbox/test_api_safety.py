@@ -108,6 +108,7 @@ def test_a_sent_config_uses_only_what_the_file_allows(cluster, job, tmp_path, mo
     assert "cluster.allow" in refusal(
         schema_registry={"url": "http://127.0.0.1:1", "tls.cert_file": f"{tmp_path}/closed"}
     )
+    assert "is empty" in refusal(kafka={"bootstrap.servers": ""})
     for name in "plugin.library.paths", "sasl.kerberos.kinit.cmd":
         assert "only in the worker's file" in refusal(kafka={name: "true"})
 

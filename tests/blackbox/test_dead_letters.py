@@ -170,3 +170,29 @@ def test_a_large_letter_leaves_no_part_in_a_kafka_ledger(kafka_job):
         if record.partition() == 2
     }
     assert len(last) > 2 and not any(last.values())
+
+
+def test_a_reset_takes_the_marks_off_the_letters_that_it_reads_again(job):
+    del job.connector["dedup"]
+    job.send({"id": "a", "n": -1}, {"id": "b", "n": -1})
+    job.drain()
+    job.db.run("ALTER TABLE events DROP CONSTRAINT events_n_check")
+    job.command("dead-letters replay")
+    job.command("offsets reset", "--to", 1, "--keep-ids", "--yes")
+    job.drain()
+    assert job.ids() == ["a", "b"]
+
+
+def test_a_letter_whose_request_is_in_doubt_is_not_purged(http_job):
+    job = http_job
+    reject_without_id(job, 1)
+    job.endpoint.respond = lambda _: 503
+    job.command("dead-letters replay")
+    worker = job.start()
+    wait_for(lambda: job.requests, "the request")
+    worker.kill()
+    assert "may have been sent" in job.command("dead-letters purge", "--yes", status=1).stderr
+    assert "1 records" in job.command("ledger replan", "--yes").stdout
+    job.command("dead-letters purge", "--yes")
+    job.drain()
+    assert job.letters() == job.ids() == []

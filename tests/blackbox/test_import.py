@@ -67,6 +67,9 @@ def test_it_takes_over_from_the_sinks_group_with_no_gap(make_job, tmp_path):
     assert "written 16" in job.drain().stdout
     assert job.ids() == sorted(map(str, range(30)))
 
+    job.command("ledger delete", "--yes")
+    assert "has offsets, but the sink has no ledger" in job.refusal()
+
 
 def test_confluents_keys(translate):
     connector, lost = translate(

@@ -55,6 +55,7 @@ def test_rows(job):
     assert "column id (integer)" in shown[1]["reason"] and shown[2]["verdict"] == "rejected"
     job.send_keyed(("7", None))
     assert preview(job)[0]["effect"] == 'delete from public.t {"id":7}'
+    assert "is outside" in job.command("preview", "--from", 99, status=2).stderr
 
 
 def test_a_rejected_record_does_not_spend_its_id(job):
@@ -124,3 +125,14 @@ def test_files_as_editors_save_them(job, tmp_path):
         "cannot be read"
         in job.command("preview", "--from-file", tmp_path / "missing", status=2).stderr
     )
+
+
+def test_a_table_that_is_yet_to_be_made(job):
+    job.use_table("(unused int)", table="fresh", create=True, key="id")
+    job.send_keyed(("1", {"id": 1}), ("2", {"id": 2}), ("1", None))
+    first, *rest = (row["effect"] for row in preview(job))
+    assert first.startswith("CREATE TABLE")
+    assert rest == [
+        'write into public.fresh from {"id":2}',
+        "delete from public.fresh by the key 1",
+    ]

@@ -23,6 +23,14 @@ TEST(FlatConfigTest, ObjectsBecomeKeysExceptTemplates) {
                   Pair("sink.auth.token", "[secret]")));
 }
 
+TEST(FlatConfigTest, JsonInAStringIsMaskedAndALoneItemIsAList) {
+  EXPECT_THAT(
+      Show(Json(
+          R"({"filter": {"field": "key"}, "sink.body": "{\"api_key\": \"k\"}", "sink.key": "{ }"})")),
+      ElementsAre(Pair("filter", R"([{"field":"key"}])"),
+                  Pair("sink.body", R"({"api_key":"[secret]"})"), Pair("sink.key", "{ }")));
+}
+
 TEST(FlatConfigTest, PasswordsInAddressesAreMasked) {
   for (const auto& [url, shown] : std::vector<std::pair<std::string, std::string>>{
            {"postgresql://me:p%40w@db:5432/shop", "postgresql://me:[secret]@db:5432/shop"},
@@ -31,6 +39,7 @@ TEST(FlatConfigTest, PasswordsInAddressesAreMasked) {
            {"jdbc:postgresql://db/shop?password=a@b&ssl=true",
             "jdbc:postgresql://db/shop?password=[secret]&ssl=true"},
            {R"(host=db password = 'a \' b' user=me)", "host=db password = [secret] user=me"},
+           {"password=a&b user=me", "password=[secret] user=me"},
            {"redis://:a@b/c@cache", "redis://:[secret]@cache"},
            {"redis://me:/pw@cache", "redis://me:[secret]@cache"},
            {"rediss://pw@cache:6379", "rediss://[secret]@cache:6379"},
