@@ -5,6 +5,9 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 option(ONCESINK_TESTS "Build the tests and the benchmarks' baselines" ON)
 
 find_package(absl REQUIRED)
@@ -31,9 +34,11 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   base/*.cc config/*.cc clients/*.cc record/*.cc idempotency/*.cc dedup/*.cc sinks/*.cc connector/*.cc)
-list(FILTER sources EXCLUDE REGEX "/connector/cli/main\\.cc$")
-add_library(oncesink_core STATIC ${sources})
-target_include_directories(oncesink_core PUBLIC ${PROJECT_SOURCE_DIR})
+list(FILTER sources EXCLUDE REGEX "/connector/cli/(main|command_line)\\.cc$")
+add_custom_target(build_id BYPRODUCTS build_id.cc
+  COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -P ${PROJECT_SOURCE_DIR}/packaging/build_id.cmake)
+add_library(oncesink_core STATIC ${sources} ${PROJECT_BINARY_DIR}/build_id.cc)
+target_include_directories(oncesink_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(oncesink_core
   PUBLIC
     absl::any_invocable absl::btree absl::check absl::cleanup absl::flat_hash_map absl::flat_hash_set
@@ -43,11 +48,17 @@ target_link_libraries(oncesink_core
     nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
     CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core)
 
+# What users link, and the program itself. Only what include/ declares is exported.
+add_library(oncesink_worker SHARED connector/cli/command_line.cc)
+set_target_properties(oncesink_worker PROPERTIES OUTPUT_NAME oncesink EXPORT_NAME worker)
+target_link_libraries(oncesink_worker PRIVATE oncesink_core CLI11::CLI11)
+target_include_directories(oncesink_worker INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 add_executable(oncesink connector/cli/main.cc)
-target_compile_definitions(oncesink PRIVATE ONCESINK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(oncesink PRIVATE oncesink_core CLI11::CLI11)
+target_link_libraries(oncesink PRIVATE oncesink_worker)
 
 if(ONCESINK_TESTS)
   add_subdirectory(tests)
   add_subdirectory(bench/baselines)
+  # The contract tests are part of what is installed.
+  include(packaging/install.cmake)
 endif()

@@ -17,6 +17,7 @@ dependencies:
   - xxhash=0.8.3
   - re2=2025.11.05
   - cli11=2.7
+  - libsqlite=3  # For the example of a sink
   - cpp-httplib=0.43
   - prometheus-cpp=1.3
   # Build
@@ -25,6 +26,7 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - pkg-config=0.29
+  - perl=5
   - gtest=1.17
   - gmock=1.17
   # Servers
@@ -33,6 +35,7 @@ dependencies:
   - nginx=1.31
   - openjdk=21
   - maven=3.9
+  - docker-compose
   # Black-box tests and benchmarks
   - python=3.12
   - pytest=9.1

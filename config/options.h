@@ -113,14 +113,6 @@ Type<T> ObjectOf(std::string name, std::function<void(Options&, T&)> declare,
           }};
 }
 
-template <typename T>
-std::vector<Key> KeysOf(void (*declare)(Options&, T&)) {
-  T scratch;
-  Options options;
-  declare(options, scratch);
-  return options.Describe();
-}
-
 // The reference's table for what `declare` declares.
 template <typename T>
 std::string MarkdownOf(void (*declare)(Options&, T&)) {

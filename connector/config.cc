@@ -292,8 +292,10 @@ std::optional<ConnectorConfig> ParseSentConnector(const Node& written, const Wor
 }
 
 std::vector<config::Key> ConnectorKeys() {
-  std::vector<config::Key> keys = config::KeysOf<ConnectorConfig>(
-      [](Options& options, ConnectorConfig& c) { DeclareConnector(options, c, {}); });
+  ConnectorConfig scratch;
+  Options options;
+  DeclareConnector(options, scratch, {});
+  std::vector<config::Key> keys = options.Describe();
   std::erase_if(keys, [](const config::Key& key) { return key.name == "sink"; });
   return keys;
 }

@@ -31,7 +31,7 @@ def apply_once(db: sqlite3.Connection, key: str, method: str, path: str, body: b
         return HTTPStatus.OK
 
 
-def make_server(database: str, port: int) -> ThreadingHTTPServer:
+def make_server(database: str, port: int, host: str = "127.0.0.1") -> ThreadingHTTPServer:
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
@@ -59,15 +59,16 @@ def make_server(database: str, port: int) -> ThreadingHTTPServer:
 
     with contextlib.closing(sqlite3.connect(database)) as db:
         db.executescript(TABLES)
-    return Server(("127.0.0.1", port), Handler)
+    return Server((host, port), Handler)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.receiver", description=__doc__)
     parser.add_argument("database", help="an SQLite file")
+    parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8080)
     arguments = parser.parse_args()
-    make_server(arguments.database, arguments.port).serve_forever()
+    make_server(arguments.database, arguments.port, arguments.host).serve_forever()
 
 
 if __name__ == "__main__":

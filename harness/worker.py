@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -12,11 +13,13 @@ from harness import BINARY, unique, wait_for
 class Worker:
     """`oncesink run` in the background, with its output in a file beside the config."""
 
-    def __init__(self, config: Path, *flags: str) -> None:
+    def __init__(
+        self, config: Path, *flags: str, program: Sequence[str | Path] = (BINARY,)
+    ) -> None:
         self.log_path = config.with_name(unique("worker") + ".log")
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen(
-                [BINARY, "run", config, *flags], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [*program, "run", config, *flags], stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     @property

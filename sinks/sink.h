@@ -98,8 +98,8 @@ struct SinkType {
 // A sink type whose keys are declared once, and that `configure` makes sinks from.
 template <typename Config>
 SinkType MakeSinkType(
-    std::string name, void (*declare)(config::Options&, Config&),
-    void (*check)(const config::Options&, Config&),
+    std::string name, std::type_identity_t<std::function<void(config::Options&, Config&)>> declare,
+    std::type_identity_t<std::function<void(const config::Options&, Config&)>> check,
     std::type_identity_t<std::function<SinkConfig(const std::shared_ptr<const Config>&)>>
         configure) {
   const config::Type<Config> object = config::ObjectOf<Config>("object", declare, check);
@@ -108,11 +108,14 @@ SinkType MakeSinkType(
       return configure(std::make_shared<const Config>(std::move(parsed)));
     });
   };
+  Config scratch;
+  config::Options described;
+  declare(described, scratch);
   return {std::move(name),
           {object.shape, parse},
-          absl::StrCat(config::MarkdownOf(declare), "\n",
+          absl::StrCat(described.Markdown(), "\n",
                        configure(std::make_shared<const Config>()).batch.Describe()),
-          config::KeysOf(declare)};
+          described.Describe()};
 }
 
 }  // namespace oncesink

@@ -4,15 +4,24 @@ find_package(GTest REQUIRED)
 add_compile_options(-O0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-file(GLOB support CONFIGURE_DEPENDS support/*.cc)
-add_library(test_support OBJECT ${support})
-target_link_libraries(test_support PUBLIC oncesink_core GTest::gmock GTest::gmock_main re2::re2)
+add_library(test_support OBJECT support/sink_contract.cc)
+target_link_libraries(test_support PUBLIC oncesink_core GTest::gmock re2::re2)
+
+add_library(oncesink_contract_tests SHARED support/custom_contract.cc)
+set_target_properties(oncesink_contract_tests PROPERTIES EXPORT_NAME contract_tests LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(oncesink_contract_tests PRIVATE test_support)
+target_include_directories(oncesink_contract_tests INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 # unit_tests needs nothing; server_tests needs what ./dev up starts.
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit})
-target_link_libraries(unit_tests PRIVATE test_support)
+target_link_libraries(unit_tests PRIVATE test_support GTest::gmock_main)
 
 file(GLOB servers CONFIGURE_DEPENDS servers/*.cc)
 add_executable(server_tests ${servers})
-target_link_libraries(server_tests PRIVATE test_support)
+target_link_libraries(server_tests PRIVATE test_support GTest::gmock_main)
+
+# The example of a user's own sink, so that each build and the linters see it.
+add_library(oncesink::worker ALIAS oncesink_worker)
+add_library(oncesink::contract_tests ALIAS oncesink_contract_tests)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/sqlite-sink sqlite-sink)

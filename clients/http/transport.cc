@@ -13,6 +13,7 @@
 #include "base/owned.h"
 #include "base/secrets.h"
 #include "base/text.h"
+#include "clients/libraries.h"
 #include "curl/curl.h"
 
 namespace oncesink::http {
@@ -54,7 +55,10 @@ class Transfer {
     if (!tls.ca.empty()) {
       Set(CURLOPT_CAINFO, tls.ca.c_str());
       Set(CURLOPT_CAPATH, nullptr);
+    } else {
+      TrustSystem(CURLOPT_CAINFO, CURLOPT_CAPATH);
     }
+    TrustSystem(CURLOPT_PROXY_CAINFO, CURLOPT_PROXY_CAPATH);
     if (!tls.certificate.empty()) Set(CURLOPT_SSLCERT, tls.certificate.c_str());
     if (!tls.key.empty()) Set(CURLOPT_SSLKEY, tls.key.c_str());
     // Or OpenSSL would ask the terminal for one.
@@ -101,6 +105,14 @@ class Transfer {
   const Settings* settings() const { return request_.settings; }
 
  private:
+  // libcurl's own choice is the bundle of the environment that it was built in.
+  void TrustSystem(CURLoption file, CURLoption folder) {
+    static const std::string kFile = SystemCaFile();
+    static const std::string kFolder = SystemCaFolder();
+    if (!kFile.empty()) Set(file, kFile.c_str());
+    Set(folder, kFolder.empty() ? nullptr : kFolder.c_str());
+  }
+
   template <typename T>
   void Set(CURLoption option, T value) {
     curl_easy_setopt(easy(), option, value);

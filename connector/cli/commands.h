@@ -21,6 +21,8 @@ Exit Run(const WorkerFile& file, const RunRequest& request);
 
 // Bad data from the commands below means bad usage.
 
+absl::Status AskProbe(const WorkerConfig& config, bool readiness);
+
 // What belongs to no connector.
 absl::Status CheckWorker(const WorkerFile& file, bool offline);
 absl::Status Check(const ConnectorConfig& config);

@@ -27,7 +27,7 @@ std::string NewWriterId() {
   return absl::StrFormat("%08x%08x%08x", random(), random(), random());
 }
 
-bool Overlap(const kafka_rows::Writer& a, const kafka_rows::Writer& b) {
+bool Overlap(const ledger_rows::Writer& a, const ledger_rows::Writer& b) {
   return std::ranges::any_of(a.partitions, [&](const Partition& partition) {
     return std::ranges::binary_search(b.partitions, partition);
   });
@@ -171,7 +171,7 @@ absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::ListChunks(
   // In the order of the log, so that loading them reads it once.
   std::map<NextOffset, ChunkRef> found;
   for (const auto& [key, place] : chunk_table_.index()) {
-    ASSIGN_OR_RETURN(ChunkRef chunk, kafka_rows::ParseChunkKey(key));
+    ASSIGN_OR_RETURN(ChunkRef chunk, ledger_rows::ParseChunkKey(key));
     if (wanted.contains(chunk.partition)) found[place.from] = std::move(chunk);
   }
   for (auto& [from, chunk] : found) chunks.push_back(std::move(chunk));
@@ -180,7 +180,7 @@ absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::ListChunks(
 
 absl::StatusOr<std::vector<Chunk>> KafkaLedger::LoadChunks(absl::Span<const ChunkRef> chunks) {
   std::vector<std::string> keys;
-  for (const ChunkRef& chunk : chunks) keys.push_back(kafka_rows::ChunkKey(chunk));
+  for (const ChunkRef& chunk : chunks) keys.push_back(ledger_rows::ChunkKey(chunk));
   if (!std::ranges::all_of(
           keys, [&](const std::string& key) { return chunk_table_.index().contains(key); }))
     RETURN_IF_ERROR(ListChunks({}).status());
@@ -261,7 +261,7 @@ absl::StatusOr<Lease> KafkaLedger::TryClaim(const ClaimRequest& request) {
   RETURN_IF_ERROR(CheckClaim(state, request));
   RETURN_IF_ERROR(PrepareTopic());
 
-  kafka_rows::Writer writer = {request.owner};
+  ledger_rows::Writer writer = {request.owner};
   for (const Position& wanted : request.partitions) writer.partitions.push_back(wanted.partition);
   // The broker remembers an ID for days, so a sink that retries keeps the one that it has.
   const auto own = state_.writers().find(writer_id_);
@@ -286,18 +286,18 @@ absl::StatusOr<std::unique_ptr<kafka::Producer>> KafkaLedger::MakeProducer(std::
       {properties_, log_, absl::StrCat(topic_, "/", id), max_batch_bytes_}, interrupted_);
 }
 
-absl::Status KafkaLedger::Announce(const ClaimRequest& request, const kafka_rows::Writer& writer,
+absl::Status KafkaLedger::Announce(const ClaimRequest& request, const ledger_rows::Writer& writer,
                                    bool is_first) {
   ASSIGN_OR_RETURN(producer_, MakeProducer(writer_id_));
   RETURN_IF_ERROR(producer_->Begin());
   if (is_first)
-    RETURN_IF_ERROR(Put(kafka_rows::Start(writer_id_, request.recipe, *request.first_start)));
-  RETURN_IF_ERROR(Put(kafka_rows::WriterOf(writer_id_, writer)));
+    RETURN_IF_ERROR(Put(ledger_rows::Start(writer_id_, request.recipe, *request.first_start)));
+  RETURN_IF_ERROR(Put(ledger_rows::WriterOf(writer_id_, writer)));
   return producer_->Commit();
 }
 
 // Returns whether there were any that had not been fenced yet.
-absl::StatusOr<bool> KafkaLedger::FenceRivals(const kafka_rows::Writer& writer, bool only_own,
+absl::StatusOr<bool> KafkaLedger::FenceRivals(const ledger_rows::Writer& writer, bool only_own,
                                               std::set<std::string>& fenced) {
   std::vector<std::string> rivals;
   for (const auto& [id, other] : state_.writers()) {
@@ -323,9 +323,9 @@ absl::StatusOr<Lease> KafkaLedger::TakeOwnership(const ClaimRequest& request,
 
   RETURN_IF_ERROR(producer_->Begin());
   for (const std::string& id : fenced)
-    RETURN_IF_ERROR(state_table_.Erase(*producer_, kafka_rows::WriterKey(id)));
+    RETURN_IF_ERROR(state_table_.Erase(*producer_, ledger_rows::WriterKey(id)));
   if (request.forget_ids) {
-    RETURN_IF_ERROR(Put(kafka_rows::Recipe(request.recipe)));
+    RETURN_IF_ERROR(Put(ledger_rows::Recipe(request.recipe)));
     for (const auto& [key, place] : chunk_table_.index())
       RETURN_IF_ERROR(chunk_table_.Erase(*producer_, key));
   }
@@ -336,7 +336,7 @@ absl::StatusOr<Lease> KafkaLedger::TakeOwnership(const ClaimRequest& request,
     const Position& position =
         lease.positions.emplace_back(stored != nullptr ? stored->position : wanted);
     held_[position.partition] = position.next;
-    RETURN_IF_ERROR(Put(kafka_rows::PositionOf({position, request.owner, request.token})));
+    RETURN_IF_ERROR(Put(ledger_rows::PositionOf({position, request.owner, request.token})));
   }
   RETURN_IF_ERROR(producer_->Commit());
   claim_ = request;
@@ -378,9 +378,9 @@ absl::StatusOr<kafka::Producer*> KafkaLedger::Begin(const Lease& lease,
 
 absl::Status KafkaLedger::Commit(const LedgerUpdate& update) {
   for (const ChunkRef& chunk : update.dropped_chunks)
-    RETURN_IF_ERROR(chunk_table_.Erase(*producer_, kafka_rows::ChunkKey(chunk)));
+    RETURN_IF_ERROR(chunk_table_.Erase(*producer_, ledger_rows::ChunkKey(chunk)));
   for (const Chunk& chunk : update.new_chunks)
-    RETURN_IF_ERROR(chunk_table_.Put(*producer_, kafka_rows::ChunkKey(chunk.ref), chunk.packed));
+    RETURN_IF_ERROR(chunk_table_.Put(*producer_, ledger_rows::ChunkKey(chunk.ref), chunk.packed));
   for (const DeadLetter& letter : update.letters) {
     const std::string key = SortKey(letter.ref());
     RETURN_IF_ERROR(letter_table_.Put(*producer_, key, PackLetter(letter)));
@@ -389,11 +389,11 @@ absl::Status KafkaLedger::Commit(const LedgerUpdate& update) {
   for (const LetterRef& letter : update.dropped_letters)
     RETURN_IF_ERROR(letter_table_.Erase(*producer_, SortKey(letter)));
   for (const LedgerUpdate::Move& move : update.moves)
-    RETURN_IF_ERROR(Put(kafka_rows::PositionOf({move.to, claim_.owner, claim_.token})));
+    RETURN_IF_ERROR(Put(ledger_rows::PositionOf({move.to, claim_.owner, claim_.token})));
   RETURN_IF_ERROR(producer_->Commit());
 
   for (const ChunkRef& chunk : update.dropped_chunks)
-    chunk_table_.Forget(kafka_rows::ChunkKey(chunk));
+    chunk_table_.Forget(ledger_rows::ChunkKey(chunk));
   for (const LedgerUpdate::Move& move : update.moves) held_[move.to.partition] = move.to.next;
   return absl::OkStatus();
 }

@@ -6,9 +6,9 @@
 #include <set>
 #include <string>
 
-#include "idempotency/ledger/kafka_rows.h"
 #include "idempotency/ledger/kafka_table.h"
 #include "idempotency/ledger/ledger.h"
+#include "idempotency/ledger/rows.h"
 
 namespace oncesink {
 
@@ -63,14 +63,14 @@ class KafkaLedger final : public Ledger {
   void DropIdleLetterIndex();
 
   absl::StatusOr<Lease> TryClaim(const ClaimRequest& request);
-  absl::Status Announce(const ClaimRequest& request, const kafka_rows::Writer& writer,
+  absl::Status Announce(const ClaimRequest& request, const ledger_rows::Writer& writer,
                         bool is_first);
-  absl::StatusOr<bool> FenceRivals(const kafka_rows::Writer& writer, bool only_own,
+  absl::StatusOr<bool> FenceRivals(const ledger_rows::Writer& writer, bool only_own,
                                    std::set<std::string>& fenced);
   absl::StatusOr<Lease> TakeOwnership(const ClaimRequest& request,
                                       const std::set<std::string>& fenced);
   absl::StatusOr<std::unique_ptr<kafka::Producer>> MakeProducer(std::string_view id);
-  absl::Status Put(const kafka_rows::Row& row) {
+  absl::Status Put(const ledger_rows::Row& row) {
     return state_table_.Put(*producer_, row.key, row.value);
   }
 
@@ -87,7 +87,7 @@ class KafkaLedger final : public Ledger {
   KafkaTable chunk_table_;
   KafkaTable letter_table_;
   absl::Time letters_scanned_at_;
-  kafka_rows::State state_;
+  ledger_rows::State state_;
 
   int64_t max_batch_bytes_ = kafka::kUsualBatchBytes;
   std::unique_ptr<kafka::Producer> producer_;  // Set while the last claim may still hold.

@@ -168,6 +168,6 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
 
 }  // namespace
 
-SinkType Type() { return MakeSinkType("kafka", DeclareConfig, CheckConfig, Configure); }
+SinkType Type() { return MakeSinkType<Config>("kafka", DeclareConfig, CheckConfig, Configure); }
 
 }  // namespace oncesink::kafka_sink

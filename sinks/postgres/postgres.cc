@@ -86,6 +86,6 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
 
 }  // namespace
 
-SinkType Type() { return MakeSinkType("postgres", DeclareConfig, CheckConfig, Configure); }
+SinkType Type() { return MakeSinkType<Config>("postgres", DeclareConfig, CheckConfig, Configure); }
 
 }  // namespace oncesink::postgres_sink

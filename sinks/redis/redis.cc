@@ -183,6 +183,6 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
 
 }  // namespace
 
-SinkType Type() { return MakeSinkType("redis", DeclareConfig, CheckConfig, Configure); }
+SinkType Type() { return MakeSinkType<Config>("redis", DeclareConfig, CheckConfig, Configure); }
 
 }  // namespace oncesink::redis_sink

@@ -1,4 +1,6 @@
+import fcntl
 import os
+import subprocess
 
 import pytest
 from api import Cluster
@@ -6,7 +8,9 @@ from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
 from redis_job import RedisJob
+from sqlite_job import SqliteJob
 
+from harness import ROOT
 from harness.kafka import Kafka
 from harness.postgres import Database
 from harness.servers import Server
@@ -21,6 +25,18 @@ def service(variable):
     if not address:
         give_up(f"needs the real server that {variable} names; see ./dev up")
     return address
+
+
+def promtool(*arguments, input=None):
+    script = ROOT / "tools/dev/promtool.sh"
+    # The first call unpacks it.
+    with script.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if subprocess.run([script, "--version"], capture_output=True).returncode != 0:
+            give_up("needs promtool")
+    result = subprocess.run([script, *arguments], input=input, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 @pytest.fixture
@@ -119,7 +135,16 @@ def cluster(job, kafka):
     kafka.delete_matching(cluster.name)
 
 
-@pytest.fixture(params=["postgres", "redis", "kafka", "http", "http with its ledger in postgres"])
+@pytest.fixture
+def sqlite_job(kafka, tmp_path):
+    job = SqliteJob(kafka, tmp_path, partitions=3)
+    yield job
+    job.close()
+
+
+@pytest.fixture(
+    params=["postgres", "redis", "kafka", "http", "http with its ledger in postgres", "sqlite"]
+)
 def any_job(request):
     """A job of each sink, and of each ledger."""
     kind = request.param.split()[0]

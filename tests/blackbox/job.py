@@ -9,9 +9,9 @@ from harness import BINARY, ROOT, unique, wait_for
 from harness.worker import Worker
 
 
-def oncesink(*arguments, status=0, **options):
+def oncesink(*arguments, status=0, program=(BINARY,), **options):
     result = subprocess.run(
-        [BINARY, *map(str, arguments)],
+        [*program, *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=120,
@@ -53,6 +53,7 @@ class Job:
             "sink": self.sink,
         }
         self.worker_keys = {}
+        self.program = [BINARY]
         self.workers = []
         self.sent = 0
 
@@ -91,11 +92,11 @@ class Job:
         sender.flush()
 
     def start(self, *flags):
-        self.workers.append(Worker(self.file(), *flags))
+        self.workers.append(Worker(self.file(), *flags, program=self.program))
         return self.workers[-1]
 
     def command(self, words, *flags, status=0):
-        return oncesink(*words.split(), self.file(), *flags, status=status)
+        return oncesink(*words.split(), self.file(), *flags, status=status, program=self.program)
 
     def drain(self):
         return self.command("run", "--until-idle")

@@ -1,9 +1,7 @@
 """The API of one worker: Connect's shapes, the probes and the metrics."""
 
-import subprocess
-
 from api import serve
-from conftest import give_up
+from conftest import promtool
 from job import events
 
 from harness import ROOT, wait_for
@@ -180,10 +178,7 @@ def test_metrics_count_across_a_restart_and_satisfy_promtool(job):
         for line in text.splitlines()
         if line.startswith("# TYPE")
     )
-    promtool = ROOT / "tools/dev/promtool.sh"
-    if subprocess.run([promtool, "--version"]).returncode != 0:
-        give_up("needs promtool")
-    subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
+    promtool("check", "metrics", input=text)
 
 
 def test_dead_letters_come_in_pages_and_cut_short(job):

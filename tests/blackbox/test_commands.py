@@ -203,5 +203,32 @@ def test_every_commands_help_has_an_example_that_parses():
     assert {("import",), ("dead-letters", "purge"), ("ledger", "delete")} < found.keys()
     for words, example in found.items():
         assert tuple(example[: len(words)]) == words
-        lacks_file = example[0] != "config"
+        lacks_file = example[0] not in ("config", "completion")
         assert ("cannot be read" in oncesink(*example, status=2 * lacks_file).stderr) == lacks_file
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("dead", "dead-letters"),
+        ("offsets ''", "reset skip"),
+        ("offsets reset w.json --re", "--redeliver"),
+        ("run ''", ""),
+    ],
+)
+def test_bash_completes(line, words):
+    script = oncesink("completion", "bash").stdout
+    script += f'COMP_WORDS=(oncesink {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _oncesink; echo "${{COMPREPLY[*]}}"'
+    assert (
+        subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout
+        == words + "\n"
+    )
+
+
+def test_the_version_names_the_build_and_the_libraries():
+    text = oncesink("--version").stdout
+    assert re.match(r"oncesink \d+\.\d+\.\d+\nbuild: \S+, ", text)
+    assert all(
+        re.search(rf"{name} \d+\.\d+", text)
+        for name in ("librdkafka", "libpq", "hiredis", "libcurl", "OpenSSL")
+    )

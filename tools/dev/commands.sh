@@ -52,6 +52,11 @@ dev_down() {
 
 dev_build() { build oncesink; }
 
+dev_package() {
+  build oncesink oncesink_contract_tests
+  packaging/package.sh build/release build/package
+}
+
 dev_exec() { exec "$@"; }
 
 dev_demo() {
@@ -70,6 +75,7 @@ dev_test() {
   build all
   borrow_servers
   build/release/unit_tests --gtest_brief=1
+  build/release/sqlite_contract_tests --gtest_brief=1
   build/release/server_tests --gtest_brief=1
   pytest --numprocesses 3 "${selection[@]}"
 }

@@ -56,7 +56,7 @@ esac
 
 check_layers
 files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
-files '*.sh' dev .ci/run | xargs shellcheck --external-sources
+files '*.sh' dev .ci/run 'packaging/debian/p*' | xargs shellcheck --external-sources
 ruff format --check --quiet
 ruff check --quiet
 mypy

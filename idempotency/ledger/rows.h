@@ -1,4 +1,5 @@
-// The rows of a ledger in Kafka. They are a stored format: see docs/ledger.md.
+// The rows of a ledger in Kafka, or in a store of keys and values. They are a stored format: see
+// docs/ledger.md.
 #pragma once
 
 #include <map>
@@ -9,7 +10,7 @@
 
 #include "idempotency/ledger/ledger.h"
 
-namespace oncesink::kafka_rows {
+namespace oncesink::ledger_rows {
 
 struct Row {
   std::string key;
@@ -27,6 +28,8 @@ Row Start(std::string_view unique, const IdRecipe& recipe, absl::Span<const Posi
 // Replaces the start's recipe.
 Row Recipe(const IdRecipe& recipe);
 Row PositionOf(const Ownership& stored);
+std::string PositionKey(const Partition& partition);
+absl::StatusOr<Ownership> ParsePosition(std::string_view key, std::string_view value);
 Row WriterOf(std::string_view id, const Writer& writer);
 std::string WriterKey(std::string_view id);
 
@@ -49,4 +52,4 @@ class State {
   std::map<std::string, Writer> writers_;
 };
 
-}  // namespace oncesink::kafka_rows
+}  // namespace oncesink::ledger_rows

@@ -1,4 +1,4 @@
-#include "idempotency/ledger/kafka_rows.h"
+#include "idempotency/ledger/rows.h"
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
-namespace oncesink::kafka_rows {
+namespace oncesink::ledger_rows {
 namespace {
 
 constexpr std::string_view kStart = "start ";
@@ -83,8 +83,17 @@ Row Recipe(const IdRecipe& recipe) {
   return row;
 }
 
+std::string PositionKey(const Partition& partition) { return absl::StrCat(kPosition, partition); }
+
+absl::StatusOr<Ownership> ParsePosition(std::string_view key, std::string_view value) {
+  ByteReader in(value);
+  Ownership stored = {ReadPosition(in), std::string(in.Sized()), std::string(in.Sized())};
+  if (!in.ok() || in.has_more()) return Damaged(key);
+  return stored;
+}
+
 Row PositionOf(const Ownership& stored) {
-  Row row = {absl::StrCat(kPosition, stored.position.partition)};
+  Row row = {PositionKey(stored.position.partition)};
   Append(stored.position, row.value);
   AppendSized(stored.owner, row.value);
   AppendSized(stored.token, row.value);
@@ -123,7 +132,7 @@ absl::Status State::Apply(std::string_view key, std::optional<std::string_view> 
     Writer& writer = writers_[std::string(id)] = {std::string(in.Sized())};
     while (in.has_more()) writer.partitions.push_back(ReadPartition(in));
   } else if (key.starts_with(kPosition)) {
-    const Ownership stored = {ReadPosition(in), std::string(in.Sized()), std::string(in.Sized())};
+    ASSIGN_OR_RETURN(const Ownership stored, ParsePosition(key, in.Rest()));
     partitions_[stored.position.partition] = stored;
   } else if (key == kRecipe) {
     recipe_ = ReadRecipe(in);
@@ -150,4 +159,4 @@ absl::StatusOr<std::optional<LedgerState>> State::Ledger() const {
   return state;
 }
 
-}  // namespace oncesink::kafka_rows
+}  // namespace oncesink::ledger_rows

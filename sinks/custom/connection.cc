@@ -1,0 +1,133 @@
+#include "sinks/custom/connection.h"
+
+#include "base/text.h"
+
+namespace oncesink::custom_sink {
+namespace {
+
+using Kind = sdk::Status::Kind;
+
+constexpr size_t kMostSelectors = 10'000;
+
+static_assert(std::to_underlying(sdk::Value::Kind::kObject) ==
+              std::to_underlying(Value::Kind::kObject));
+
+// Only a record can be rejected, so anywhere else that needs an operator.
+absl::Status Sorted(const sdk::Status& status) {
+  if (status.ok()) return absl::OkStatus();
+  return status.kind == Kind::kUnavailable ? Unavailable(status.message)
+                                           : NeedsOperator(status.message);
+}
+
+}  // namespace
+
+class Connection::View final : public sdk::Record {
+ public:
+  View(const oncesink::Record& record, Connection& connection)
+      : record_(record), selectors_(connection.selectors_) {}
+
+  bool is_tombstone() const override { return record_.is_tombstone(); }
+
+  sdk::Value Select(std::string_view text) const override {
+    if (selectors_.size() >= kMostSelectors) selectors_.clear();
+    auto known = selectors_.find(text);
+    if (known == selectors_.end()) known = selectors_.emplace(text, Selector::Parse(text)).first;
+    if (!known->second.ok()) {
+      problem_.Update(
+          NeedsOperator("the sink selects ", Quoted(text), ": ", known->second.status().message()));
+      return {};
+    }
+    Selector::Scratch scratch;
+    const Value value = known->second->Pick(record_, scratch);
+    sdk::Value picked = {static_cast<sdk::Value::Kind>(value.kind())};
+    if (value.is_container()) AppendJson(value, picked.text);
+    if (!value.is_container() && !value.is_nullish()) picked.text = value.text();
+    return picked;
+  }
+
+  const absl::Status& problem() const { return problem_; }
+
+ private:
+  const oncesink::Record& record_;
+  absl::flat_hash_map<std::string, absl::StatusOr<Selector>>& selectors_;
+  mutable absl::Status problem_;
+};
+
+sdk::Status Connection::Try(absl::FunctionRef<sdk::Status()> call) const try {
+  return interrupted_ ? sdk::Status::Unavailable("the sink was interrupted") : call();
+} catch (const std::exception& error) {
+  return sdk::Status::Fatal(absl::StrCat("the sink threw an exception: ", error.what()));
+} catch (...) {
+  return sdk::Status::Fatal("the sink threw an exception");
+}
+
+absl::Status Connection::Call(absl::FunctionRef<sdk::Status()> call) const {
+  return Sorted(Try(call));
+}
+
+absl::Status Connection::Open() {
+  if (sink_ != nullptr) return absl::OkStatus();
+  absl::Status status = Call([this] {
+    absl::StatusOr<std::unique_ptr<sdk::Sink>> made = make_();
+    if (!made.ok()) return sdk::Status::Unavailable(std::string(made.status().message()));
+    sink_ = *std::move(made);
+    return sink_ != nullptr ? sink_->Open() : sdk::Status::Fatal("the sink's type made no sink");
+  });
+  if (!status.ok()) sink_.reset();
+  return status;
+}
+
+absl::Status Connection::Transact(bool writes, absl::FunctionRef<absl::Status()> work) {
+  RETURN_IF_ERROR(Open());
+  absl::Status status = Call(
+      [&] { return sink_->Begin(writes ? sdk::Sink::Access::kWrite : sdk::Sink::Access::kRead); });
+  const bool has_begun = status.ok();
+  if (status.ok()) status = work();
+  if (status.ok()) {
+    status = Call([this] { return sink_->Commit(); });
+    if (status.ok()) return status;
+    if (writes && OutcomeOf(status) == Outcome::kUnavailable) status = ReplyLost(status.message());
+  } else if (has_begun) {
+    try {
+      sink_->Rollback();
+    } catch (...) {
+      status = NeedsOperator("the sink threw an exception while it rolled back, after: ",
+                             status.message());
+    }
+  }
+  sink_.reset();
+  return status;
+}
+
+absl::Status Connection::Put(std::string_view key, std::string_view value) {
+  return Call([&] { return sink_->Put(key, value); });
+}
+
+absl::Status Connection::Erase(std::string_view key) {
+  return Call([&] { return sink_->Erase(key); });
+}
+
+absl::Status Connection::Scan(std::string_view first, std::string_view end, Visitor visit) {
+  absl::StatusOr<bool> goes_on = true;
+  const sdk::Sink::Visitor relay = [&](std::string_view key, std::string_view value) {
+    if (!goes_on.value_or(false)) return false;
+    goes_on = key >= first && key < end
+                  ? visit(key, value)
+                  : NeedsOperator("the sink's Scan gave a key outside its range");
+    return goes_on.value_or(false);
+  };
+  RETURN_IF_ERROR(Call([&] { return sink_->Scan(first, end, relay); }));
+  return goes_on.status();
+}
+
+absl::StatusOr<bool> Connection::Write(const Record& record) {
+  const View view(record, *this);
+  const sdk::Status status = Try([&] { return sink_->Write(view); });
+  RETURN_IF_ERROR(view.problem());
+  if (status.kind == Kind::kRejected) return BadData(status.message);
+  if (status.kind == Kind::kIgnored) return false;
+  RETURN_IF_ERROR(Sorted(status));
+  return true;
+}
+
+}  // namespace oncesink::custom_sink

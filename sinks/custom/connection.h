@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "absl/container/flat_hash_map.h"
+#include "idempotency/ledger/keyed_ledger.h"
+#include "oncesink/sink.h"
+#include "record/selector.h"
+
+namespace oncesink::custom_sink {
+
+// Calls a user's sink, made when first needed and again after a failure. Its exceptions end here.
+// Used by one thread at a time, except for Interrupt.
+class Connection final : public KeyedStore {
+ public:
+  using Make = std::function<absl::StatusOr<std::unique_ptr<sdk::Sink>>()>;
+
+  explicit Connection(Make make) : make_(std::move(make)) {}
+
+  absl::Status Open();
+  absl::Status Transact(bool writes, absl::FunctionRef<absl::Status()> work) override;
+  absl::Status Put(std::string_view key, std::string_view value) override;
+  absl::Status Erase(std::string_view key) override;
+  absl::Status Scan(std::string_view first, std::string_view end, Visitor visit) override;
+  // Returns whether the sink had a use for it. Bad data if it is rejected.
+  absl::StatusOr<bool> Write(const Record& record);
+
+  // Fails every later call. The current one ends by the sink's own timeout.
+  void Interrupt() { interrupted_ = true; }
+
+ private:
+  class View;
+
+  sdk::Status Try(absl::FunctionRef<sdk::Status()> call) const;
+  absl::Status Call(absl::FunctionRef<sdk::Status()> call) const;
+
+  const Make make_;
+  std::unique_ptr<sdk::Sink> sink_;
+  std::atomic<bool> interrupted_ = false;
+  absl::flat_hash_map<std::string, absl::StatusOr<Selector>> selectors_;
+};
+
+}  // namespace oncesink::custom_sink

@@ -1,0 +1,94 @@
+#include "sinks/custom/custom.h"
+
+#include "sinks/custom/connection.h"
+
+namespace oncesink::custom_sink {
+namespace {
+
+constexpr BatchLimits kBatch = {
+    .max_records = 10'000, .max_bytes = 16 << 20, .linger = absl::Milliseconds(5)};
+
+// They are resolved for each connection, so that a new one sees a rotated password.
+using Written = std::map<std::string, std::optional<config::Deferred>>;
+
+class CustomSink final : public Sink {
+ public:
+  CustomSink(Connection::Make make, const SinkContext& context)
+      : connection_(std::move(make)), ledger_(connection_, context.ledger) {}
+
+  absl::StatusOr<std::vector<std::string>> Check(
+      absl::Span<const std::string> /*topics*/) override {
+    RETURN_IF_ERROR(connection_.Open());
+    return std::vector<std::string>();
+  }
+
+  Ledger& ledger() override { return ledger_; }
+
+  // A reject that ends the batch early ends it after the last write, so nothing need be undone.
+  absl::Status Commit(const Lease& lease, Batch& batch) override {
+    return connection_.Transact(/*writes=*/true, [&] -> absl::Status {
+      RETURN_IF_ERROR(ledger_.CheckFence(lease, batch.StartingPositions()));
+      for (size_t i = 0; i < batch.size(); ++i) {
+        if (!batch.is_write(i)) continue;
+        const absl::StatusOr<bool> written = connection_.Write(batch.record(i));
+        if (!IsBadData(written.status())) RETURN_IF_ERROR(written.status());
+        if (!written.value_or(false))
+          written.ok() ? batch.Ignore(i) : batch.Reject(i, written.status().message());
+      }
+      return ledger_.Store(lease, batch.Update());
+    });
+  }
+
+  void Interrupt() override { connection_.Interrupt(); }
+
+ private:
+  Connection connection_;
+  KeyedLedger ledger_;
+};
+
+template <typename T>
+config::Type<config::Deferred> CheckedAs(const config::Type<T>& type) {
+  return {type.shape, [type](const config::Field& field) {
+            return type.parse(field).transform(
+                [&](const T&) { return config::Deferred{field.node().text}; });
+          }};
+}
+
+void Declare(const sdk::SinkType& type, config::Options& options, Written& written) {
+  options.Add("type", std::ignore, config::Word({type.name}), config::Required(),
+              "This program's own.");
+  for (const sdk::Key& key : type.keys) {
+    options.Add(key.name, written[key.name],
+                key.kind == sdk::Key::Kind::kPath       ? CheckedAs(config::Path())
+                : key.kind == sdk::Key::Kind::kSelector ? CheckedAs(Selector::Type())
+                                                        : config::DeferredText(),
+                key.required ? config::Required() : config::Unset(), key.help);
+  }
+}
+
+}  // namespace
+
+SinkType TypeOf(const sdk::SinkType& theirs) {
+  const auto declare = [theirs](config::Options& options, Written& written) {
+    Declare(theirs, options, written);
+  };
+  return MakeSinkType<Written>(
+      theirs.name, declare, nullptr,
+      [make = theirs.make](const std::shared_ptr<const Written>& written) {
+        const auto connect = [make, written] -> absl::StatusOr<std::unique_ptr<sdk::Sink>> {
+          sdk::Settings settings;
+          for (const auto& [name, value] : *written) {
+            if (!value) continue;
+            ASSIGN_OR_RETURN(settings[name], value->Get());
+          }
+          return make(settings);
+        };
+        return SinkConfig{.make =
+                              [connect](const SinkContext& context) {
+                                return std::make_unique<CustomSink>(connect, context);
+                              },
+                          .batch = kBatch};
+      });
+}
+
+}  // namespace oncesink::custom_sink

@@ -1,0 +1,43 @@
+"""The files of docker/, read as Docker would read them."""
+
+import json
+import re
+import subprocess
+
+from harness import ROOT
+
+DOCKER = ROOT / "docker"
+
+
+def compose_services():
+    call = [
+        "docker-compose",
+        "--file",
+        DOCKER / "compose.yaml",
+        "--profile",
+        "monitoring",
+        "config",
+        "--format",
+        "json",
+    ]
+    return json.loads(subprocess.run(call, check=True, stdout=subprocess.PIPE).stdout)["services"]
+
+
+def mounted(service, target):
+    """The file that a container finds at that path."""
+    (source,) = (volume["source"] for volume in service["volumes"] if volume["target"] == target)
+    return source
+
+
+def final_stage():
+    """The Dockerfile's instructions after its last FROM, by name and without their flags."""
+    text = (DOCKER / "Dockerfile").read_text().replace("\\\n", "").rpartition("\nFROM ")[2]
+    return dict(re.findall(r"^([A-Z]+)(?: +--\S+)* +(.*)$", text, re.MULTILINE))
+
+
+def image_commands():
+    """What a container runs, and its health check."""
+    stage = final_stage()
+    return json.loads(stage["ENTRYPOINT"]) + json.loads(stage["CMD"]), json.loads(
+        stage["HEALTHCHECK"].removeprefix("CMD")
+    )

@@ -1,0 +1,190 @@
+"""What is shipped, in a clean Debian root that has no conda environment."""
+
+import os
+import shlex
+import shutil
+import socket
+import ssl
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from api import Api
+from certificates import make_certificates
+from compose import final_stage, image_commands
+from conftest import give_up
+from job import events, oncesink
+
+from harness import ROOT
+from harness.kafka import Sender
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("package")]
+
+CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
+NOBODY = "65534:65534"
+
+
+def run(*call, **options):
+    result = subprocess.run(list(map(str, call)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout
+
+
+class Root:
+    """It sees one folder of this machine, at the same path, and none of its variables."""
+
+    def __init__(self, path, shared):
+        self.path, self.shared = path, shared
+        (path / shared.relative_to("/")).mkdir(parents=True)
+        shared.chmod(0o777)
+
+    def prefix(self, user="0:0"):
+        mounts = f'mount -t proc proc {self.path}/proc && mount --bind {self.shared} {self.path}{self.shared} && exec "$@"'
+        enter = [shutil.which("chroot"), f"--userspec={user}", str(self.path)]
+        return [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            mounts,
+            "-",
+            *enter,
+            "env",
+            "-i",
+            "PATH=/usr/sbin:/usr/bin:/sbin:/bin",
+        ]
+
+    def sh(self, script, user="0:0"):
+        return run(*self.prefix(user), "sh", "-ec", script)
+
+
+@pytest.fixture(scope="module")
+def packages():
+    if os.geteuid() != 0 or not shutil.which("debootstrap"):
+        give_up("needs root, and debootstrap on PATH")
+    run(ROOT / "packaging/package.sh", "build/release", "build/package", cwd=ROOT)
+    return ROOT / "build/package"
+
+
+@pytest.fixture
+def root(packages, tmp_path):
+    pristine = Path(os.environ["ONCESINK_DEV_HOME"], "debian-12")
+    if not pristine.exists():
+        shutil.rmtree(part := pristine.with_suffix(".part"), ignore_errors=True)
+        run("debootstrap", "--variant=minbase", "bookworm", part)
+        part.rename(pristine)
+    with tempfile.TemporaryDirectory(dir=pristine.parent) as folder:
+        run("cp", "-a", pristine, f"{folder}/root")
+        for name in "hosts", "resolv.conf":
+            shutil.copy(f"/etc/{name}", f"{folder}/root/etc")
+        yield Root(Path(folder, "root"), tmp_path)
+
+
+def do_the_main_job(job):
+    """Each codec's records overlap the last one's."""
+    for n, codec in enumerate(CODECS):
+        sender = Sender(job.kafka.bootstrap, compression_type=codec, linger_ms=100)
+        for event in events(range(n * 100, n * 100 + 150), pad="x" * 200):
+            sender.send(job.topic, event)
+        sender.flush()
+        job.sent += 150
+    job.await_read()
+    job.assert_each_once(550)
+
+
+def test_the_image_is_the_deb_and_runs_as_an_ordinary_user(root, job):
+    stage, (command, health) = final_stage(), image_commands()
+    shutil.copytree(ROOT / "build/package", root.path / "package")
+    root.sh(stage["RUN"])
+    as_user = root.prefix(stage["USER"])
+    assert not stage["USER"].startswith("0")
+
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        job.worker_keys["api"] = {"listen": spare.getsockname()[1]}
+    (root.path / command[-1].lstrip("/")).symlink_to(job.file())
+    job.program = [*as_user, command[0]]
+    worker = Api(job.start()).worker
+    assert run(*as_user, *health) == "ok\n"
+    do_the_main_job(job)
+    assert os.stat(f"/proc/{worker.process.pid}").st_uid == int(stage["USER"].split(":")[0])
+    assert worker.terminate() == 0
+    oncesink(*health[1:], program=job.program, status=1)
+    assert "written 550" in run(*as_user, *command, "--until-idle")
+
+    assert "CA certificates: /etc/ssl/certs/ca-certificates.crt" in root.sh("oncesink --version")
+    root.sh(
+        "apt-get update; apt-get install --yes --no-install-recommends systemd; systemd-analyze verify /usr/lib/systemd/system/oncesink.service"
+    )
+    root.sh("dpkg --purge oncesink; test ! -e /usr/lib/oncesink")
+
+
+def test_the_tarball_runs_anywhere_and_trusts_the_systems_certificates(
+    root, packages, job, http_job, tmp_path
+):
+    home = "/opt/some where"
+    (root.path / home[1:]).mkdir()
+    run(
+        "tar",
+        "--extract",
+        "--strip-components=1",
+        "--file",
+        *packages.glob("*.tar.gz"),
+        "--directory",
+        root.path / home[1:],
+    )
+    for path in os.environ["ONCESINK_ENV"], ROOT / "build":
+        assert subprocess.run(["grep", "-rlF", path, root.path / home[1:]]).returncode == 1
+    assert "librdkafka" in (root.path / home[1:] / "share/doc/oncesink/licenses/INDEX").read_text()
+    job.program = http_job.program = [*root.prefix(NOBODY), f"{home}/bin/oncesink"]
+    job.start()
+    do_the_main_job(job)
+
+    make_certificates(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "server.crt", tmp_path / "server.key")
+    http_job.endpoint.socket = context.wrap_socket(http_job.endpoint.socket, server_side=True)
+    http_job.sink["url"] = f"https://localhost:{http_job.endpoint.server_port}"
+    root.sh("apt-get update; apt-get install --yes ca-certificates")
+    assert "certificate" in http_job.command("check", status=1).stdout
+    root.sh(f"cp {tmp_path}/ca.crt /usr/local/share/ca-certificates; update-ca-certificates")
+    http_job.send(*events("0"))
+    http_job.drain()
+    http_job.assert_each_once(1)
+
+
+def test_a_build_from_a_clone_runs_once_the_clone_is_gone(root, job, tmp_path_factory):
+    clone = tmp_path_factory.mktemp("elsewhere") / "oncesink"
+    run("git", "clone", ROOT.as_uri(), clone)
+    run(clone / "dev", "package")
+    run(
+        clone / "dev",
+        "exec",
+        "cmake",
+        "--install",
+        "build/release",
+        "--prefix",
+        root.path / "usr/local",
+    )
+    commit = run("git", "-C", clone, "rev-parse", "--short=12", "HEAD").strip()
+    shutil.rmtree(clone)
+    job.program = [*root.prefix(NOBODY), "/usr/local/bin/oncesink"]
+    assert f"build: {commit}," in oncesink("--version", program=job.program).stdout
+    job.start()
+    do_the_main_job(job)
+
+
+def test_a_sink_is_built_against_the_deb_with_debians_own_compiler(root, sqlite_job, tmp_path):
+    shutil.copytree(ROOT / "build/package", root.path / "package")
+    shutil.copytree(ROOT / "examples/sqlite-sink", root.path / "src")
+    root.sh(
+        "apt-get update; apt-get install --yes --no-install-recommends /package/*.deb g++ make cmake libsqlite3-dev"
+    )
+    root.sh(
+        "cmake -S /src -B /build -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'; cmake --build /build"
+    )
+    assert "[  PASSED  ] 15 tests" in root.sh("/build/sqlite_contract_tests", NOBODY)
+
+    root.sh(f"chmod a+w {shlex.quote(str(tmp_path))}/*.db*")
+    sqlite_job.program = [*root.prefix(NOBODY), "/build/oncesink-sqlite"]
+    sqlite_job.survive_kills()
