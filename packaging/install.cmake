@@ -3,8 +3,11 @@
 include(CMakePackageConfigHelpers)
 
 set(private lib/oncesink)
-set_target_properties(oncesink PROPERTIES INSTALL_RPATH "$ORIGIN/../${private}")
-set_target_properties(oncesink_worker oncesink_contract_tests PROPERTIES INSTALL_RPATH "$ORIGIN")
+# One search path serves the build's folder and the installed tree. To change it at the install,
+# CMake would pad it with empty entries, which stand for the working directory.
+set_target_properties(oncesink oncesink_worker oncesink_contract_tests PROPERTIES
+  INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(oncesink PROPERTIES INSTALL_RPATH "$ORIGIN/../${private};$ORIGIN")
 foreach(library oncesink_worker oncesink_contract_tests)
   target_compile_features(${library} INTERFACE cxx_std_17)
   # Or an older linker would look for what the library needs among its own compiler's libraries.
@@ -14,6 +17,7 @@ endforeach()
 install(TARGETS oncesink RUNTIME DESTINATION bin)
 install(TARGETS oncesink_worker oncesink_contract_tests EXPORT oncesink RUNTIME_DEPENDENCY_SET needed
   LIBRARY DESTINATION ${private} INCLUDES DESTINATION include)
+install(CODE "cmake_policy(VERSION ${CMAKE_VERSION})")
 install(RUNTIME_DEPENDENCY_SET needed
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv|anl)\\.so"
   LIBRARY DESTINATION ${private})
