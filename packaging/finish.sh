@@ -12,6 +12,7 @@ print_to() {
 
 # The libraries would look for settings and plugins in the builder's environment, and on another
 # machine anyone might own that path. Only root owns the one that replaces it, which is shorter.
+# shellcheck disable=SC2016  # The variables are Perl's.
 forget_environment() {
   find "$private" "$prefix/bin/oncesink" -type f -print0 |
     FROM=$environment xargs -0 perl -0777 -pi -e '
@@ -37,7 +38,7 @@ gather_licences() {
     {
       find "$private" -maxdepth 1 -name '*.so*' -printf '"lib/%f"\n'
       printf '"include/%s"\n' httplib.h nlohmann/json.hpp CLI/CLI.hpp
-    } | grep -lFf - "$environment"/conda-meta/*.json
+    } | grep -lF --file=- -- "$environment"/conda-meta/*.json
   ) >"$folder/INDEX"
 }
 

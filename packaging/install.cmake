@@ -9,6 +9,8 @@ set_target_properties(oncesink oncesink_worker oncesink_contract_tests PROPERTIE
   INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
 set_target_properties(oncesink PROPERTIES INSTALL_RPATH "$ORIGIN/../${private};$ORIGIN")
 foreach(library oncesink_worker oncesink_contract_tests)
+  # The API is stable in source only, so the loader must refuse another release's library.
+  set_target_properties(${library} PROPERTIES SOVERSION ${PROJECT_VERSION})
   target_compile_features(${library} INTERFACE cxx_std_17)
   # Or an older linker would look for what the library needs among its own compiler's libraries.
   target_link_options(${library} INTERFACE "$<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined,--disable-new-dtags>")
@@ -32,7 +34,7 @@ install(FILES ${PROJECT_BINARY_DIR}/oncesinkConfigVersion.cmake DESTINATION lib/
 
 install(FILES packaging/oncesink.service DESTINATION lib/systemd/system)
 install(FILES LICENSE README.md DESTINATION share/doc/oncesink)
-install(DIRECTORY docs DESTINATION share/doc/oncesink)
+install(DIRECTORY docs examples DESTINATION share/doc/oncesink PATTERN __pycache__ EXCLUDE)
 install(CODE "
   execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND ${CMAKE_CURRENT_LIST_DIR}/finish.sh
     \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" \"$<TARGET_FILE:oncesink>\" \"${CMAKE_PREFIX_PATH}\")")

@@ -7,7 +7,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_library(test_support OBJECT support/sink_contract.cc)
 target_link_libraries(test_support PUBLIC oncesink_core GTest::gmock re2::re2)
 
-add_library(oncesink_contract_tests SHARED support/custom_contract.cc)
+add_library(oncesink_contract_tests SHARED support/custom_contract.cc support/store_contract.cc)
 set_target_properties(oncesink_contract_tests PROPERTIES EXPORT_NAME contract_tests LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(oncesink_contract_tests PRIVATE test_support)
 target_include_directories(oncesink_contract_tests INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -186,12 +186,12 @@ class CommandLine {
   }
 
   void AddHealth() {
-    Command(
-        &app_,
-        {"health", "Ask the probe of the worker that runs this file on this machine",
-         "health worker.json --ready"},
-        [this](const WorkerFile& file) { return ExitFor(file_, AskProbe(file.config, ready_)); })
-        ->add_flag("--ready", ready_, "Ask /readyz in place of /healthz");
+    CLI::App* health =
+        Plain(&app_, {"health", "Ask the probe of the worker that runs this file on this machine",
+                      "health worker.json --ready"});
+    health->add_option("FILE", file_, "The worker's JSON file")->required();
+    health->add_flag("--ready", ready_, "Ask /readyz in place of /healthz");
+    health->callback([this] { exit_ = ExitFor(file_, AskProbe(file_, ready_)); });
   }
 
   void AddCompletion() {
@@ -359,11 +359,10 @@ class CommandLine {
 std::vector<SinkType> AllSinks(const std::vector<sdk::SinkType>& custom) {
   std::vector<SinkType> sinks = BuiltInSinks();
   for (const sdk::SinkType& type : custom) {
-    if (!config::CheckName(type.name).ok() ||
-        std::ranges::contains(sinks, type.name, &SinkType::name))
-      throw std::invalid_argument(
-          absl::StrCat("a sink's type needs a name of its own, of letters and digits; ",
-                       Quoted(type.name), " is not one"));
+    if (const absl::Status name = config::CheckName(type.name); !name.ok())
+      throw std::invalid_argument(absl::StrCat("a sink's type: ", name.message()));
+    if (std::ranges::contains(sinks, type.name, &SinkType::name))
+      throw std::invalid_argument(absl::StrCat("there is a sink of type ", type.name, " already"));
     sinks.push_back(custom_sink::TypeOf(type));
   }
   return sinks;

@@ -21,7 +21,7 @@ Exit Run(const WorkerFile& file, const RunRequest& request);
 
 // Bad data from the commands below means bad usage.
 
-absl::Status AskProbe(const WorkerConfig& config, bool readiness);
+absl::Status AskProbe(const std::string& path, bool readiness);
 
 // What belongs to no connector.
 absl::Status CheckWorker(const WorkerFile& file, bool offline);

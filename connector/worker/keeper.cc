@@ -39,7 +39,7 @@ void Keeper::Tend(const cluster::Roster::Entry* wanted) {
     if (must_restart_) End("restarting");
   } else if (wanted != nullptr) {
     // A pause is a person's answer to a failure, and so is a restart.
-    if (std::exchange(must_restart_, false) || target != Target::kRunning) failure_.clear();
+    if (std::exchange(must_restart_, false) || target != Target::kRunning) failure_.reset();
     definition_ = wanted->definition;
     if (target == Target::kRunning && !has_failed() && !totals_at_idle_) Start();
   }
@@ -89,7 +89,7 @@ void Keeper::Report(Target target) {
     report_.state = ending_since_ && target == Target::kRunning ? RunState::kRestarting
                                                                 : RunStateOf(status.state);
   }
-  const std::string& problem = has_failed() ? failure_ : status.problem;
+  const std::string& problem = has_failed() ? *failure_ : status.problem;
   if (report_.has_trouble() && (problem != last_problem_ || !had_trouble)) {
     last_problem_ = problem;
     report_.last_error =

@@ -23,7 +23,7 @@ class Keeper {
 
   bool is_active() const { return running_ != nullptr; }
   const ConnectorReport& report() const { return report_; }
-  bool has_failed() const { return !failure_.empty(); }
+  bool has_failed() const { return failure_.has_value(); }
   // The ledger's totals, once `until_idle` has been reached.
   const std::optional<Counts>& totals_at_idle() const { return totals_at_idle_; }
 
@@ -44,7 +44,7 @@ class Keeper {
   std::unique_ptr<Connector> running_;
   std::optional<absl::Duration> ending_since_;
   bool must_restart_ = false;
-  std::string failure_;
+  std::optional<std::string> failure_;
   std::optional<Counts> totals_at_idle_;
 
   Tally earlier_;  // Of the runs that have ended.

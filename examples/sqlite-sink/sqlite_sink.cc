@@ -96,6 +96,12 @@ class SqliteSink final : public Sink {
     // ON CONFLICT FAIL would keep half of a statement's work.
     if (Status status = Run("SAVEPOINT record"); !status.ok()) return status;
     Status written = Step(statement, nullptr, /*of_a_record=*/true);
+    // At COMMIT, a deferred foreign key could not be traced to its record.
+    int broken_keys = 0;
+    int unused = 0;
+    sqlite3_db_status(db_.get(), SQLITE_DBSTATUS_DEFERRED_FKS, &broken_keys, &unused, 0);
+    if (written.ok() && broken_keys > 0)
+      written = Status::Rejected("SQLite: FOREIGN KEY constraint failed");
     if (written.kind == Status::Kind::kRejected && sqlite3_get_autocommit(db_.get()) != 0)
       return Status::Fatal(
           written.message +

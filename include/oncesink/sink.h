@@ -21,9 +21,9 @@ struct [[nodiscard]] Status {
   enum class Kind { kOk, kIgnored, kRejected, kUnavailable, kFatal };
 
   static Status Ok() { return {}; }
-  // From Write: the sink has, as configured, no use for the record. It counts as filtered.
+  // Only from Write: the sink has, as configured, no use for the record. It counts as filtered.
   static Status Ignored() { return {Kind::kIgnored, ""}; }
-  // From Write: this record is wrong and its neighbours are not. It becomes a dead letter.
+  // Only from Write: this record is wrong and its neighbours are not. It becomes a dead letter.
   static Status Rejected(std::string why) { return {Kind::kRejected, std::move(why)}; }
   // An outage, a full disk or a lock: waiting may help. The worker tries again, on a new Sink.
   static Status Unavailable(std::string why) { return {Kind::kUnavailable, std::move(why)}; }
@@ -68,13 +68,15 @@ class Sink {
   // Returns whether to go on.
   using Visitor = std::function<bool(std::string_view key, std::string_view value)>;
 
+  // It may come inside a transaction, and must then roll that back.
   virtual ~Sink() = default;
 
   // The first call. It connects, and finds what is known to be wrong before any record.
   virtual Status Open() = 0;
 
-  // A transaction sees one state of the store. Those that write must not overlap, unless the store
-  // fails one of two that touch the same rows. One that only reads must change nothing.
+  // A transaction sees one state of the store, with every commit that ended before it began: a
+  // replica will not do. Those that write must not overlap, unless the store fails one of two that
+  // touch the same rows. One that only reads must change nothing.
   virtual Status Begin(Access access) = 0;
   // Stores all since Begin, durably, or none of it. After a failure the worker finds out which.
   virtual Status Commit() = 0;
@@ -85,7 +87,8 @@ class Sink {
   // A record that is rejected or ignored must leave no effect, and the transaction as it was.
   virtual Status Write(const Record& record) = 0;
 
-  // The worker's rows. A key is ASCII of up to 1 KiB, and a value is any bytes, or none.
+  // The worker's rows. A key is ASCII of up to 1 KiB, and a value is any bytes, or none. Erasing a
+  // key that is not there succeeds.
   virtual Status Put(std::string_view key, std::string_view value) = 0;
   virtual Status Erase(std::string_view key) = 0;
   // Visits the keys from `first` up to but without `end`, in the order of their bytes.

@@ -12,11 +12,22 @@ constexpr size_t kMostSelectors = 10'000;
 static_assert(std::to_underlying(sdk::Value::Kind::kObject) ==
               std::to_underlying(Value::Kind::kObject));
 
-// Only a record can be rejected, so anywhere else that needs an operator.
+std::string_view MessageOf(const sdk::Status& status) {
+  return status.message.empty() ? std::string_view("the sink gave no reason") : status.message;
+}
+
 absl::Status Sorted(const sdk::Status& status) {
-  if (status.ok()) return absl::OkStatus();
-  return status.kind == Kind::kUnavailable ? Unavailable(status.message)
-                                           : NeedsOperator(status.message);
+  switch (status.kind) {
+    case Kind::kOk:
+      return absl::OkStatus();
+    case Kind::kUnavailable:
+      return Unavailable(MessageOf(status));
+    case Kind::kFatal:
+      return NeedsOperator(MessageOf(status));
+    default:
+      return NeedsOperator("only a sink's Write may reject or ignore, and another call did: ",
+                           MessageOf(status));
+  }
 }
 
 }  // namespace
@@ -124,7 +135,7 @@ absl::StatusOr<bool> Connection::Write(const Record& record) {
   const View view(record, *this);
   const sdk::Status status = Try([&] { return sink_->Write(view); });
   RETURN_IF_ERROR(view.problem());
-  if (status.kind == Kind::kRejected) return BadData(status.message);
+  if (status.kind == Kind::kRejected) return BadData(MessageOf(status));
   if (status.kind == Kind::kIgnored) return false;
   RETURN_IF_ERROR(Sorted(status));
   return true;

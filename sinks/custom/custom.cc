@@ -14,10 +14,14 @@ using Written = std::map<std::string, std::optional<config::Deferred>>;
 class CustomSink final : public Sink {
  public:
   CustomSink(Connection::Make make, const SinkContext& context)
-      : connection_(std::move(make)), ledger_(connection_, context.ledger) {}
+      : connection_(std::move(make)),
+        ledger_(connection_, context.ledger),
+        may_create_(context.ledger.create) {}
 
   absl::StatusOr<std::vector<std::string>> Check(
       absl::Span<const std::string> /*topics*/) override {
+    if (!may_create_)
+      return NeedsOperator("this kind of sink cannot promise ledger.create false; remove the key");
     RETURN_IF_ERROR(connection_.Open());
     return std::vector<std::string>();
   }
@@ -44,6 +48,7 @@ class CustomSink final : public Sink {
  private:
   Connection connection_;
   KeyedLedger ledger_;
+  const bool may_create_;
 };
 
 template <typename T>

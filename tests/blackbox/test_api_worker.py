@@ -200,3 +200,10 @@ def test_a_port_that_is_taken_is_refused_but_until_idle_needs_none(job):
     job.worker_keys["api"] = {"listen": serve(job).url.removeprefix("http://")}
     assert "Address already in use" in job.command("run", status=1).stderr
     job.drain()
+
+
+def test_health_needs_none_of_the_workers_variables(job):
+    address = serve(job).url.removeprefix("http://")
+    job.properties["bootstrap.servers"] = "${env:NOT_SET}"
+    job.worker_keys["api"] = {"listen": address, "token": "${env:NOT_SET}"}
+    assert job.command("health").stdout == "ok\n"

@@ -59,6 +59,16 @@ def test_values_tombstones_and_rejects(sqlite_job):
     assert job.reasons() == {3: "SQLite: not that"}
 
 
+def test_a_deferred_foreign_key_rejects_its_own_record(sqlite_job):
+    job = sqlite_job
+    job.db.executescript(
+        "CREATE TABLE p (n PRIMARY KEY); INSERT INTO p VALUES (1); DROP TABLE events; CREATE TABLE events (id, n REFERENCES p DEFERRABLE INITIALLY DEFERRED)"
+    )
+    job.send({"id": "a", "n": 2}, {"id": "b", "n": 1})
+    job.drain()
+    assert job.ids() == ["b"] and list(job.reasons()) == [0]
+
+
 def test_a_wrong_config_is_named_and_makes_no_letter(sqlite_job):
     job = sqlite_job
     job.send(*events("a"))

@@ -176,14 +176,13 @@ def test_a_build_from_a_clone_runs_once_the_clone_is_gone(root, job, tmp_path_fa
 
 def test_a_sink_is_built_against_the_deb_with_debians_own_compiler(root, sqlite_job, tmp_path):
     shutil.copytree(ROOT / "build/package", root.path / "package")
-    shutil.copytree(ROOT / "examples/sqlite-sink", root.path / "src")
     root.sh(
         "apt-get update; apt-get install --yes --no-install-recommends /package/*.deb g++ make cmake libsqlite3-dev"
     )
     root.sh(
-        "cmake -S /src -B /build -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'; cmake --build /build"
+        "cmake -S /usr/share/doc/oncesink/examples/sqlite-sink -B /build -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'; cmake --build /build"
     )
-    assert "[  PASSED  ] 15 tests" in root.sh("/build/sqlite_contract_tests", NOBODY)
+    assert "[  PASSED  ] 20 tests" in root.sh("/build/sqlite_contract_tests", NOBODY)
 
     root.sh(f"chmod a+w {shlex.quote(str(tmp_path))}/*.db*")
     sqlite_job.program = [*root.prefix(NOBODY), "/build/oncesink-sqlite"]

@@ -3,6 +3,7 @@
 #include "oncesink/contract_tests.h"
 #include "sinks/custom/custom.h"
 #include "tests/support/sink_contract.h"
+#include "tests/support/store_contract.h"
 
 namespace oncesink {
 namespace {
@@ -38,6 +39,9 @@ INSTANTIATE_TEST_SUITE_P(Custom, SinkContract, testing::Values([] { return make_
 int sdk::RunContractTests(int argc, char** argv, const SinkType& type,
                           const std::function<Scratch()>& make_scratch) {
   make_rig = [&] { return std::make_unique<CustomRig>(type, make_scratch()); };
+  UseInStoreContract(type, make_scratch);
+  // The store's own tests come first, and the ledger's would only abort on a store that fails them.
+  GTEST_FLAG_SET(fail_fast, true);
   testing::InitGoogleMock(&argc, argv);
   return RUN_ALL_TESTS();
 }
