@@ -28,6 +28,7 @@ forget_environment() {
 # Each library's licence goes with it. conda's records tell which package a file is from.
 gather_licences() {
   local folder="$prefix/share/doc/oncesink/licenses" library record package
+  local records=("$environment"/conda-meta/*.json)
   mkdir -p "$folder"
   while read -r record; do
     package=$(basename "$record" .json)
@@ -38,7 +39,7 @@ gather_licences() {
     {
       find "$private" -maxdepth 1 -name '*.so*' -printf '"lib/%f"\n'
       printf '"include/%s"\n' httplib.h nlohmann/json.hpp CLI/CLI.hpp
-    } | grep -lF --file=- -- "$environment"/conda-meta/*.json
+    } | grep -lF -f - "${records[@]}"
   ) >"$folder/INDEX"
 }
 

@@ -93,6 +93,7 @@ void Batch::PrefetchAfter(size_t i) const {
 }
 
 void Batch::JudgeAfter(size_t earlier, size_t copy) {
+  items_[copy].follows_write = spends_id(earlier) || items_[earlier].follows_write;
   items_[copy].delivered_ms =
       spends_id(earlier) ? items_[earlier].time_ms : items_[earlier].delivered_ms;
   if (is_write(copy) || verdict(copy) == Verdict::kDuplicate) JudgeAgainstDelivery(copy);

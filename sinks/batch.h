@@ -149,6 +149,7 @@ class Batch {
   struct Item {
     Verdict verdict;
     bool was_planned = false;
+    bool follows_write = false;  // An earlier copy in this batch spends its ID.
     std::optional<uint32_t> copy_before;
     uint32_t next_copy = kNoCopy;         // The next record with the same ID in the same scope.
     int64_t time_ms = 0;                  // The time that its delivery would have.

@@ -30,6 +30,7 @@ void Batch::FollowPlan() {
     items_[i].was_planned = true;
     if (is_in_request(i)) items_[i].verdict = Verdict::kWrite;
     if (entry.mark == Mark::kFiltered) items_[i].verdict = Verdict::kFiltered;
+    if (entry.mark == Mark::kDuplicate) items_[i].verdict = Verdict::kDuplicate;
     if (entry.mark != Mark::kRejected) continue;
     items_[i].verdict = Verdict::kRejected;
     reasons_[i] = std::move(entry.reason);
@@ -63,7 +64,7 @@ PlanEntry Batch::EntryToStore(size_t i, bool try_again) const {
     case Verdict::kWrite:
       break;
     case Verdict::kDuplicate:
-      entry.mark = Mark::kOpen;
+      entry.mark = items_[i].follows_write ? Mark::kOpen : Mark::kDuplicate;
       break;
     case Verdict::kFiltered:
       entry.mark = Mark::kFiltered;

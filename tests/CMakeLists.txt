@@ -12,10 +12,19 @@ set_target_properties(oncesink_contract_tests PROPERTIES EXPORT_NAME contract_te
 target_link_libraries(oncesink_contract_tests PRIVATE test_support)
 target_include_directories(oncesink_contract_tests INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
+file(GLOB simulation CONFIGURE_DEPENDS simulation/*.cc)
+list(FILTER simulation EXCLUDE REGEX "/main\\.cc$")
+add_library(simulation STATIC ${simulation})
+target_compile_options(simulation PRIVATE -O2)
+target_link_libraries(simulation PUBLIC oncesink_core)
+add_executable(simulate simulation/main.cc)
+target_compile_options(simulate PRIVATE -O2)
+target_link_libraries(simulate PRIVATE simulation CLI11::CLI11)
+
 # unit_tests needs nothing; server_tests needs what ./dev up starts.
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit})
-target_link_libraries(unit_tests PRIVATE test_support GTest::gmock_main)
+target_link_libraries(unit_tests PRIVATE simulation test_support GTest::gmock_main)
 
 file(GLOB servers CONFIGURE_DEPENDS servers/*.cc)
 add_executable(server_tests ${servers})

@@ -67,7 +67,7 @@ absl::StatusOr<LetterChoice> Repair::ChooseLetters(std::vector<RecordPlace> plac
   std::ranges::sort(places);
   std::vector<RecordPlace> missing = places;
   ASSIGN_OR_RETURN(const std::optional<LedgerState> state, ledger_.Read());
-  const absl::Time now = absl::Now();
+  const absl::Time now = clock_.Wall();
   RETURN_IF_ERROR(ledger_.ForEachDeadLetter([&](const DeadLetter& letter) {
     const RecordPlace place = {letter.partition, letter.offset};
     const Ownership* stored = state ? state->Find(letter.partition) : nullptr;

@@ -17,6 +17,7 @@ namespace {
 constexpr int kAttempts = 5;
 constexpr absl::Duration kReadTimeout = absl::Seconds(30);
 constexpr size_t kChunksPerLoad = 64;
+const SystemClock kSystemClock;
 
 absl::Status Contested() {
   return NeedsOperator("running workers keep taking the ledger back; stop them and try again");
@@ -58,11 +59,11 @@ bool GiveUpPlan(Position& position) {
 
 // The dead letters from there on stay, though their records may now be delivered. They lose their
 // marks, unless requests for them are in doubt.
-void NoteRereading(Position& position) {
+void NoteRereading(Position& position, absl::Time now) {
   ReplayQueue& replays = position.replays;
   replays.reread_from =
       replays.reread_ms == 0 ? position.next : std::min(replays.reread_from, position.next);
-  replays.reread_ms = absl::ToUnixMillis(absl::Now());
+  replays.reread_ms = absl::ToUnixMillis(now);
   for (ReplayQueue::Run& run : absl::MakeSpan(replays.runs).subspan(replays.plan.empty() ? 0 : 1)) {
     if (run.topic_id == position.topic_id) run.until = std::min(run.until, position.next);
   }
@@ -81,6 +82,9 @@ absl::StatusOr<RecordPlace> RecordPlace::Parse(std::string_view text) {
   return RecordPlace{{parts[0], index}, Offset{offset}};
 }
 
+Repair::Repair(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger)
+    : Repair(config, cluster, ledger, kSystemClock, NewIdentity("repair")) {}
+
 absl::StatusOr<LedgerState> Repair::RequireLedger() {
   ASSIGN_OR_RETURN(std::optional<LedgerState> state, ledger_.Read());
   if (!state)
@@ -92,10 +96,9 @@ absl::StatusOr<LedgerState> Repair::RequireLedger() {
 // Every partition, since a change to one alters the window of its whole scope.
 absl::StatusOr<Lease> Repair::ClaimAll(bool forget_ids) {
   ASSIGN_OR_RETURN(const LedgerState state, RequireLedger());
-  const TaskIdentity identity = NewIdentity("repair");
   ClaimRequest request = {.recipe = forget_ids ? config_.dedup.recipe() : state.recipe,
-                          .owner = identity.owner,
-                          .token = ShortHash("token" + identity.seed),
+                          .owner = identity_.owner,
+                          .token = ShortHash(Unique()),
                           .forget_ids = forget_ids};
   for (const Ownership& stored : state.partitions) request.partitions.push_back(stored.position);
   // Where claims take several steps, a worker's may come between.
@@ -200,7 +203,7 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
       to.leader_epoch = kNoLeaderEpoch;
       // Or every record that is read again would count as delivered at the newest one's time.
       if (step.goes_back() || step.recreated) to.time_ms = 0;
-      if (step.goes_back()) NoteRereading(to);
+      if (step.goes_back()) NoteRereading(to, clock_.Wall());
       if (request.redeliver && step.goes_back()) {
         ++to.generation;
         RETURN_IF_ERROR(ForgetFrom(to.partition, to.next, update));
@@ -246,7 +249,7 @@ absl::Status Repair::ForgetFrom(const Partition& partition, NextOffset from, Led
       update.dropped_chunks.push_back(chunk.ref);
       if (deliveries.empty()) continue;
       // Under a new ID, so that no worker keeps its cached copy.
-      const ChunkId id{LoadBigEndian<int64_t>(StableHash(NewIdentity("").seed).data())};
+      const ChunkId id{LoadBigEndian<int64_t>(StableHash(Unique()).data())};
       update.new_chunks.push_back({{id, partition, chunk.ref.committed_ms}, Pack(deliveries)});
     }
   }
@@ -284,7 +287,7 @@ absl::Status Repair::SkipRecord(const RecordPlace& place, Reader& reader) {
       return BadData("a worker has passed ", record.place(), " meanwhile");
     const Arrival skipped = {
         .record = record, .verdict = Verdict::kRejected, .reason = "skipped by an operator"};
-    LedgerUpdate update = Batch(narrowed, SystemClock(), {.arrivals = {&skipped, 1}}).Update();
+    LedgerUpdate update = Batch(narrowed, clock_, {.arrivals = {&skipped, 1}}).Update();
     update.moves.at(0).to.plan = plan;
     RETURN_IF_ERROR(FitPlan(update.moves.at(0).to));
     return update;

@@ -9,6 +9,7 @@
 
 #include "connector/config.h"
 #include "connector/source/source.h"
+#include "connector/task/committer.h"
 
 namespace oncesink {
 
@@ -53,8 +54,14 @@ struct LetterChoice {
 
 class Repair {
  public:
-  Repair(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger)
-      : config_(config), cluster_(cluster), ledger_(ledger) {}
+  Repair(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger);
+  Repair(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger, const Clock& clock,
+         TaskIdentity identity)
+      : config_(config),
+        cluster_(cluster),
+        ledger_(ledger),
+        clock_(clock),
+        identity_(std::move(identity)) {}
 
   // Changes nothing. Bad data means that the request is wrong.
   absl::StatusOr<std::vector<ResetStep>> PlanReset(const ResetRequest& request);
@@ -82,6 +89,7 @@ class Repair {
   absl::Status Replan();
 
  private:
+  std::string Unique() { return absl::StrCat(identity_.seed, "/", uniques_made_++); }
   absl::StatusOr<LedgerState> RequireLedger();
   absl::StatusOr<Lease> ClaimAll(bool forget_ids);
   absl::Status Amend(absl::FunctionRef<absl::StatusOr<LedgerUpdate>(const Lease&)> make);
@@ -91,6 +99,9 @@ class Repair {
   const ConnectorConfig& config_;
   Cluster& cluster_;
   Ledger& ledger_;
+  const Clock& clock_;
+  const TaskIdentity identity_;
+  uint64_t uniques_made_ = 0;
 };
 
 }  // namespace oncesink

@@ -64,6 +64,11 @@ absl::Status Committer::Claim(const Holding& holding, bool renew) {
   ASSIGN_OR_RETURN(ClaimRequest request, MakeRequest(holding));
   request.only_if_owner = renew;
   ASSIGN_OR_RETURN(Lease lease, sink_.ledger().Claim(request));
+  if (config_.dedup.sharing() != ScopeKind::kPartition) {
+    // A claim that came just before ours may have added a partition. A later one has fenced us.
+    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink_.ledger().Read());
+    RETURN_IF_ERROR(CheckScopesAreWhole(state, holding));
+  }
   RETURN_IF_ERROR(CheckAgainstLog(lease.positions, holding.topics, cluster_));
   // A broker that had no topic IDs may have been upgraded.
   for (size_t slot = 0; slot < lease.positions.size(); ++slot) {
@@ -87,11 +92,30 @@ absl::Status Committer::CheckSinkOnce(const Holding& holding) {
   return absl::OkStatus();
 }
 
+// Another worker may have delivered from a new partition that our last survey does not show, and
+// we would not load those IDs.
+absl::Status Committer::CheckScopesAreWhole(const std::optional<LedgerState>& state,
+                                            const Holding& holding) const {
+  if (!state || config_.dedup.sharing() == ScopeKind::kPartition) return absl::OkStatus();
+  const std::vector<Partition> held = holding.partitions();
+  for (const Topic& topic : holding.topics) {
+    const Ownership* next = state->Find({topic.name, topic.partitions});
+    // A topic that has been recreated may have fewer.
+    const bool is_of_this_topic =
+        next != nullptr && !topic.id.empty() && next->position.topic_id == topic.id;
+    if (is_of_this_topic && std::ranges::binary_search(held, Partition{topic.name, 0}))
+      return Unavailable("the ledger has ", next->position.partition,
+                         ", of which Kafka has not told this worker yet");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Holding& holding) {
   ClaimRequest request = {.recipe = config_.dedup.recipe(),
                           .owner = identity_.owner,
                           .token = ShortHash(Unique()) + ShortHash(Unique())};
   ASSIGN_OR_RETURN(std::optional<LedgerState> state, sink_.ledger().Read());
+  RETURN_IF_ERROR(CheckScopesAreWhole(state, holding));
   if (!state) {
     absl::StatusOr<std::vector<Position>> first = FirstPositions(config_, holding.topics, cluster_);
     if (first.ok()) {

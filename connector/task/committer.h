@@ -76,6 +76,8 @@ class Committer {
   absl::Status CheckSinkOnce(const Holding& holding);
   absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding);
   absl::Status AdoptScopes(const Holding& holding);
+  absl::Status CheckScopesAreWhole(const std::optional<LedgerState>& state,
+                                   const Holding& holding) const;
   absl::Status Store(const Lease& lease, Batch& batch);
   absl::Status AccountForMemory();
   void ReportRejects(const LedgerUpdate& update);

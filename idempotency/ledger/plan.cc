@@ -50,7 +50,7 @@ absl::StatusOr<std::vector<PlanEntry>> UnpackPlan(const Position& position) {
                        static_cast<Mark>(state % (1 << kMarkBits)),
                        static_cast<uint32_t>(state >> kMarkBits)};
     entry.leader_epoch = leader_epoch;
-    ok &= entry.mark <= Mark::kReplaced;
+    ok &= entry.mark <= Mark::kDuplicate;
     if (entry.mark == Mark::kPlanned) {
       entry.first = Offset{static_cast<int64_t>(offset - reader.Varint())};
       const std::string_view digest = reader.Take(sizeof entry.digest);

@@ -21,6 +21,8 @@ struct PlanEntry {
     kRejected,
     kFiltered,
     kReplaced,
+    kDuplicate,  // Of a committed delivery. Were that to expire first, it would be sent out of
+                 // turn.
   };
 
   Offset offset{};

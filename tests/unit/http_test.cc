@@ -45,6 +45,19 @@ class HttpTest : public TaskTest {
   FakeEndpoint endpoint_;
 };
 
+TEST_F(HttpTest, DuplicateInAPlanStaysOneWhenItsOriginalIsForgotten) {
+  Append("a");
+  RunFor(absl::Seconds(1));
+  Refuse("stuck", {503});
+  for (const char* id : {"stuck", "a", "b"}) Append(id);
+  RunFor(absl::Seconds(1));
+  Crash();
+  ledger().chunks.clear();
+  Accept();
+  RunFor(absl::Seconds(1));
+  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 2, .duplicates = 1}));
+}
+
 TEST_F(HttpTest, RetryHoldsBackOnlyItsOwnLaneAlsoFromLaterRecords) {
   Refuse("stuck", {503});
   Append("stuck", 0);

@@ -320,6 +320,25 @@ TEST_F(TaskTest, NewPartitionJoinsTheScope) {
   EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
 }
 
+TEST_F(TaskTest, WorkerThatHasNotHeardOfANewPartitionDoesNotClaimTheRest) {
+  Worker late(*this, "late");
+  late.sink_executor.is_stalled = true;
+  Settle(late);
+  late.cluster_executor.is_stalled = true;
+  log_.partitions.emplace_back();
+  Append("a", 2);
+  RunUntilIdle();
+  Crash();
+
+  Append("a");
+  late.sink_executor.is_stalled = false;
+  RunFor(absl::Seconds(2), late);
+  late.cluster_executor.is_stalled = false;
+  RunFor(absl::Seconds(10), late);
+  EXPECT_THAT(store_.ids, ElementsAre("a"));
+  EXPECT_EQ(late.task.status().tally.records, Counts{.duplicates = 1});
+}
+
 TEST_F(TaskTest, LingerHoldsASmallBatchUntilItsTimeOrAStop) {
   config_.batch.linger = absl::Seconds(2);
   Append("a");

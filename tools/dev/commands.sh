@@ -76,6 +76,7 @@ dev_test() {
   borrow_servers
   build/release/unit_tests --gtest_brief=1
   build/release/sqlite_contract_tests --gtest_brief=1
+  build/release/simulate
   build/release/server_tests --gtest_brief=1
   pytest --numprocesses 3 "${selection[@]}"
 }

@@ -1,0 +1,135 @@
+#include "tests/simulation/database.h"
+
+#include "absl/log/check.h"
+#include "absl/strings/numbers.h"
+#include "idempotency/ledger/rows.h"
+#include "sinks/custom/custom.h"
+
+namespace oncesink::simulation {
+
+using sdk::Status;
+
+// Nobody else runs between Begin and Commit, which makes transactions serial.
+class Database::Connection final : public sdk::Sink {
+ public:
+  Connection(Database& db, Process& process)
+      : db_(db), process_(process), failovers_(db.failovers_) {}
+  ~Connection() override { Rollback(); }
+
+  Status Open() override { return Reach(); }
+
+  Status Begin(Access access) override {
+    process_.may_be_stopped();
+    writes_ = access == Access::kWrite;
+    return Reach();
+  }
+
+  Status Commit() override {
+    if (db_.fate_.Strikes(writes_ ? 25 : 200))
+      return Status::Unavailable("the commit did not arrive");
+    for (const auto& [key, before] : std::exchange(undo_, {})) Observe(key);
+    for (const auto& [id, place] : std::exchange(written_, {})) {
+      db_.fate_.Tell(process_.name, " writes ", place);
+      db_.contents.effects.push_back({ParsePlace(place), db_.fate_.now});
+      db_.contents.ids.push_back(id);
+    }
+    process_.may_be_stopped();
+    return writes_ && db_.fate_.Strikes(25) ? Status::Unavailable("the reply was lost")
+                                            : Status::Ok();
+  }
+
+  void Rollback() override {
+    for (auto& [key, before] : std::exchange(undo_, {}))
+      before ? void(rows()[key] = *std::move(before)) : void(rows().erase(key));
+    written_.clear();
+  }
+
+  Status Write(const sdk::Record& record) override {
+    if (db_.refuses && record.Select("value.n").text == "-1")
+      return Status::Rejected("n is negative");
+    written_.emplace_back(record.Select("value.id").text, record.Select("value.place").text);
+    return Status::Ok();
+  }
+
+  Status Put(std::string_view key, std::string_view value) override {
+    Remember(key);
+    rows()[std::string(key)] = value;
+    return Status::Ok();
+  }
+
+  Status Erase(std::string_view key) override {
+    Remember(key);
+    rows().erase(std::string(key));
+    return Status::Ok();
+  }
+
+  Status Scan(std::string_view first, std::string_view end, const Visitor& visit) override {
+    for (auto row = rows().lower_bound(first);
+         row != rows().end() && row->first < end && visit(row->first, row->second);)
+      ++row;
+    return Status::Ok();
+  }
+
+ private:
+  decltype(Contents::rows)& rows() const { return db_.contents.rows; }
+
+  Status Reach() const {
+    const bool is_cut =
+        process_.is_dead || failovers_ != db_.failovers_ || db_.fate_.now < db_.down_until;
+    return is_cut ? Status::Unavailable("the database cannot be reached") : Status::Ok();
+  }
+
+  void Remember(std::string_view key) {
+    CHECK(writes_);
+    const auto row = rows().find(key);
+    undo_.try_emplace(std::string(key),
+                      row != rows().end() ? std::optional(row->second) : std::nullopt);
+  }
+
+  void Observe(const std::string& key) {
+    const auto row = rows().find(key);
+    if (row == rows().end() || !key.contains("/position ")) return;
+    const Ownership stored = ledger_rows::ParsePosition(key, row->second).value();
+    const int partition = stored.position.partition.index;
+    auto& [token, claimer] = db_.contents.tokens_and_claimers[partition];
+    const bool claims = std::exchange(token, stored.token) != stored.token;
+    if (claims) claimer = process_.name;
+    db_.fate_.Tell(process_.name, claims ? " claims " : " moves ", partition, " at ",
+                   stored.position.next, stored.position.has_replays() ? ", with replays" : "");
+    if (!token.empty() && claimer != process_.name) db_.stale_commits.push_back(partition);
+  }
+
+  Database& db_;
+  Process& process_;
+  const int64_t failovers_;
+  bool writes_ = false;
+  std::map<std::string, std::optional<std::string>> undo_;
+  std::vector<std::pair<std::string, std::string>> written_;
+};
+
+SinkConfig Database::SinkFor(Process& process) {
+  const SinkType type =
+      custom_sink::TypeOf({"simulated", {}, [this, &process](const sdk::Settings&) {
+                             return std::make_unique<Connection>(*this, process);
+                           }});
+  const config::Node written = {.kind = config::Node::Kind::kObject,
+                                .children = {{config::Node::Kind::kString, "type", type.name}}};
+  config::Problems problems;
+  return type.config.parse({written, "sink", problems}).value();
+}
+
+void Database::FailOver(Contents replica) {
+  contents = std::move(replica);
+  ++failovers_;
+}
+
+audit::Place ParsePlace(std::string_view text) {
+  const size_t colon = text.find(':');
+  audit::Place place;
+  if (!absl::SimpleAtoi(text.substr(0, colon), &place.first) ||
+      !absl::SimpleAtoi(text.substr(colon + 1), &place.second))
+    return {-1, -1};
+  return place;
+}
+
+}  // namespace oncesink::simulation

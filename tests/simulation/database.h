@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sinks/sink.h"
+#include "tests/simulation/audit.h"
+#include "tests/simulation/fate.h"
+
+namespace oncesink::simulation {
+
+// A server with transactions. It is reached through the public sink API, so the ledger on it and
+// the fencing are the product's own.
+class Database {
+ public:
+  // All that a failover may lose. Copy it to take a snapshot.
+  struct Contents {
+    std::map<std::string, std::string, std::less<>> rows;
+    std::vector<audit::Effect> effects;
+    std::vector<std::string> ids;  // Of those.
+    // Who has last changed each position's token, as seen from outside the ledger's logic.
+    std::map<int, std::pair<std::string, std::string>> tokens_and_claimers;
+    int64_t records_reread = 0;
+    int64_t effects_erased = 0;
+  };
+
+  explicit Database(Fate& fate) : fate_(fate) {}
+
+  SinkConfig SinkFor(Process& process);
+  // Breaks every connection.
+  void FailOver(Contents replica);
+
+  Contents contents;
+  std::vector<int> stale_commits;
+  absl::Duration down_until;
+  bool refuses = true;  // Records whose n is -1.
+
+ private:
+  class Connection;
+
+  Fate& fate_;
+  int64_t failovers_ = 0;
+};
+
+// Of a record's "place" field.
+audit::Place ParsePlace(std::string_view text);
+
+}  // namespace oncesink::simulation
