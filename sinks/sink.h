@@ -98,8 +98,9 @@ struct SinkType {
 // A sink type whose keys are declared once, and that `configure` makes sinks from.
 template <typename Config>
 SinkType MakeSinkType(
-    std::string name, std::type_identity_t<std::function<void(config::Options&, Config&)>> declare,
-    std::type_identity_t<std::function<void(const config::Options&, Config&)>> check,
+    std::string name,
+    const std::type_identity_t<std::function<void(config::Options&, Config&)>>& declare,
+    const std::type_identity_t<std::function<void(const config::Options&, Config&)>>& check,
     std::type_identity_t<std::function<SinkConfig(const std::shared_ptr<const Config>&)>>
         configure) {
   const config::Type<Config> object = config::ObjectOf<Config>("object", declare, check);
