@@ -125,6 +125,7 @@ def test_a_masked_secret_survives_an_edit_but_does_not_follow_a_new_address(http
     job.kafka.created.add(cluster.topic)
     config = cluster.create(api)["config"]
     assert config["sink.auth.token"] == "[secret]"
+    api.worker.await_log("reading")
 
     path = f"/connectors/{job.name}/config"
     assert "send the real secret" in api.refusal(
