@@ -1,19 +1,44 @@
 // What Options says about itself: its JSON Schema and its table in the reference.
 
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "config/options.h"
-#include "nlohmann/json.hpp"
 
 namespace oncesink::config {
 namespace {
 
-using Json = nlohmann::ordered_json;
+std::string JsonString(const std::string& text) {
+  return ToJson({.kind = Node::Kind::kString, .text = text});
+}
 
-// A key with a dot is the flat form of a nested one, which only the parser can check.
-Json EmptyObjectSchema() {
-  return Json::parse(R"({"type": "object", "properties": {}, "additionalProperties": false,
-                         "patternProperties": {"\\.|^\\$schema$": {}}})");
+// The start of an object's schema, for the keys under `section`. Every parse of a config comes
+// through here, so the parts are joined as text.
+std::string OpenObject(absl::Span<const Key> keys, const std::string& section) {
+  std::vector<std::string> seen;
+  std::vector<std::string> properties;
+  for (const Key& key : keys) {
+    if (!key.name.starts_with(section)) continue;
+    const size_t dot = key.name.find('.', section.size());
+    const std::string name = key.name.substr(section.size(), dot - section.size());
+    if (std::ranges::contains(seen, name)) continue;
+    seen.push_back(name);
+    std::string& property = properties.emplace_back(JsonString(name) + ":");
+    if (dot != std::string::npos) {
+      property += OpenObject(keys, key.name.substr(0, dot + 1));
+    } else {
+      absl::StrAppend(&property, key.shape.schema.substr(0, key.shape.schema.rfind('}')),
+                      R"(,"description":)", JsonString(key.help));
+      if (key.absence.kind == Absence::Kind::kDefault)
+        absl::StrAppend(&property, R"(,"default":)", JsonString(key.absence.text));
+    }
+    property += '}';
+  }
+  // A key with a dot is the flat form of a nested one, which only the parser can check.
+  return absl::StrCat(
+      R"({"type":"object","properties":{)", absl::StrJoin(properties, ","),
+      R"(},"additionalProperties":false,"patternProperties":{"\\.|^\\$schema$":{}})");
 }
 
 }  // namespace
@@ -27,22 +52,13 @@ std::vector<Key> Options::Describe() const {
 }
 
 std::string Options::Schema() const {
-  Json root = EmptyObjectSchema();
-  for (const Option& option : options_) {
-    Json* place = &root;
-    for (const std::string_view part : absl::StrSplit(option.key, '.')) {
-      place = &(*place)["properties"][std::string(part)];
-      if (place->is_null()) *place = EmptyObjectSchema();
-    }
-    *place = Json::parse(option.shape.schema);
-    (*place)["description"] = option.help;
-    if (option.absence.kind == Absence::Kind::kDefault) (*place)["default"] = option.absence.text;
-    if (option.absence.kind == Absence::Kind::kRequired && !option.key.contains('.') &&
-        !option.shape.open) {
-      root["required"].push_back(option.key);
-    }
+  const std::vector<Key> keys = Describe();
+  std::vector<std::string> required;
+  for (const Key& key : keys) {
+    if (key.absence.kind == Absence::Kind::kRequired && !key.name.contains('.') && !key.shape.open)
+      required.push_back(JsonString(key.name));
   }
-  return root.dump(2);
+  return absl::StrCat(OpenObject(keys, ""), R"(,"required":[)", absl::StrJoin(required, ","), "]}");
 }
 
 std::string Options::Markdown() const {

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "clients/postgres/settings.h"
 #include "connector/config_checks.h"
+#include "connector/json.h"
 
 namespace oncesink {
 namespace {
@@ -304,7 +305,7 @@ std::string ConfigSchema(absl::Span<const SinkType> sinks) {
   WorkerConfig worker;
   Options options;
   DeclareWorker(options, worker, sinks);
-  return options.Schema() + "\n";
+  return Json::parse(options.Schema()).dump(2) + "\n";
 }
 
 std::string ConfigReference(absl::Span<const SinkType> sinks) {

@@ -38,11 +38,13 @@ absl::StatusOr<std::vector<PlanEntry>> UnpackPlan(const Position& position) {
   std::vector<PlanEntry> entries;
   ByteReader reader(position.plan);
   bool ok = true;
-  if (reader.has_more()) reader.Varint();
+  const uint64_t end = reader.has_more() ? reader.Varint() : 0;
   uint64_t offset = 0;
   uint32_t turn = 0;
   while (reader.has_more()) {
-    offset += reader.Varint();
+    const uint64_t step = reader.Varint();
+    ok &= step < end - offset;
+    offset += step;
     turn += static_cast<uint32_t>(reader.Varint());
     const auto leader_epoch = static_cast<int32_t>(reader.SignedVarint());
     const uint64_t state = reader.Varint();
@@ -52,13 +54,16 @@ absl::StatusOr<std::vector<PlanEntry>> UnpackPlan(const Position& position) {
     entry.leader_epoch = leader_epoch;
     ok &= entry.mark <= Mark::kDuplicate;
     if (entry.mark == Mark::kPlanned) {
-      entry.first = Offset{static_cast<int64_t>(offset - reader.Varint())};
+      const uint64_t back = reader.Varint();
+      ok &= back <= offset;
+      entry.first = Offset{static_cast<int64_t>(offset - back)};
       const std::string_view digest = reader.Take(sizeof entry.digest);
       if (reader.ok()) entry.digest = LoadBigEndian<uint32_t>(digest.data());
     }
     if (entry.mark == Mark::kRejected) entry.reason = reader.Sized();
     if (Before(entry.offset) >= position.next) entries.push_back(std::move(entry));
   }
+  ok &= position.plan.empty() || (end == offset + 1 && std::in_range<int64_t>(end));
   if (ok && reader.ok()) return entries;
   return NeedsOperator("the ledger's plan for ", position.partition,
                        " is damaged; restore it, or give it up with: oncesink ledger replan FILE");
