@@ -39,6 +39,7 @@ add_custom_target(build_id BYPRODUCTS build_id.cc
   COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -P ${PROJECT_SOURCE_DIR}/packaging/build_id.cmake)
 add_library(oncesink_core STATIC ${sources} ${PROJECT_BINARY_DIR}/build_id.cc)
 target_include_directories(oncesink_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_precompile_headers(oncesink_core PRIVATE base/precompiled.h)
 target_link_libraries(oncesink_core
   PUBLIC
     absl::any_invocable absl::btree absl::check absl::cleanup absl::flat_hash_map absl::flat_hash_set
@@ -47,6 +48,14 @@ target_link_libraries(oncesink_core
   PRIVATE
     nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
     CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  target_sources(oncesink_core PRIVATE tests/sanitizers/visible_locks.cc)
+elseif(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  # Optimizing takes long under sanitizers, and pays only where the fuzzers spend their time.
+  list(FILTER sources INCLUDE REGEX
+    "/(config/[a-z_]+|record/[a-z_/]+|civil|text|codec[a-z_]*|ledger/(chunk|plan|rows|dead_letter))\\.cc$")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 # What users link, and the program itself. Only what include/ declares is exported.
 add_library(oncesink_worker SHARED connector/cli/command_line.cc)

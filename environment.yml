@@ -15,6 +15,7 @@ dependencies:
   - nlohmann_json=3.12
   - simdjson=4.6
   - xxhash=0.8.3
+  - rocksdb=11.8
   - re2=2025.11.05
   - cli11=2.7
   - libsqlite=3  # For the example of a sink
@@ -29,6 +30,7 @@ dependencies:
   - perl=5
   - gtest=1.17
   - gmock=1.17
+  - compiler-rt=22.1  # libFuzzer
   # Servers
   - postgresql=18.6
   - redis-server=8.8
@@ -44,6 +46,7 @@ dependencies:
   - psycopg=3.3
   - redis-py=7.4
   - jsonschema=4
+  - requests=2
   # What Confluent's serializers need
   - attrs
   - authlib

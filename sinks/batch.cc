@@ -5,6 +5,7 @@
 #include "absl/log/check.h"
 #include "base/log.h"
 #include "base/prefetch.h"
+#include "dedup/window.h"
 
 namespace oncesink {
 namespace {

@@ -10,7 +10,6 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "base/clock.h"
-#include "dedup/window.h"
 #include "idempotency/ledger/ledger.h"
 #include "idempotency/ledger/plan.h"
 #include "record/record.h"
@@ -49,6 +48,7 @@ struct RejectPolicy {
 };
 
 class Batch;
+class Window;
 
 // For records that do not come from where their partition stands, as replayed dead letters do. The
 // batch's lease then holds one stand-in position, and no reject ends the batch.

@@ -19,6 +19,7 @@
 #include "connector/source/log_places.h"
 #include "connector/task/holding.h"
 #include "connector/task/intake.h"
+#include "dedup/window.h"
 #include "record/formats/registry.h"
 
 namespace oncesink::cli {

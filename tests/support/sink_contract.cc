@@ -5,6 +5,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_join.h"
+#include "dedup/window.h"
 #include "idempotency/message_id.h"
 
 namespace oncesink {

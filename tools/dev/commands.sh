@@ -5,17 +5,19 @@
 servers="$ONCESINK_DEV_HOME/servers-$(pwd -P | digest)"
 
 configure() {
-  local fresh=()
-  grep -qsF "$ONCESINK_ENV" build/release/CMakeCache.txt || fresh=(--fresh)
-  if ((${#fresh[@]})) || [[ ! -e build/release/build.ninja ]]; then
-    cmake --preset release "${fresh[@]}" --log-level=WARNING >&2
+  local preset=$1 fresh=()
+  grep -qsF "$ONCESINK_ENV" "build/$preset/CMakeCache.txt" || fresh=(--fresh)
+  if ((${#fresh[@]})) || [[ ! -e "build/$preset/build.ninja" ]]; then
+    cmake --preset "$preset" "${fresh[@]}" --log-level=WARNING >&2
   fi
 }
 
-build() {
-  configure
-  cmake --build --preset release --parallel "$(nproc)" --target "$@" >&2
+build_with() {
+  configure "$1"
+  cmake --build "build/$1" --parallel "$(nproc)" --target "${@:2}" >&2
 }
+
+build() { build_with release "$@"; }
 
 # Starts the servers and exports their addresses. Kafka's stays empty where its jars cannot be had.
 start_servers() {
@@ -73,8 +75,11 @@ dev_test() {
     *) die "test takes only --all; for one test, see docs/development.md" ;;
   esac
   build all
+  build_with asan unit_tests fuzz
   borrow_servers
   build/release/unit_tests --gtest_brief=1
+  build/asan/unit_tests --gtest_brief=1
+  tests/fuzz/run.sh --seconds 0
   build/release/sqlite_contract_tests --gtest_brief=1
   build/release/simulate
   build/release/server_tests --gtest_brief=1
@@ -88,12 +93,23 @@ dev_bench() {
   python -m bench "$@"
 }
 
+dev_chaos() {
+  build oncesink audit
+  [[ " $* " != *" --tsan "* ]] || build_with tsan oncesink
+  python -m chaos "$@"
+}
+
+dev_fuzz() {
+  build_with asan fuzz
+  tests/fuzz/run.sh "$@"
+}
+
 dev_docs() {
   build oncesink
   build/release/oncesink config reference >docs/configuration.md
 }
 
 dev_lint() {
-  configure
+  configure release
   tools/dev/lint.sh "$@"
 }

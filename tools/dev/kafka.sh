@@ -5,6 +5,7 @@
 #   kafka.sh stop DIR [SIGNAL]
 #   kafka.sh tool CLASS ARGUMENT...   run one of org.apache.kafka.tools
 # Properties in DIR/extra.properties, where @PORT@ and @CONTROLLER@ are filled in, win over the rest.
+# With those, brokers whose DIR/cluster-id is the same can form one cluster.
 set -euo pipefail
 here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 # shellcheck source=tools/dev/common.sh
@@ -60,8 +61,10 @@ start() {
     properties "$dir" "$(choose_port "$dir/port")" "$(choose_port "$dir/controller-port")" \
       >"$dir/server.properties"
     if [[ ! -e "$dir/data/meta.properties" ]]; then
+      [[ -e "$dir/cluster-id" ]] ||
+        echo "$(tr -d - </proc/sys/kernel/random/uuid | cut -c1-21)A" >"$dir/cluster-id"
       "${java[@]}" kafka.tools.StorageTool format --config "$dir/server.properties" \
-        --cluster-id "$(tr -d - </proc/sys/kernel/random/uuid | cut -c1-21)A" >"$dir/log" 2>&1 ||
+        --cluster-id "$(cat "$dir/cluster-id")" >"$dir/log" 2>&1 ||
         die "cannot format Kafka's storage; see $dir/log"
     fi
     : >"$dir/log"

@@ -38,7 +38,7 @@ tidy() {
   local stamp
   stamp="$ONCESINK_ENV/.tidy/$(with_headers "$1" | xargs sha256sum .clang-tidy CMakeLists.txt | digest)"
   [[ ! -e "$stamp" ]] || return 0
-  clang-tidy --quiet -p build/release "$1" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
+  clang-tidy --quiet -p build/tidy "$1" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
 }
 
 case "${1:-}" in
@@ -60,6 +60,8 @@ files '*.sh' dev .ci/run 'packaging/debian/p*' | xargs shellcheck --external-sou
 ruff format --check --quiet
 ruff check --quiet
 mypy
-mkdir -p "$ONCESINK_ENV/.tidy"
+mkdir -p "$ONCESINK_ENV/.tidy" build/tidy
+# Clang cannot read GCC's precompiled headers. Without them, a missing include shows too.
+sed -E 's/ -include [^ ]*cmake_pch.hxx//' build/release/compile_commands.json >build/tidy/compile_commands.json
 files '*.cc' | xargs -n 1 -P "$(nproc)" "$0" --tidy
 say "lint is clean"

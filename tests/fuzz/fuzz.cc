@@ -1,0 +1,195 @@
+// fuzz --parser=NAME [libFuzzer's arguments]
+//
+// Beyond not crashing, what a parser accepts must come out of its writer in a form that it accepts
+// again. Where a parser takes two texts, a NUL parts them.
+
+#include <algorithm>
+#include <map>
+
+#include "absl/log/check.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/civil.h"
+#include "config/flat.h"
+#include "connector/cli/sinks.h"
+#include "connector/config.h"
+#include "connector/import/jdbc.h"
+#include "idempotency/ledger/rows.h"
+#include "idempotency/message_id.h"
+#include "record/formats/avro.h"
+#include "record/formats/protobuf.h"
+#include "record/json_template.h"
+#include "sinks/postgres/codec.h"
+
+namespace oncesink {
+namespace {
+
+using Halves = std::pair<std::string_view, std::string_view>;
+
+Halves Halve(std::string_view input) { return absl::StrSplit(input, absl::MaxSplits('\0', 1)); }
+
+// A record and all that it points into.
+struct Sample {
+  Sample(std::string_view key, std::string_view value, const DecoderConfig& config = {})
+      : record{.partition = &partition,
+               .timestamp_ms = 1,
+               .key_bytes = arena.Copy(key),
+               .value_bytes = arena.Copy(value)},
+        decoded(Decoder(config).Decode(record, arena)) {}
+
+  Partition partition = {"shop.public.orders", 3};
+  Arena arena;
+  Record record;
+  absl::StatusOr<bool> decoded;
+};
+
+void CheckIsJson(std::string_view text) {
+  Arena arena;
+  const absl::Status status = JsonParser().Parse(arena.Copy(text), arena).status();
+  // Parts that each keep to the limits may pass them together.
+  CHECK(status.ok() || status.message().contains("more than")) << status << ": " << text;
+}
+
+void CheckWritesJson(const Value& value) {
+  if (value.is_absent()) return;
+  std::string json;
+  AppendJson(value, json);
+  CheckIsJson(json);
+}
+
+void Config(std::string_view input) {
+  static const std::vector<SinkType> sinks = cli::BuiltInSinks();
+  if (absl::StatusOr<ConnectConfig> keys = ParseConnectConfig(input); keys.ok()) {
+    const absl::StatusOr<Imported> imported = ImportJdbcSink(*std::move(keys));
+    if (imported.ok()) CHECK_OK(config::ParseJson(imported->worker_file).status());
+  }
+  const absl::StatusOr<config::Node> node = config::ParseJson(input);
+  if (!node.ok()) return;
+  const std::string json = config::ToJson(*node);
+  CHECK_EQ(config::ToJson(config::ParseJson(json).value()), json);
+  config::Show(*node);
+
+  config::Problems problems;
+  CHECK_EQ(ParseSentConnector(*node, {}, sinks, problems).has_value(), problems.empty());
+  // A worker's own file may name any file of this machine.
+  if (json.contains("file") || json.contains("tls") || json.contains("location")) return;
+  problems.clear();
+  CHECK_EQ(ParseWorkerConfig(input, sinks, problems).has_value(), problems.empty());
+}
+
+void Selectors(std::string_view input) {
+  const auto [text, value] = Halve(input);
+  const absl::StatusOr<Selector> selector = Selector::Parse(text);
+  if (!selector.ok()) return;
+  CHECK_EQ(Selector::Parse(selector->text()).value().text(), selector->text());
+  const Sample sample(value, value);
+  Selector::Scratch scratch;
+  CheckWritesJson(selector->Pick(sample.record, scratch));
+  std::ignore = MessageId({*selector}).Of(sample.record);
+}
+
+void Templates(std::string_view input) {
+  const auto [text, value] = Halve(input);
+  const absl::StatusOr<Template> plain = Template::Parse(text);
+  if (!plain.ok()) return;
+  const Sample sample(value, value);
+  std::string out;
+  plain->Render(sample.record, out).IgnoreError();
+  out.clear();
+  const absl::StatusOr<Template> json = AsJson(*plain);
+  if (json.ok() && json->Render(sample.record, out).ok()) CheckIsJson(out);
+}
+
+// With the rest of what a ledger stores as bytes.
+void Chunks(std::string_view input) {
+  if (const auto deliveries = Unpack({.packed = std::string(input)}); deliveries.ok())
+    CHECK(Unpack({.packed = Pack(*deliveries)}).value() == *deliveries);
+  if (const auto letter = UnpackLetter(input); letter.ok())
+    CHECK(UnpackLetter(PackLetter(*letter)).value() == *letter);
+  if (const auto plan = UnpackPlan({.plan = std::string(input)}); plan.ok())
+    CHECK(UnpackPlan({.plan = PackPlan(*plan)}).value() == *plan);
+  if (const auto replays = UnpackReplays(input))
+    CHECK(UnpackReplays(PackReplays(*replays)) == replays);
+  if (const auto headers = UnpackHeaders(input); headers.ok())
+    CHECK_EQ(UnpackHeaders(PackHeaders(*headers)).value().size(), headers->size());
+
+  const auto [key, value] = Halve(input);
+  if (const auto chunk = ledger_rows::ParseChunkKey(key); chunk.ok())
+    CHECK(ledger_rows::ParseChunkKey(ledger_rows::ChunkKey(*chunk)).value() == *chunk);
+  ledger_rows::State state;
+  if (state.Apply(key, value).ok()) state.Ledger().IgnoreError();
+}
+
+// With Protobuf, whose frames and values are ours to read.
+void Avro(std::string_view input) {
+  const auto [text, data] = Halve(input);
+  const SchemaText written = {.text = std::string(text)};
+  const auto schema =
+      text.starts_with("syntax") ? CompileProtobuf({written}) : CompileAvro({written});
+  if (!schema.ok()) return;
+  Arena arena;
+  JsonParser json;
+  ValueMaker make(arena, json);
+  const absl::StatusOr<Value> value = (*schema)->Decode(arena.Copy(data), std::nullopt, make);
+  if (value.ok()) CheckWritesJson(*value);
+}
+
+void Envelopes(std::string_view input) {
+  const auto [value, key] = Halve(input);
+  for (const EnvelopeKind kind :
+       {EnvelopeKind::kNone, EnvelopeKind::kDebezium, EnvelopeKind::kCloudEvents}) {
+    const Sample sample(
+        key, value,
+        {.envelope = kind, .debezium = {.unavailable_value = "__debezium_unavailable_value"}});
+    if (!sample.decoded.ok()) continue;
+    CheckWritesJson(sample.record.key);
+    CheckWritesJson(sample.record.value);
+    std::ignore = MessageId({Selector::Identity()}).Of(sample.record);
+  }
+}
+
+// With the numbers, as Postgres's columns take them.
+void Timestamps(std::string_view input) {
+  ParseMoment(input).IgnoreError();
+  LogPlace::Parse(input).IgnoreError();
+  const Sample sample("", input);
+  const Value value = sample.decoded.ok() ? sample.record.value : Value::StringOrBytes(input);
+  if (value.is_nullish()) return;
+  namespace oid = postgres::oid;
+  for (const Oid type : {oid::kDate, oid::kTime, oid::kTimeTz, oid::kTimestamp, oid::kTimestampTz,
+                         oid::kInterval, oid::kNumeric, oid::kInt8, oid::kFloat4, oid::kUuid}) {
+    const postgres_sink::SqlType column = {.oid = type};
+    // The length chooses the options, so that the input stays plain text.
+    const postgres_sink::Encoding encoding = {
+        .binary = input.size() % 2 == 0 && HasBinaryForm(column),
+        .unit = static_cast<TimeUnit>(input.size() / 2 % 6),
+        .zone = absl::FixedTimeZone(3600),
+        .round = input.size() % 5 != 0};
+    std::string out;
+    const absl::Status status = Encode(value, column, encoding, out);
+    CHECK(status.ok() || IsBadData(status)) << status;
+  }
+}
+
+void (*parser)(std::string_view) = nullptr;
+
+}  // namespace
+}  // namespace oncesink
+
+// NOLINTNEXTLINE(bugprone-exception-escape)
+extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+  using namespace oncesink;
+  const std::map<std::string_view, void (*)(std::string_view)> parsers = {
+      {"config", Config}, {"selectors", Selectors}, {"templates", Templates},  {"chunks", Chunks},
+      {"avro", Avro},     {"envelopes", Envelopes}, {"timestamps", Timestamps}};
+  for (std::string_view argument : absl::MakeSpan(*argv, *argc)) {
+    if (absl::ConsumePrefix(&argument, "--parser=")) parser = parsers.at(argument);
+  }
+  CHECK(parser != nullptr) << "usage: fuzz --parser=NAME";
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  oncesink::parser({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
