@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from bench import avro, endpoints, postgres, redis, topics
+from bench import avro, endpoints, memory, postgres, redis, topics
 from bench.measure import Setup
 from harness.kafka import Kafka
 
@@ -17,6 +17,8 @@ BENCHMARKS = {
     "kafka": topics.topic_to_topic,
     "http": endpoints.against_nginx,
     "http-slow": endpoints.against_slow_endpoint,
+    "stalled": memory.stalled_sink,
+    "soak": memory.soak,
 }
 
 

@@ -1,11 +1,12 @@
 """Timing, and the table of results."""
 
+import contextlib
 import json
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,10 @@ def run_baseline(name: str, *arguments: object) -> Run:
     return timed(lambda: subprocess.run(call, check=True))
 
 
-def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: object) -> Run:
-    """A whole process: it starts, joins a new group, makes a ledger, drains the topic, ends."""
+@contextlib.contextmanager
+def started_worker(
+    setup: Setup, topic: str, sink: dict[str, Any], *flags: str, **more: object
+) -> Iterator[Worker]:
     connector = {
         "name": unique("bench"),
         "topics": [topic],
@@ -54,15 +57,21 @@ def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: object) -
         config = Path(folder, "worker.json")
         kafka = {"bootstrap.servers": setup.bootstrap}
         config.write_text(json.dumps({"kafka": kafka, "connectors": [connector]}))
-        start, peak = time.perf_counter(), 0
-        with Worker(config, "--until-idle") as worker:
-            # The kernel's own count for a child includes this process's memory at the fork.
-            while worker.process.poll() is None:
-                peak = max(peak, worker.peak_memory())
-                time.sleep(0.01)
-            if worker.wait() != 0:
-                raise RuntimeError(f"the worker failed:\n{worker.log}")
-            return Run(time.perf_counter() - start, peak)
+        with Worker(config, *flags) as worker:
+            yield worker
+
+
+def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: object) -> Run:
+    """A whole process: it starts, joins a new group, makes a ledger, drains the topic, ends."""
+    start, peak = time.perf_counter(), 0
+    with started_worker(setup, topic, sink, "--until-idle", **more) as worker:
+        # The kernel's own count for a child includes this process's memory at the fork.
+        while worker.process.poll() is None:
+            peak = max(peak, worker.peak_memory())
+            time.sleep(0.01)
+        if worker.wait() != 0:
+            raise RuntimeError(f"the worker failed:\n{worker.log}")
+        return Run(time.perf_counter() - start, peak)
 
 
 def take_turns(setup: Setup, contenders: dict[str, Callable[[], Run]]) -> list[Run]:

@@ -64,9 +64,17 @@ class Kafka:
         self.created: set[str] = set()
         self._senders: dict[str, Sender] = {}
 
-    def create_topic(self, name: str, partitions: int = 1, **settings: object) -> str:
+    def create_topic(
+        self,
+        name: str,
+        partitions: int = 1,
+        replicas: list[list[int]] | None = None,
+        **settings: object,
+    ) -> str:
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
-        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result(30)
+        placing: dict[str, Any] = {"replica_assignment": replicas} if replicas else {}
+        topic = NewTopic(name, partitions, config=config, **placing)
+        self.admin.create_topics([topic])[name].result(30)
         self.created.add(name)
         self._await_leaders(name, partitions)
         return name

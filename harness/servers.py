@@ -33,6 +33,10 @@ class Server:
     def crash(self) -> None:
         self.script("stop", "immediate" if self.kind == "postgres" else "KILL")
 
+    def restart(self, *options: str) -> None:
+        self.crash()
+        self.start(*options)
+
     @property
     def port(self) -> int:
         return int((self.dir / "port").read_text())

@@ -37,11 +37,14 @@ class Worker:
 
         wait_for(found, f"the log to show {pattern!r}", timeout)
 
-    def peak_memory(self) -> int:
+    def memory(self, field: str = "VmRSS") -> int:
         """In bytes; 0 once the process has ended."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        peak = re.search(r"VmHWM:\s+(\d+)", status)
-        return int(peak[1]) * 1024 if peak else 0
+        size = re.search(rf"{field}:\s+(\d+)", status)
+        return int(size[1]) * 1024 if size else 0
+
+    def peak_memory(self) -> int:
+        return self.memory("VmHWM")
 
     def wait(self, timeout: float = 120) -> int:
         return self.process.wait(timeout)

@@ -4,11 +4,11 @@ import time
 
 import pytest
 from job import Gate, events
-from proxy import Proxy
 
 from harness import wait_for
 from harness.kafka import Kafka
 from harness.postgres import Database
+from harness.proxy import Proxy
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["classic", "consumer"])
 

@@ -7,10 +7,10 @@ import pytest
 from certificates import make_certificates
 from conftest import give_up
 from job import Gate, events
-from proxy import Proxy
 
 from harness import ROOT, unique, wait_for
 from harness.postgres import Database
+from harness.proxy import Proxy
 from harness.servers import Server
 
 

@@ -7,9 +7,9 @@ import pytest
 import redis
 from certificates import make_certificates
 from job import events
-from proxy import Proxy
 
 from harness import wait_for
+from harness.proxy import Proxy
 from harness.servers import Server
 
 

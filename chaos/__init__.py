@@ -1,0 +1,1 @@
+"""Breaks real workers and servers, and audits what the sinks hold."""
