@@ -106,7 +106,8 @@ def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str,
     subjects = [make(kind, topic) for kind in kinds]
     for subject in subjects * WORKERS:
         subject.start_worker()
-    wait_for(lambda: all(s.count_in_logs("reading") for s in subjects), "the first claims", 180)
+    for subject in subjects:
+        subject.workers[0].await_log("reading|standing by", timeout=180)
 
     say(f"injecting faults for {arguments.duration:g} s")
     injected = storm(brokers, subjects, arguments.seed, arguments.duration)

@@ -83,13 +83,13 @@ class RedisSink(Sink):
             "url": f"redis://127.0.0.1:{self.proxies[0].port}",
             "command": "rpush",
             "key": "events",
-            "value": PLACE | {"n": "{{value.n}}"},
+            "value": "{{partition}} {{offset}} {{value.n}}",
             "timeout": "5s",
         }
 
     def effects(self) -> list[dict[str, int]]:
         items: Any = Redis("127.0.0.1", self.server.port).lrange("events", 0, -1)
-        return [json.loads(item) for item in items]
+        return [dict(zip(PLACE, map(int, item.split()), strict=False)) for item in items]
 
 
 class KafkaSink(Sink):

@@ -21,8 +21,11 @@ die() {
 digest() { sha256sum | cut -c1-12; }
 
 # Puts the dependencies of the POM $1 into folder $2, unless that exists.
-fetch_jars() {
+fetch_jars() (
   local pom=$1 jars=$2
+  # Several servers may start at once.
+  exec 9>"$jars.lock"
+  flock 9
   [[ ! -d "$jars" ]] || return 0
   say "getting the jars of $(basename "$pom") with Maven"
   rm -rf "$jars.part"
@@ -35,7 +38,7 @@ fetch_jars() {
     -DincludeScope=runtime -DoutputDirectory="$jars.part" >"$jars.log" 2>&1 ||
     die "Maven could not get the jars; see $jars.log"
   mv "$jars.part" "$jars"
-}
+)
 
 # Unpacks package $1 and what it lacks from the system's apt sources, into a folder of that name.
 # Nothing is installed.
