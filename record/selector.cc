@@ -17,7 +17,7 @@ constexpr std::array<std::string_view, 8> kRoots = {"key",       "value",  "head
                                                     "partition", "offset", "timestamp", "envelope"};
 
 // What a name after a dot cannot hold.
-constexpr std::string_view kNeedsQuotes = ".[]{}\"'?*, \t\r\n\\";
+constexpr std::string_view kNeedsQuotes = ".[]{}\"'?*, \t\r\n\f\v\\";
 
 absl::StatusOr<std::string> TakeQuotedName(std::string_view& text) {
   const char quote = text[0];
