@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from chaos.brokers import Brokers
 from chaos.subject import Subject
 from harness import unique, wait_for
+from harness.kafka import Sender
 
 REPORT = "truncat"
 
@@ -24,7 +25,11 @@ def check_truncation(
     subjects = [make(kind, topic) for kind in kinds]
 
     def send(ids: range) -> None:
-        kafka.send(topic, [{"id": str(id), "kind": "wanted", "n": 1} for id in ids])
+        # The truncation would break an old producer's sequence numbers.
+        sender = Sender(kafka.bootstrap)
+        for id in ids:
+            sender.send(topic, {"id": str(id), "kind": "wanted", "n": 1})
+        sender.flush()
 
     def await_workers() -> None:
         wait_for(lambda: all(s.is_caught_up() for s in subjects), "the workers", timeout=180)
