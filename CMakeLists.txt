@@ -26,6 +26,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka>=2.13.2)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq>=14)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis>=1.1)
+pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb>=10)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 
 # Designated initializers leave members to their defaults on purpose, and Abseil's status macros
@@ -47,7 +48,8 @@ target_link_libraries(oncesink_core
     absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq PkgConfig::rdkafka
   PRIVATE
     nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
-    CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core)
+    CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core
+    PkgConfig::rocksdb)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   target_sources(oncesink_core PRIVATE tests/sanitizers/visible_locks.cc)
 elseif(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")

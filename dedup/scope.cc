@@ -7,44 +7,115 @@
 namespace oncesink {
 namespace {
 
-constexpr size_t kSmallChunk = 256;
 constexpr size_t kFewestToMerge = 8;
 // In one update, merged or expired: a store may serve nobody else meanwhile.
 constexpr size_t kMostToDrop = 1000;
 
+constexpr std::string_view kRebuilding =
+    "the IDs on disk are damaged, and will be loaded from the ledger again: ";
+
 }  // namespace
 
-size_t Scope::bytes() const {
-  return window_.bytes() + chunks_.size() * sizeof(std::pair<Key, Partition>);
+size_t Scope::memory_bytes() const {
+  return window_.bytes() + inventory_.bytes() + (disk_ != nullptr ? disk_->memory_bytes() : 0);
 }
 
-std::vector<ChunkRef> Scope::Reconcile(std::vector<ChunkRef> stored) {
-  // The partitions may differ now, and a position may have been reset.
+std::vector<ChunkRef> Scope::Reconcile(const std::vector<ChunkRef>& stored) {
+  if (!std::exchange(has_looked_on_disk_, true)) AdoptDisk();
+  // The partitions may differ now, a position may have been reset, and another owner may have
+  // merged the crumbs.
   goal_.reset();
-  const auto cached = [&](const ChunkRef& chunk) {
-    return chunks_.contains({chunk.committed_ms, chunk.id});
+  crumbs_.clear();
+  Inventory::Difference difference = inventory_.Compare(stored);
+  window_.ExpireThrough(difference.gone_through_ms);
+  const auto is_wrongly_expired = [&](const ChunkRef& chunk) {
+    return window_.HasExpired(chunk.committed_ms) && chunk.committed_ms > caught_up_ms_;
   };
-  if (std::cmp_not_equal(std::ranges::count_if(stored, cached), chunks_.size())) {
-    window_ = {};
-    chunks_.clear();
-    crumbs_.clear();
-  }
-  std::erase_if(stored, cached);
+  if (std::ranges::none_of(stored, is_wrongly_expired)) return std::move(difference.lacking);
+  StartOver();
   return stored;
+}
+
+void Scope::AdoptDisk() {
+  absl::StatusOr<std::optional<DiskWindow::Found>> found = DiskWindow::Find(space_, name_);
+  if (!found.ok()) log_.Warning(kRebuilding, found.status().message());
+  if (!found.ok() || !*found) return;
+  disk_ = std::move((*found)->disk);
+  window_.ExpireThrough((*found)->expired_through_ms);
+  std::optional<Inventory> inventory = Inventory::Unpack((*found)->inventory);
+  if (!inventory) return StartOver();
+  inventory_ = *std::move(inventory);
+}
+
+void Scope::StartOver() {
+  if (disk_ != nullptr) std::move(*disk_).Remove();
+  Clear();
+}
+
+void Scope::Clear() {
+  disk_.reset();
+  window_ = {};
+  share_.Resize(0);
+  inventory_ = {};
+  caught_up_ms_ = 0;
+  crumbs_.clear();
+}
+
+absl::Status Scope::MakeRoom() {
+  if (disk_ != nullptr && window_.HasExpired(disk_->newest_ms()))
+    std::move(*std::exchange(disk_, nullptr)).Remove();
+  share_.Resize(window_.bytes());
+  absl::Status status = disk_ != nullptr ? disk_->Poll() : absl::OkStatus();
+  if (status.ok() && share_.must_spill()) status = Spill();
+  return status.ok() ? status : OnDiskFailure(status);
+}
+
+absl::Status Scope::Spill() {
+  if (disk_ == nullptr) {
+    ASSIGN_OR_RETURN(disk_, DiskWindow::Make(space_, name_));
+    log_.Info("the IDs of ", name_, " are past dedup.max_memory, and move to ", disk_->path());
+  }
+  Window full = std::exchange(window_, {});
+  window_.ExpireThrough(full.expired_through_ms());
+  share_.Resize(0);
+  return disk_->Spill(std::move(full), inventory_.Pack());
+}
+
+absl::Status Scope::Recall(absl::Span<Fingerprint> ids) {
+  const absl::Status status = disk_->Recall(ids, window_);
+  return status.ok() ? status : OnDiskFailure(status);
+}
+
+absl::Status Scope::OnDiskFailure(const absl::Status& cause) {
+  if (absl::IsDataLoss(cause)) {
+    StartOver();
+    return Unavailable(kRebuilding, cause.message());
+  }
+  // What was spilled before is still good.
+  Clear();
+  has_looked_on_disk_ = false;
+  return NeedsOperator(
+      "the remembered IDs need more than dedup.max_memory, and the disk fails: ", cause.message(),
+      "; forgetting some would let duplicates through, so make room there, set "
+      "dedup.dir, or raise dedup.max_memory");
 }
 
 absl::Status Scope::AddLoaded(const Chunk& chunk) {
   ASSIGN_OR_RETURN(const std::vector<Delivery> deliveries, Unpack(chunk));
   window_.Add(deliveries, chunk.ref.committed_ms);
-  Remember(chunk.ref);
+  inventory_.AddLoaded(chunk.ref, deliveries);
   return absl::OkStatus();
+}
+
+void Scope::Add(const ChunkRef& chunk, absl::Span<const Delivery> deliveries) {
+  CHECK(!window_.HasExpired(chunk.committed_ms));
+  window_.Add(deliveries, chunk.committed_ms);
+  inventory_.Add(chunk, deliveries);
 }
 
 void Scope::AddCommitted(const Chunk& chunk) {
   const std::vector<Delivery> deliveries = Unpack(chunk).value();
-  CHECK(!window_.HasExpired(chunk.ref.committed_ms));
-  window_.Add(deliveries, chunk.ref.committed_ms);
-  Remember(chunk.ref);
+  Add(chunk.ref, deliveries);
   if (deliveries.size() >= kSmallChunk) return;
 
   std::deque<Crumbs>& runs = crumbs_[chunk.ref.partition];
@@ -80,7 +151,8 @@ void Scope::CheckGoal(absl::Span<const Position* const> positions) {
     return position->next >= end;
   };
   if (!goal_ || !std::ranges::equal(positions, goal_->ends, reached)) return;
-  window_.ExpireThrough(absl::ToUnixMillis(goal_->at - ttl_));
+  caught_up_ms_ = std::max(caught_up_ms_, absl::ToUnixMillis(goal_->at - ttl_));
+  window_.ExpireThrough(caught_up_ms_);
   goal_.reset();
 }
 
@@ -89,10 +161,13 @@ bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
   // Its first chunk is about to go.
   for (auto& [partition, runs] : crumbs_)
     std::erase_if(runs, [&](const Crumbs& run) { return window_.HasExpired(run.first_ms); });
-  while (has_room() && !chunks_.empty() && window_.HasExpired(chunks_.begin()->first.first)) {
-    const auto& [key, partition] = *chunks_.begin();
-    update.dropped_chunks.push_back({key.second, partition, key.first});
-    chunks_.erase(chunks_.begin());
+  // A second's chunks go together, or other workers could not tell that from a loss.
+  for (int64_t through_ms = 0; std::optional<ChunkRef> oldest = inventory_.oldest();) {
+    if (!window_.HasExpired(oldest->committed_ms)) break;
+    if (!has_room() && oldest->committed_ms > through_ms) break;
+    through_ms = CeilToSecond(oldest->committed_ms);
+    inventory_.Remove(*oldest);
+    update.dropped_chunks.push_back(*std::move(oldest));
   }
 
   for (auto& [partition, runs] : crumbs_) {
@@ -102,16 +177,16 @@ bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
     if (has_room() && !runs.empty() && runs.back().chunks.size() >= kFewestToMerge)
       Merge(runs.back(), new_id(), update);
   }
-  return window_.Sweep() || !has_room();
+  return Sweep() || !has_room();
 }
 
 void Scope::Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update) {
   ChunkRef merged = std::ranges::max(crumbs.chunks, {}, &ChunkRef::committed_ms);
   merged.id = id;
-  for (const ChunkRef& part : crumbs.chunks) chunks_.erase({part.committed_ms, part.id});
+  for (const ChunkRef& part : crumbs.chunks) inventory_.Remove(part);
   update.dropped_chunks.append_range(crumbs.chunks);
   update.new_chunks.push_back({merged, Pack(crumbs.deliveries)});
-  Remember(merged);
+  Add(merged, crumbs.deliveries);
   crumbs.chunks = {merged};
 }
 

@@ -2,13 +2,17 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
-#include <utility>
+#include <string>
 #include <vector>
 
-#include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
+#include "base/log.h"
+#include "dedup/disk_window.h"
+#include "dedup/inventory.h"
+#include "dedup/space.h"
 #include "dedup/window.h"
 #include "idempotency/ledger/ledger.h"
 
@@ -20,19 +24,34 @@ struct LogEnds {
   std::map<Partition, NextOffset> ends;
 };
 
-// What the owner of one scope remembers: a window, and the chunks that it is a cache of.
-// Used by one thread at a time.
+// What a worker remembers of one scope: a window, and the chunks that it is a cache of. The window
+// is in memory, and what does not fit there is on disk. Used by one thread at a time.
 class Scope {
  public:
-  explicit Scope(absl::Duration ttl) : ttl_(ttl) {}
+  Scope(std::string name, absl::Duration ttl, WindowSpace& space, Log log)
+      : name_(std::move(name)), ttl_(ttl), space_(space), log_(std::move(log)), share_(space) {}
 
+  // It knows the IDs that have been recalled since the last MakeRoom.
   const Window& window() const { return window_; }
-  size_t bytes() const;
+  bool is_partly_on_disk() const { return disk_ != nullptr; }
+  size_t size() const { return window_.size() + (disk_ != nullptr ? disk_->size() : 0); }
+  size_t memory_bytes() const;
+  size_t disk_bytes() const { return disk_ != nullptr ? disk_->disk_bytes() : 0; }
 
-  // Compares the cache with what a claim found stored, and returns the chunks to load. If the
-  // ledger lacks one that is cached, it may have been rolled back, and the cache starts over.
-  std::vector<ChunkRef> Reconcile(std::vector<ChunkRef> stored);
+  // Compares the cache with what is stored, and returns the chunks to load.
+  std::vector<ChunkRef> Reconcile(const std::vector<ChunkRef>& stored);
   absl::Status AddLoaded(const Chunk& chunk);
+  // Once they are loaded: in how many comparisons in a row the ledger has lacked a cached chunk,
+  // for no good reason. It may have been rolled back, and then the cache must start over.
+  int Settle() { return inventory_.Settle(); }
+  void StartOver();
+  // IDs expire because positions have passed the copies, which a rollback or a reset undoes.
+  void OnPositionWentBack() { caught_up_ms_ = 0; }
+
+  // If either of these two fails, the scope must be reconciled before any other use.
+  absl::Status MakeRoom();
+  absl::Status Recall(absl::Span<Fingerprint> ids);
+
   void AddCommitted(const Chunk& chunk);
 
   // Expiry follows progress: the scope is caught up to a time once its committed `positions` have
@@ -42,10 +61,10 @@ class Scope {
   // Adds to `update` a bounded number of expired chunks to drop and small ones to merge, and counts
   // them as done. Frees some memory. Returns whether more is left to do.
   bool Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id);
+  // Only frees memory.
+  bool Sweep() { return window_.Sweep(); }
 
  private:
-  using Key = std::pair<int64_t, ChunkId>;
-
   // One partition's recent small chunks, which will become one.
   struct Crumbs {
     std::vector<ChunkRef> chunks;
@@ -58,16 +77,26 @@ class Scope {
     std::vector<NextOffset> ends;
   };
 
-  void Remember(const ChunkRef& chunk) {
-    chunks_[{chunk.committed_ms, chunk.id}] = chunk.partition;
-  }
+  void AdoptDisk();
+  void Clear();
+  absl::Status Spill();
+  absl::Status OnDiskFailure(const absl::Status& cause);
+  void Add(const ChunkRef& chunk, absl::Span<const Delivery> deliveries);
   void Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update);
   void CheckGoal(absl::Span<const Position* const> positions);
   bool IsFull(const Crumbs& crumbs, int64_t now_ms) const;
 
-  absl::Duration ttl_;
+  const std::string name_;
+  const absl::Duration ttl_;
+  WindowSpace& space_;
+  const Log log_;
+  WindowSpace::Share share_;
   Window window_;
-  absl::btree_map<Key, Partition> chunks_;
+  std::unique_ptr<DiskWindow> disk_;
+  bool has_looked_on_disk_ = false;
+  Inventory inventory_;
+  // Up to here, we have seen for ourselves that chunks have expired.
+  int64_t caught_up_ms_ = 0;
   // The last of a partition's runs is the one that still grows.
   std::map<Partition, std::deque<Crumbs>> crumbs_;
   std::optional<Goal> goal_;

@@ -1,12 +1,22 @@
 #include "dedup/window.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace oncesink {
 namespace {
 
+static_assert(sizeof(Window::Entry) == 24);
+
+// How full a shard is. Each grows by a factor of its own, so that all are never at their emptiest.
+constexpr double kLoadBeforeGrowth = 0.8;
+constexpr double kLoadAfterSweep = 0.7;
+double LoadAfterGrowth(uint8_t shard) { return 0.56 + 0.08 * shard / 255; }
+
 constexpr size_t kSlotsPerSweep = 1 << 18;
-constexpr size_t kPrefetchDistance = 8;
+constexpr size_t kSampledSlots = 256;
+constexpr size_t kEntriesPerExpired = 16;
+constexpr size_t kPrefetchDistance = 12;
 
 uint32_t Seconds(int64_t time_ms) {
   return static_cast<uint32_t>(
@@ -15,36 +25,57 @@ uint32_t Seconds(int64_t time_ms) {
 
 }  // namespace
 
+void Window::Entry::Combine(const Entry& other, uint32_t expired_through_s) {
+  if (other.committed_s <= expired_through_s) return;
+  time_ms = committed_s > expired_through_s ? std::max(time_ms, other.time_ms) : other.time_ms;
+  committed_s = std::max(committed_s, other.committed_s);
+  fingerprint = other.fingerprint;
+}
+
+size_t Window::Shard::SlotFor(const Fingerprint& fingerprint) const {
+  size_t at = Home(fingerprint);
+  while (slots[at].committed_s != 0 && slots[at].fingerprint != fingerprint) {
+    if (++at == slots.size()) at = 0;
+  }
+  return at;
+}
+
+const Window::Entry* Window::Find(const Fingerprint& fingerprint) const {
+  const Shard& shard = shards_[ShardIndex(fingerprint)];
+  if (shard.slots.empty()) return nullptr;
+  const Entry& entry = shard.slots[shard.SlotFor(fingerprint)];
+  return IsLive(entry) ? &entry : nullptr;
+}
+
 std::optional<int64_t> Window::DeliveredAt(const Fingerprint& fingerprint) const {
-  const Entries& entries = ShardOf(fingerprint).entries;
-  const auto found = entries.find(fingerprint);
-  if (found == entries.end() || found->second.committed_s <= expired_through_s_)
-    return std::nullopt;
-  return int64_t{found->second.time_ms};
+  const Entry* entry = Find(fingerprint);
+  return entry != nullptr ? std::optional(entry->time_ms) : std::nullopt;
 }
 
 void Window::Add(absl::Span<const Delivery> deliveries, int64_t committed_ms) {
-  if (HasExpired(committed_ms)) return;
   const uint32_t committed_s = Seconds(committed_ms + 999);
   for (size_t i = 0; i < deliveries.size(); ++i) {
     if (i + kPrefetchDistance < deliveries.size())
       Prefetch(deliveries[i + kPrefetchDistance].fingerprint);
-    Shard& shard = shards_[ShardIndex(deliveries[i].fingerprint)];
-    // A table that is about to grow may only be full of expired entries.
-    if (HasExpiredEntries(shard) && shard.entries.size() + 1 >= shard.entries.capacity() / 8 * 7)
-      Sweep(shard);
-
-    slots_ -= shard.entries.capacity();
-    Entry& entry = shard.entries[deliveries[i].fingerprint];
-    slots_ += shard.entries.capacity();
-    size_ += entry.committed_s == 0 ? 1 : 0;
-    // Chunks load in any order, so of two live deliveries the later time and the later commit
-    // count.
-    const bool live = entry.committed_s > expired_through_s_;
-    if (!live || deliveries[i].time_ms > entry.time_ms) entry.time_ms = deliveries[i].time_ms;
-    if (committed_s > entry.committed_s) entry.committed_s = committed_s;
-    shard.oldest_s = std::min(shard.oldest_s, committed_s);
+    Add({deliveries[i].time_ms, committed_s, deliveries[i].fingerprint});
   }
+}
+
+void Window::Add(const Entry& entry) {
+  if (!IsLive(entry)) return;
+  const uint8_t index = ShardIndex(entry.fingerprint);
+  Shard& shard = shards_[index];
+  if (shard.size + 1 > static_cast<double>(shard.slots.size()) * kLoadBeforeGrowth)
+    Rebuild(shard, /*newcomers=*/1,
+            IsWorthSweeping(shard) ? kLoadAfterSweep : LoadAfterGrowth(index));
+  Entry& slot = shard.slots[shard.SlotFor(entry.fingerprint)];
+  if (slot.committed_s == 0) {
+    ++shard.size;
+    ++size_;
+  }
+  slot.Combine(entry, expired_through_s_);
+  shard.oldest_s = std::min(shard.oldest_s, slot.committed_s);
+  newest_s_ = std::max(newest_s_, slot.committed_s);
 }
 
 void Window::ExpireThrough(int64_t time_ms) {
@@ -55,25 +86,53 @@ bool Window::Sweep() {
   size_t swept = 0;
   for (size_t visited = 0; visited < shards_.size(); ++visited, ++next_to_sweep_) {
     Shard& shard = shards_[next_to_sweep_];
-    if (!HasExpiredEntries(shard)) continue;
+    if (!IsWorthSweeping(shard)) continue;
     if (swept >= kSlotsPerSweep) return true;
-    swept += shard.entries.capacity();
-    Sweep(shard);
+    swept += shard.slots.size();
+    Rebuild(shard, /*newcomers=*/0, kLoadAfterSweep);
   }
   return false;
 }
 
-void Window::Sweep(Shard& shard) {
-  slots_ -= shard.entries.capacity();
-  shard.oldest_s = std::numeric_limits<uint32_t>::max();
-  size_ -= absl::erase_if(shard.entries, [&](const Entries::value_type& slot) {
-    const uint32_t committed_s = slot.second.committed_s;
-    if (committed_s <= expired_through_s_) return true;
-    shard.oldest_s = std::min(shard.oldest_s, committed_s);
-    return false;
-  });
-  if (shard.entries.size() <= shard.entries.capacity() / 4) shard.entries.rehash(0);
-  slots_ += shard.entries.capacity();
+bool Window::IsWorthSweeping(const Shard& shard) const {
+  if (shard.oldest_s > expired_through_s_) return false;
+  size_t entries = 0;
+  size_t expired = 0;
+  for (const Entry& entry : absl::MakeConstSpan(shard.slots).subspan(0, kSampledSlots)) {
+    if (entry.committed_s == 0) continue;
+    ++entries;
+    expired += IsLive(entry) ? 0 : 1;
+  }
+  return expired * kEntriesPerExpired >= entries;
+}
+
+void Window::Rebuild(Shard& shard, size_t newcomers, double load) {
+  const Shard old = std::exchange(shard, {});
+  const auto is_live = [this](const Entry& entry) { return IsLive(entry); };
+  shard.size = old.oldest_s > expired_through_s_
+                   ? old.size
+                   : static_cast<uint32_t>(std::ranges::count_if(old.slots, is_live));
+  shard.slots.resize(
+      static_cast<size_t>(std::ceil(static_cast<double>(shard.size + newcomers) / load)));
+  for (const Entry& entry : old.slots) {
+    if (!IsLive(entry)) continue;
+    shard.slots[shard.SlotFor(entry.fingerprint)] = entry;
+    shard.oldest_s = std::min(shard.oldest_s, entry.committed_s);
+  }
+  size_ -= old.size - shard.size;
+  slots_ = slots_ - old.slots.size() + shard.slots.size();
+}
+
+absl::Status Window::ForEachInOrder(absl::FunctionRef<absl::Status(const Entry&)> visit) const {
+  std::vector<Entry> live;
+  for (const Shard& shard : shards_) {
+    live.clear();
+    std::ranges::copy_if(shard.slots, std::back_inserter(live),
+                         [this](const Entry& entry) { return IsLive(entry); });
+    std::ranges::sort(live, {}, [](const Entry& entry) { return entry.fingerprint.rank(); });
+    for (const Entry& entry : live) RETURN_IF_ERROR(visit(entry));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace oncesink

@@ -15,6 +15,8 @@ RUN --mount=type=bind,from=build,source=/src/build/package,target=/package \
     && apt-get install --yes --no-install-recommends /package/*.deb \
     && rm -rf /var/lib/apt/lists/*
 USER 10001:10001
+ENV CACHE_DIRECTORY=/var/cache/oncesink
+VOLUME /var/cache/oncesink
 EXPOSE 8083
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s CMD ["oncesink", "health", "/etc/oncesink/worker.json"]
 ENTRYPOINT ["oncesink"]

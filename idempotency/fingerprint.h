@@ -18,6 +18,10 @@ struct Fingerprint {
     return fingerprint;
   }
   std::string_view view() const { return {bytes.data(), bytes.size()}; }
+  // Sorts as its bytes do.
+  std::pair<uint64_t, uint32_t> rank() const {
+    return {LoadBigEndian<uint64_t>(bytes.data()), LoadBigEndian<uint32_t>(bytes.data() + 8)};
+  }
 
   friend bool operator==(const Fingerprint&, const Fingerprint&) = default;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
 #include "base/bytes.h"
 #include "base/hash.h"
@@ -12,8 +11,6 @@
 namespace oncesink {
 namespace {
 
-// The most IDs that one Load may bring, were every chunk as large as a batch.
-constexpr int64_t kIdsPerLoad = 1'000'000;
 constexpr absl::Duration kRejectReportInterval = absl::Seconds(10);
 
 bool HasGoneBack(const Lease& before, const Lease& now) {
@@ -27,14 +24,14 @@ bool HasGoneBack(const Lease& before, const Lease& now) {
 
 Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster,
                      Sink& sink, ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock,
-                     std::atomic<int64_t>& window_bytes)
+                     Windows& windows)
     : config_(config),
       identity_(std::move(identity)),
       cluster_(cluster),
       sink_(sink),
       clock_(clock),
       log_(config.name),
-      window_bytes_(window_bytes),
+      windows_(windows),
       copier_(error_topic, sink.ledger()),
       replayer_(config, sink.ledger(), schemas, clock) {}
 
@@ -49,14 +46,6 @@ size_t Committer::SlotOf(const Partition& partition) const {
   const Position* found = lease_.Find(partition);
   CHECK(found != nullptr);
   return found - lease_.positions.data();
-}
-
-void Committer::Rest() { window_bytes_ -= std::exchange(own_bytes_, 0); }
-
-void Committer::Forget() {
-  scope_by_slot_.clear();
-  window_by_slot_.clear();
-  scopes_.clear();
 }
 
 absl::Status Committer::Claim(const Holding& holding, bool renew) {
@@ -75,12 +64,11 @@ absl::Status Committer::Claim(const Holding& holding, bool renew) {
     if (lease.positions[slot].topic_id.empty())
       lease.positions[slot].topic_id = request.partitions[slot].topic_id;
   }
-  // IDs expire because positions have passed the copies, which a rollback or a reset undoes.
-  if (HasGoneBack(lease_, lease)) Forget();
+  if (HasGoneBack(lease_, lease)) windows_.OnPositionWentBack();
   lease_ = std::move(lease);
   copier_.OnClaim(lease_);
   replayer_.Reset();
-  return AdoptScopes(holding);
+  return windows_.Adopt(holding, Windows::Role::kOwner);
 }
 
 // Later on, a right that is missing is an outage and not a wrong config.
@@ -133,54 +121,12 @@ absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Holding& holding) {
   return request;
 }
 
-absl::Status Committer::AdoptScopes(const Holding& holding) {
-  if (!config_.dedup.enabled()) return absl::OkStatus();
-  std::map<std::string, Scope> cached = std::exchange(scopes_, {});
-  scope_by_slot_.clear();
-  window_by_slot_.clear();
-  for (const Holding::Scope& held : holding.scopes) {
-    scopes_.insert(cached.extract(held.name));
-    Scope& scope = scopes_.try_emplace(held.name, config_.dedup.ttl).first->second;
-    scope_by_slot_.insert(scope_by_slot_.end(), held.partitions.size(), &scope);
-    window_by_slot_.insert(window_by_slot_.end(), held.partitions.size(), &scope.window());
-  }
-
-  ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks, sink_.ledger().ListChunks(holding.partitions()));
-  std::map<const Scope*, std::vector<ChunkRef>> stored;
-  for (const ChunkRef& chunk : chunks)
-    stored[scope_by_slot_[SlotOf(chunk.partition)]].push_back(chunk);
-  absl::flat_hash_set<ChunkId> lacking;
-  for (auto& [name, scope] : scopes_) {
-    for (const ChunkRef& chunk : scope.Reconcile(std::move(stored[&scope])))
-      lacking.insert(chunk.id);
-  }
-  // The ledger lists them in the order in which it loads them best.
-  std::erase_if(chunks, [&](const ChunkRef& chunk) { return !lacking.contains(chunk.id); });
-  to_load_.assign(chunks.rbegin(), chunks.rend());
-  chunks_lacked_ = to_load_.size();
-  if (!to_load_.empty()) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
-  return AccountForMemory();
-}
-
-absl::Status Committer::Load() {
-  const size_t count = std::min<size_t>(
-      to_load_.size(), std::clamp<int64_t>(kIdsPerLoad / config_.batch.max_records, 1, 1000));
-  ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
-                   sink_.ledger().LoadChunks(absl::MakeConstSpan(to_load_).last(count)));
-  if (chunks.size() != count)
-    return Unavailable("the ledger's chunks changed while they were loaded");
-  for (const Chunk& chunk : chunks)
-    RETURN_IF_ERROR(scope_by_slot_[SlotOf(chunk.ref.partition)]->AddLoaded(chunk));
-  to_load_.resize(to_load_.size() - count);
-  return AccountForMemory();
-}
-
 absl::Status Committer::Commit(const Pending& pending, absl::Duration deadline) {
-  CHECK(is_loaded());
+  RETURN_IF_ERROR(windows_.Prepare(pending.arrivals));
   Batch batch(lease_, clock_,
               {.arrivals = pending.arrivals,
                .skips = pending.skips,
-               .windows = window_by_slot_,
+               .windows = windows_.by_slot(),
                .ttl = config_.dedup.ttl,
                .policy = config_.rejects,
                .rejects_in_a_row = rejects_in_a_row_,
@@ -202,8 +148,10 @@ absl::Status Committer::Replay(size_t max_records, absl::Duration deadline) {
                 .awaits_schema = true};
     return absl::OkStatus();
   }
-  absl::Span<const Window* const> windows = window_by_slot_;
-  if (!windows.empty()) windows = windows.subspan(SlotOf(replayer_.stored().partition), 1);
+  const size_t slot = SlotOf(replayer_.stored().partition);
+  RETURN_IF_ERROR(windows_.Prepare(pending->arrivals, slot));
+  absl::Span<const Window* const> windows = windows_.by_slot();
+  if (!windows.empty()) windows = windows.subspan(slot, 1);
   Batch batch(replayer_.stand_in(), clock_,
               {.arrivals = pending->arrivals,
                .skips = pending->skips,
@@ -231,11 +179,8 @@ absl::Status Committer::Store(const Lease& lease, Batch& batch) {
     receipt_.counts += move.to.counts - position.counts;
     position = move.to;
   }
-  for (const Chunk& chunk : update.new_chunks)
-    scope_by_slot_[SlotOf(chunk.ref.partition)]->AddCommitted(chunk);
-
+  for (const Chunk& chunk : update.new_chunks) windows_.AddCommitted(chunk);
   ReportRejects(update);
-  receipt_.halt.Update(AccountForMemory());
   return absl::OkStatus();
 }
 
@@ -256,16 +201,9 @@ absl::Status Committer::Tend(const LogEnds& log) {
   needs_tending_ = false;
   // Marked letters are to be compared with the IDs that were remembered when they were marked.
   if (has_replays()) return absl::OkStatus();
-  std::map<const Scope*, std::vector<const Position*>> positions;
-  for (size_t slot = 0; slot < scope_by_slot_.size(); ++slot)
-    positions[scope_by_slot_[slot]].push_back(&lease_.positions[slot]);
-
   LedgerUpdate update;
-  for (auto& [name, scope] : scopes_) {
-    scope.Observe(log, positions[&scope]);
-    needs_tending_ |= scope.Tidy(update, [this] { return NewChunkId(); });
-  }
-  RETURN_IF_ERROR(AccountForMemory());
+  ASSIGN_OR_RETURN(needs_tending_,
+                   windows_.Tidy(log, lease_.positions, update, [this] { return NewChunkId(); }));
 
   std::set<size_t> touched;
   for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(SlotOf(chunk.partition));
@@ -276,27 +214,6 @@ absl::Status Committer::Tend(const LogEnds& log) {
   RETURN_IF_ERROR(sink_.ledger().Write(lease_, update));
   copier_.OnCommit(update);
   return absl::OkStatus();
-}
-
-WindowStatus Committer::window_status() const {
-  WindowStatus status = {.chunks_loaded = static_cast<int64_t>(chunks_lacked_ - to_load_.size()),
-                         .chunks_to_load = std::ssize(to_load_)};
-  for (const auto& [name, scope] : scopes_) {
-    status.ids += static_cast<int64_t>(scope.window().size());
-    status.bytes += static_cast<int64_t>(scope.bytes());
-  }
-  return status;
-}
-
-absl::Status Committer::AccountForMemory() {
-  int64_t bytes = 0;
-  for (const auto& [name, scope] : scopes_) bytes += static_cast<int64_t>(scope.bytes());
-  const int64_t total = window_bytes_ += bytes - std::exchange(own_bytes_, bytes);
-  if (total <= config_.dedup.max_memory) return absl::OkStatus();
-  return NeedsOperator("the remembered IDs need more than dedup.max_memory (",
-                       config_.dedup.max_memory >> 20,
-                       " MiB), and forgetting some would let duplicates through; raise it, and "
-                       "shorten dedup.ttl to need less");
 }
 
 }  // namespace oncesink

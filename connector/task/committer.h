@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -12,8 +10,7 @@
 #include "connector/task/holding.h"
 #include "connector/task/intake.h"
 #include "connector/task/letter_replayer.h"
-#include "connector/task/status.h"
-#include "dedup/scope.h"
+#include "connector/task/windows.h"
 #include "sinks/sink.h"
 
 namespace oncesink {
@@ -24,8 +21,8 @@ struct TaskIdentity {
   std::string seed;   // Never used before. Tokens, chunk IDs and jitter come from it.
 };
 
-// Everything that a task does with its sink: claim, load, judge and commit. It holds the lease
-// and the windows. Every call blocks. Used by one thread at a time.
+// Everything that a task does with its sink: claim, judge and commit. It holds the lease.
+// Every call blocks. Used by one thread at a time.
 class Committer {
  public:
   // What the last successful Commit or Replay stored.
@@ -38,17 +35,13 @@ class Committer {
     bool awaits_schema = false;
   };
 
-  // `window_bytes` is shared by all tasks of the connector. `error_topic` and `schemas` may be
-  // null.
+  // `error_topic` and `schemas` may be null.
   Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
-            ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock,
-            std::atomic<int64_t>& window_bytes);
-  ~Committer() { Rest(); }
+            ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock, Windows& windows);
 
   // With `renew`, it succeeds only if nobody else has claimed since our last claim.
   absl::Status Claim(const Holding& holding, bool renew);
-  // Loads some of the chunks that the claim found. Commit must wait until is_loaded().
-  absl::Status Load();
+  // It must wait until the windows are loaded.
   absl::Status Commit(const Pending& pending, absl::Duration deadline);
   // Commits some of the marked dead letters. While has_replays(), nothing may be committed but
   // these, and before them the stored plan: either could hold a copy of the other's.
@@ -58,16 +51,9 @@ class Committer {
   // Expires and merges chunks, once it is sure that the whole lease is still good.
   absl::Status Tend(const LogEnds& log);
 
-  // Between claims. Rest stops counting the windows against the limit, since another task may be
-  // loading the same ones, and Forget frees them.
-  void Rest();
-  void Forget();
-
   const Lease& lease() const { return lease_; }
-  bool is_loaded() const { return to_load_.empty(); }
   bool has_plan() const { return std::ranges::any_of(lease_.positions, HasPlan); }
   bool has_replays() const { return std::ranges::any_of(lease_.positions, &Position::has_replays); }
-  WindowStatus window_status() const;
   bool owes_copies() const { return copier_.is_owing(); }
   bool needs_tending() const { return needs_tending_; }
   const Receipt& receipt() const { return receipt_; }
@@ -75,11 +61,9 @@ class Committer {
  private:
   absl::Status CheckSinkOnce(const Holding& holding);
   absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding);
-  absl::Status AdoptScopes(const Holding& holding);
   absl::Status CheckScopesAreWhole(const std::optional<LedgerState>& state,
                                    const Holding& holding) const;
   absl::Status Store(const Lease& lease, Batch& batch);
-  absl::Status AccountForMemory();
   void ReportRejects(const LedgerUpdate& update);
   size_t SlotOf(const Partition& partition) const;
   std::string Unique();
@@ -91,17 +75,11 @@ class Committer {
   Sink& sink_;
   const Clock& clock_;
   const Log log_;
-  std::atomic<int64_t>& window_bytes_;
-  int64_t own_bytes_ = 0;
+  Windows& windows_;
   uint64_t uniques_made_ = 0;
   bool checked_ = false;
 
   Lease lease_;
-  std::map<std::string, Scope> scopes_;  // Kept between claims, as a cache.
-  std::vector<Scope*> scope_by_slot_;    // These two are empty with no dedup.
-  std::vector<const Window*> window_by_slot_;
-  std::vector<ChunkRef> to_load_;  // The next one last.
-  size_t chunks_lacked_ = 0;       // At the claim.
   LetterCopier copier_;
   LetterReplayer replayer_;
 

@@ -26,6 +26,7 @@ void TaskStatus::Merge(const TaskStatus& other) {
   if (problem.empty()) problem = other.problem;
   tally += other.tally;
   window = {window.ids + other.window.ids, window.bytes + other.window.bytes,
+            window.disk_bytes + other.window.disk_bytes,
             window.chunks_loaded + other.window.chunks_loaded,
             window.chunks_to_load + other.window.chunks_to_load};
   lag = Sum(lag, other.lag);

@@ -14,6 +14,9 @@ constexpr absl::Duration kGoOnAfterStop = absl::Seconds(1);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(5);
 // Long enough for a rebalance, which often gives the same scopes back.
 constexpr absl::Duration kKeepWindowsFor = absl::Seconds(60);
+constexpr absl::Duration kFollowInterval = absl::Seconds(2);
+constexpr int kRestPerFollowing = 10;  // A long list of chunks is asked for less often.
+constexpr int kQuietFailuresToFollow = 2;
 constexpr absl::Duration kRepeatWarningAfter = absl::Seconds(30);
 
 std::string Summary(const Holding& holding) {
@@ -41,8 +44,9 @@ Task::Task(const ConnectorConfig& config, const TaskIdentity& identity, const Ta
       seed_(identity.seed),
       surveyor_(config, io.cluster, io.cluster_executor, io.clock),
       intake_(config, io.reader, io.schemas, io.clock),
+      windows_(config, io.sink.ledger(), io.window_space),
       committer_(config, identity, io.cluster, io.sink, io.error_topic, io.schemas, io.clock,
-                 io.window_bytes),
+                 windows_),
       job_(io.sink_executor),
       batch_limit_(config.batch.max_records) {}
 
@@ -119,18 +123,19 @@ absl::Status Task::Resubscribe() {
 }
 
 void Task::Regroup() {
-  holding_changed_ = has_claimed_ = is_reading_ = drained_ = false;
+  holding_changed_ = has_claimed_ = is_reading_ = drained_ = is_following_ = false;
   intake_.Start({});
   lag_ = {};
   const std::string_view reason = given_ && holding_.scopes.empty() ? StandbyReason(*given_) : "";
   if (reason != std::exchange(standby_reason_, reason) && !reason.empty()) log_.Info(reason);
   if (!holding_.scopes.empty()) {
     phase_ = Phase::kClaiming;
+    given_at_ = io_.clock.Steady();
     return;
   }
   phase_ = given_ ? Phase::kStandby : Phase::kJoining;
-  committer_.Rest();
   forget_at_ = io_.clock.Steady() + kKeepWindowsFor;
+  follow_at_ = io_.clock.Steady();
   outage_since_.reset();
 }
 
@@ -147,22 +152,37 @@ bool Task::StartWork() {
   switch (phase_) {
     case Phase::kJoining:
     case Phase::kStandby:
-      if (io_.clock.Steady() >= forget_at_) {
-        committer_.Forget();
-        window_ = {};
-      }
-      return false;
+      return StandBy();
     case Phase::kClaiming:
       return io_.clock.Steady() >= retry_at_ &&
              Start(Work::kClaim, [this, holding = holding_, renew = has_claimed_] {
                return committer_.Claim(holding, renew);
              });
     case Phase::kLoading:
-      return Start(Work::kLoad, [this] { return committer_.Load(); });
+      return Start(Work::kLoad, [this] { return windows_.Load(); });
     case Phase::kRunning:
       return StartRunningWork();
   }
   std::unreachable();
+}
+
+bool Task::StandBy() {
+  // With scope partition there is no telling what it will get, and a second task would only double
+  // the windows of the first.
+  const bool follows = config_.dedup.sharing() != ScopeKind::kPartition && config_.tasks == 1;
+  if (!follows && io_.clock.Steady() >= forget_at_ && window_.bytes + window_.disk_bytes > 0) {
+    return Start(Work::kFollow, [this] {
+      windows_.Forget();
+      return absl::OkStatus();
+    });
+  }
+  if (!follows || phase_ != Phase::kStandby || io_.clock.Steady() < follow_at_) return false;
+  if (is_following_) return Start(Work::kFollow, [this] { return windows_.Load(); });
+  return Start(Work::kFollow, [this, survey = surveyor_.latest()] {
+    const Holding all = HoldingFor(config_.dedup.sharing(), survey->topics,
+                                   PartitionsOf(survey->topics), /*dealt_in_turn=*/false);
+    return windows_.Adopt(all, Windows::Role::kStandby);
+  });
 }
 
 bool Task::IsCommitDue() {
@@ -232,7 +252,8 @@ bool Task::Start(Work work, absl::AnyInvocable<absl::Status()> call) {
 // Acting on how it went.
 
 void Task::Finish(const absl::Status& status) {
-  window_ = committer_.window_status();
+  window_ = windows_.status();
+  if (work_ == Work::kFollow) return OnFollowed(status);
   if (has_run_ && absl::IsPermissionDenied(status)) return Retry(status);
   // The batch itself may be what times out or deadlocks.
   if (!status.ok() && (work_ == Work::kCommit || work_ == Work::kReplay))
@@ -252,6 +273,20 @@ void Task::Finish(const absl::Status& status) {
   }
 }
 
+// A standby that cannot follow can still take over, only slowly.
+void Task::OnFollowed(const absl::Status& status) {
+  const absl::Duration now = io_.clock.Steady();
+  if (!is_following_) listed_in_ = now - work_began_;
+  is_following_ = status.ok() && !windows_.is_loaded();
+  if (is_following_) return;
+  failures_to_follow_ = status.ok() ? 0 : failures_to_follow_ + 1;
+  // At a first start, the ledger may be missing for a while.
+  if (failures_to_follow_ > kQuietFailuresToFollow)
+    log_.Warning("cannot keep the IDs ready for a takeover: ", config_.Explain(status));
+  follow_at_ = now + std::max({kFollowInterval, listed_in_ * kRestPerFollowing,
+                               Backoff(failures_to_follow_, absl::Minutes(5), seed_)});
+}
+
 void Task::Succeed() {
   switch (work_) {
     case Work::kClaim:
@@ -261,7 +296,7 @@ void Task::Succeed() {
       [[fallthrough]];
     case Work::kLoad:
       phase_ = Phase::kLoading;
-      if (committer_.is_loaded() && !holding_changed_) BeginReading();
+      if (windows_.is_loaded() && !holding_changed_) BeginReading();
       return;
     case Work::kCommit:
       return OnCommitted();
@@ -277,6 +312,7 @@ void Task::Succeed() {
         Recover();
       return;
     case Work::kDiagnose:
+    case Work::kFollow:
       return;
   }
 }
@@ -321,7 +357,10 @@ void Task::Heed(const Committer::Receipt& receipt) {
 void Task::BeginReading() {
   phase_ = Phase::kRunning;
   const std::vector<Position>& positions = committer_.lease().positions;
-  if (!is_reading_) log_.Info("reading ", Summary(holding_));
+  if (!is_reading_) {
+    const absl::Duration took = absl::Ceil(io_.clock.Steady() - given_at_, absl::Milliseconds(1));
+    log_.Info("reading ", Summary(holding_), "; taking over took ", absl::FormatDuration(took));
+  }
   // What is buffered is still right if the ledger stands where we last saw it.
   if (!is_reading_ || positions != before_claim_ || !intake_.failure().ok()) {
     const bool replays = committer_.has_replays();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,7 +26,7 @@ struct TaskIo {
   Sink& sink;
   Executor& sink_executor;
   Executor& cluster_executor;
-  std::atomic<int64_t>& window_bytes;
+  WindowSpace& window_space;
   ErrorTopic* error_topic = nullptr;
   SchemaSource* schemas = nullptr;
 };
@@ -54,13 +53,14 @@ class Task {
 
  private:
   enum class Phase { kJoining, kStandby, kClaiming, kLoading, kRunning };
-  enum class Work { kClaim, kLoad, kCommit, kReplay, kCopy, kTend, kDiagnose };
+  enum class Work { kClaim, kLoad, kCommit, kReplay, kCopy, kTend, kDiagnose, kFollow };
 
   bool FollowKafka();
   absl::Status Resubscribe();
   void Regroup();
 
   bool StartWork();
+  bool StandBy();
   bool StartRunningWork();
   bool IsCommitDue();
   bool Start(Work work, absl::AnyInvocable<absl::Status()> call);
@@ -69,6 +69,7 @@ class Task {
   bool StartTending();
 
   void Finish(const absl::Status& status);
+  void OnFollowed(const absl::Status& status);
   void Succeed();
   void OnCommitted();
   void OnReplayed();
@@ -88,7 +89,8 @@ class Task {
   const std::string seed_;
   Surveyor surveyor_;
   Intake intake_;
-  Committer committer_;  // Belongs to the job while one is running.
+  Windows windows_;  // These two belong to the job while one is running.
+  Committer committer_;
   Job<absl::Status> job_;
   Work work_ = Work::kClaim;
   absl::Duration work_began_;
@@ -97,7 +99,12 @@ class Task {
   std::optional<std::vector<Partition>> given_;
   Holding holding_;
   bool holding_changed_ = false;
+  absl::Duration given_at_;
   absl::Duration forget_at_;
+  absl::Duration follow_at_;
+  absl::Duration listed_in_;
+  bool is_following_ = false;  // It has listed the chunks, and has more of them to load.
+  int failures_to_follow_ = 0;
   std::string_view standby_reason_;
 
   Phase phase_ = Phase::kJoining;

@@ -24,7 +24,7 @@ struct Connector::Runner {
 };
 
 Connector::Connector(const ConnectorConfig& config, Doorbell& news)
-    : config_(config), news_(news) {}
+    : config_(config), news_(news), window_space_(config.dedup, config.ledger.name) {}
 
 absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfig& config,
                                                             bool until_idle, Doorbell& news) {
@@ -58,7 +58,7 @@ void Connector::RunTask(Runner& runner, int index) {
   ThreadExecutor cluster_thread(runner.doorbell);
   Task task(config_, NewIdentity(absl::StrCat("task-", index)),
             {clock_, *cluster_, group, reader, *runner.sink, sink_thread, cluster_thread,
-             window_bytes_, runner.error_topic.get(), schemas_.get()});
+             window_space_, runner.error_topic.get(), schemas_.get()});
   if (watcher_sink_ != nullptr) task.Drain();
 
   while (!task.result()) {
@@ -142,6 +142,7 @@ TaskStatus Connector::status() const {
   const absl::MutexLock lock(mutex_);
   TaskStatus all = {.state = TaskStatus::State::kStandby, .lag = Lag()};
   for (const auto& runner : runners_) all.Merge(runner->status);
+  all.window.bytes += static_cast<int64_t>(window_space_.cached_bytes());
   return all;
 }
 

@@ -52,7 +52,7 @@ class Connector {
   std::unique_ptr<SchemaSource> schemas_;
   std::vector<std::unique_ptr<Runner>> runners_;
   std::unique_ptr<Sink> watcher_sink_;
-  std::atomic<int64_t> window_bytes_ = 0;
+  WindowSpace window_space_;
   std::atomic<int> unfinished_ = 0;
   std::atomic<int> tasks_at_work_ = 0;
 

@@ -159,14 +159,28 @@ absl::Status KafkaLedger::Verify(const Lease& lease) {
 
 absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::ListChunks(
     absl::Span<const Partition> partitions) {
-  std::vector<ChunkRef> chunks;
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
   if (admin == nullptr) {
     RETURN_IF_ERROR(CheckNeverClaimed());
-    return chunks;
+    return std::vector<ChunkRef>();
   }
   RETURN_IF_ERROR(AwaitTransactions(
       [&](absl::Duration patience) { return chunk_table_.Follow(*admin, Edge::kEnd, patience); }));
+  return IndexedChunks(partitions);
+}
+
+// Waiting for a dead owner's transaction would hold up the very claim that aborts it.
+absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::GlanceAtChunks(
+    absl::Span<const Partition> partitions) {
+  ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
+  if (admin == nullptr) return std::vector<ChunkRef>();
+  RETURN_IF_ERROR(chunk_table_.Follow(*admin, Edge::kReadable, kQuietPatience).status());
+  return IndexedChunks(partitions);
+}
+
+absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::IndexedChunks(
+    absl::Span<const Partition> partitions) const {
+  std::vector<ChunkRef> chunks;
   const std::set<Partition> wanted(partitions.begin(), partitions.end());
   // In the order of the log, so that loading them reads it once.
   std::map<NextOffset, ChunkRef> found;

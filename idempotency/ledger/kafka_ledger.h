@@ -23,6 +23,8 @@ class KafkaLedger final : public Ledger {
 
   absl::StatusOr<std::optional<LedgerState>> Read() override;
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
+  absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(
+      absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
   absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
   absl::Status Verify(const Lease& lease) override;
@@ -57,6 +59,7 @@ class KafkaLedger final : public Ledger {
   absl::Status PrepareTopic();
   absl::Status NeedsTopic(std::string_view problem) const;
   absl::StatusOr<bool> FollowState(Edge edge, absl::Duration patience);
+  absl::StatusOr<std::vector<ChunkRef>> IndexedChunks(absl::Span<const Partition> partitions) const;
   absl::Status AwaitTransactions(absl::FunctionRef<absl::StatusOr<bool>(absl::Duration)> follow);
   absl::StatusOr<std::optional<LedgerState>> Snapshot() const;
 

@@ -96,12 +96,17 @@ class Ledger {
 
   virtual ~Ledger() = default;
 
-  // These six fence nobody and change nothing.
+  // These seven fence nobody and change nothing.
 
   // Nothing if no claim has ever succeeded.
   virtual absl::StatusOr<std::optional<LedgerState>> Read() = 0;
   virtual absl::StatusOr<std::vector<ChunkRef>> ListChunks(
       absl::Span<const Partition> partitions) = 0;
+  // The same, but it may miss the newest rather than wait for a writer.
+  virtual absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(
+      absl::Span<const Partition> partitions) {
+    return ListChunks(partitions);
+  }
   // Leaves out chunks that are gone.
   virtual absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) = 0;
   // In order, starting with `first` or what follows it.

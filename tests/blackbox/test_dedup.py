@@ -163,15 +163,6 @@ def test_small_chunks_are_merged_and_still_count(job):
     job.assert_each_once(40)
 
 
-def test_window_past_max_memory_stops_and_forgets_nothing(job):
-    job.dedup["max_memory"] = "1MiB"
-    job.send(*events(range(80_000)), *events(range(10)))
-    assert "dedup.max_memory" in job.refusal()
-    job.dedup["max_memory"] = "64MiB"
-    job.drain()
-    job.assert_each_once(80_000)
-
-
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_many_topics_spread_over_workers(job, protocol):
     job.use_protocol(protocol)

@@ -1,4 +1,4 @@
-// simulate [--first SEED] [--seeds COUNT] [--tell]
+// simulate [--first SEED] [--seeds COUNT] [--disk FOLDER] [--tell]
 
 #include <unistd.h>
 
@@ -26,9 +26,11 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   uint64_t first = 1;
   uint64_t seeds = 2000;
   bool tells = false;
+  std::string disk;
   CLI::App app("Runs workers through seeded faults, and audits the result.");
   app.add_option("--first", first, "The first seed")->capture_default_str();
   app.add_option("--seeds", seeds, "How many")->capture_default_str();
+  app.add_option("--disk", disk, "Make the windows spill into this folder");
   app.add_flag("--tell", tells, "Tell every event");
   CLI11_PARSE(app, argc, argv);
   oncesink::ConfigureLogs(oncesink::LogFormat::kText,
@@ -38,9 +40,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   int failures = 0;
   uint64_t seed = first;
   for (; seed < first + seeds && failures < kMostFailures; ++seed) {
-    how_to_replay =
-        absl::StrFormat("to see it again: %s --first %d --seeds 1 --tell\n", argv[0], seed);
-    const std::vector<std::string> problems = oncesink::simulation::Simulate(seed, tells);
+    how_to_replay = absl::StrFormat("to see it again: %s --first %d --seeds 1 --tell%s\n", argv[0],
+                                    seed, disk.empty() ? "" : " --disk " + disk);
+    const std::vector<std::string> problems = oncesink::simulation::Simulate(seed, tells, disk);
     for (const std::string& problem : problems) absl::PrintF("seed %d: %s\n", seed, problem);
     if (problems.empty()) continue;
     absl::PrintF("%s", how_to_replay);

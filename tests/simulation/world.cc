@@ -1,6 +1,7 @@
 #include "tests/simulation/world.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <list>
 
 #include "connector/repair/repair.h"
@@ -52,7 +53,7 @@ struct Worker {
         reader(broker, fate),
         sink(config.MakeSink()),
         task(config, {name, name},
-             {process, broker, group, reader, *sink, sink_thread, cluster_thread, window_bytes}) {}
+             {process, broker, group, reader, *sink, sink_thread, cluster_thread, space}) {}
 
   Process process;
   const ConnectorConfig config;
@@ -61,7 +62,7 @@ struct Worker {
   const std::unique_ptr<Sink> sink;
   ManualExecutor sink_thread;
   ManualExecutor cluster_thread;
-  std::atomic<int64_t> window_bytes = 0;
+  WindowSpace space{config.dedup, config.ledger.name};
   Task task;
   absl::Duration frozen_until;
   bool is_in_a_call = false;
@@ -69,7 +70,8 @@ struct Worker {
 
 class World {
  public:
-  World(uint64_t seed, bool narrates) : fate_(seed, narrates) {
+  World(uint64_t seed, bool narrates, std::string disk)
+      : disk_(std::move(disk)), fate_(seed, narrates) {
     broker_.logs.resize(1 + fate_.Below(kMostPartitions - 1));
     fate_.Tell("TTL ", scenario_.promise.ttl.value_or(absl::ZeroDuration()),
                scenario_.promise.scope_is_partition ? " by partition" : " by topic",
@@ -104,6 +106,10 @@ class World {
           {*Selector::Parse("value.id")},
           *ttl,
           scenario_.promise.scope_is_partition ? ScopeKind::kPartition : ScopeKind::kTopic};
+    if (!disk_.empty()) {
+      config.dedup.dir = disk_;
+      config.dedup.max_memory = 50 << fate_.Below(7);
+    }
     config.batch = {1 + fate_.Below(20), 1 << 20,
                     fate_.OneIn(4) ? fate_.UpTo(absl::Seconds(2)) : absl::ZeroDuration()};
     const int64_t concurrency = 1 + fate_.Below(6);
@@ -360,6 +366,7 @@ class World {
         .value();
   }
 
+  const std::string disk_;
   Fate fate_;
   const Scenario scenario_{fate_};
   const Filter filter_ = MakeFilter();
@@ -377,8 +384,13 @@ class World {
 
 }  // namespace
 
-std::vector<std::string> Simulate(uint64_t seed, bool narrates) {
-  return World(seed, narrates).Run();
+std::vector<std::string> Simulate(uint64_t seed, bool narrates, const std::string& disk) {
+  if (disk.empty()) return World(seed, narrates, "").Run();
+  const std::string folder = absl::StrCat(disk, "/seed-", seed);
+  std::filesystem::remove_all(folder);
+  std::vector<std::string> problems = World(seed, narrates, folder).Run();
+  std::filesystem::remove_all(folder);
+  return problems;
 }
 
 }  // namespace oncesink::simulation

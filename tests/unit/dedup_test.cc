@@ -1,5 +1,5 @@
 #include "absl/strings/escaping.h"
-#include "dedup/scope.h"
+#include "idempotency/ledger/chunk.h"
 #include "idempotency/message_id.h"
 #include "tests/support/testing.h"
 
@@ -51,48 +51,6 @@ TEST(ChunkTest, KeepsExtremesAndRefusesDamage) {
     EXPECT_THAT(Unpack({{}, packed.substr(0, size)}), FailsWith("damaged"));
   EXPECT_THAT(Unpack({{}, packed + "x"}), FailsWith("damaged"));
   EXPECT_THAT(Unpack({{}, "\x02"}), FailsWith("newer"));
-}
-
-TEST(WindowTest, ExpiringAnOldDeliveryKeepsTheNewOne) {
-  const Fingerprint id = *IdOf("1");
-  for (const bool newest_first : {false, true}) {
-    Window window;
-    for (const int64_t time : {newest_first ? 9000 : 1000, newest_first ? 1000 : 9000})
-      window.Add({{id, time}}, time);
-    window.ExpireThrough(8999);
-    window.Sweep();
-    EXPECT_EQ(window.DeliveredAt(id), 9000);
-  }
-}
-
-TEST(WindowTest, AMillionIdsExpireAtOnceAndAreSweptInPieces) {
-  std::vector<Delivery> deliveries(1'000'000);
-  for (uint32_t i = 0; i < deliveries.size(); ++i) {
-    StoreBigEndian(i, deliveries[i].fingerprint.bytes.data());
-    StoreBigEndian(i, deliveries[i].fingerprint.bytes.data() + 8);
-  }
-  Window window;
-  window.Add(deliveries, 1000);
-  const size_t full = window.bytes();
-  window.ExpireThrough(1000);
-  EXPECT_EQ(window.DeliveredAt(deliveries[5].fingerprint), std::nullopt);
-
-  EXPECT_TRUE(window.Sweep());
-  EXPECT_GT(window.bytes(), full * 3 / 4);
-  while (window.Sweep()) {
-  }
-  EXPECT_EQ(window.bytes(), 0U);
-}
-
-TEST(ScopeTest, CacheIsKeptOnlyIfTheLedgerHasAllItsChunks) {
-  const Chunk first = {{ChunkId{1}, {}, 1000}, Pack({{*IdOf("1")}})};
-  const ChunkRef second = {ChunkId{2}, {}, 2000};
-  Scope scope(absl::Hours(1));
-  scope.AddCommitted(first);
-  EXPECT_THAT(scope.Reconcile({first.ref, second}), ElementsAre(second));
-  EXPECT_TRUE(scope.window().DeliveredAt(*IdOf("1")));
-  EXPECT_THAT(scope.Reconcile({second}), ElementsAre(second));
-  EXPECT_FALSE(scope.window().DeliveredAt(*IdOf("1")));
 }
 
 }  // namespace

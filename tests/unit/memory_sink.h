@@ -78,6 +78,7 @@ class MemorySink final : public Sink, private Ledger {
       absl::Span<const Partition> partitions) override {
     RETURN_IF_ERROR(Reach());
     std::vector<ChunkRef> refs;
+    if (!store_.ledgers.contains(name_)) return refs;
     for (const auto& [id, chunk] : book().chunks) {
       if (std::ranges::contains(partitions, chunk.ref.partition)) refs.push_back(chunk.ref);
     }

@@ -31,16 +31,17 @@ class TaskTest : public testing::Test {
         : reader(test.log_),
           sink(test.config_.sink.make ? test.config_.MakeSink()
                                       : std::make_unique<MemorySink>(test.store_, "orders")),
+          space(test.config_.dedup, "orders"),
           task(test.config_, {name, name},
                {test.clock_, test.log_, group, reader, *sink, sink_executor, cluster_executor,
-                window_bytes, test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
+                space, test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
 
     FakeGroup group;
     FakeReader reader;
     std::unique_ptr<Sink> sink;
     ManualExecutor sink_executor;
     ManualExecutor cluster_executor;
-    std::atomic<int64_t> window_bytes = 0;
+    WindowSpace space;
     Task task;
   };
 

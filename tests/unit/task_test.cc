@@ -107,7 +107,7 @@ TEST_F(TaskTest, IdleTopicFreesItsStateAfterTheTtl) {
   EXPECT_THAT(ledger().chunks, SizeIs(1));
   RunFor(absl::Seconds(5));
   EXPECT_THAT(ledger().chunks, IsEmpty());
-  EXPECT_EQ(worker().window_bytes, 0);
+  EXPECT_EQ(worker().task.status().window.bytes, 0);
 }
 
 TEST_F(TaskTest, ForeverNeverExpires) {
@@ -226,13 +226,40 @@ TEST_F(TaskTest, TtlRunsFromTheEndOfASlowCommit) {
   EXPECT_THAT(store_.ids, ElementsAre("a"));
 }
 
-TEST_F(TaskTest, StandbyDoesNotCountItsOldWindow) {
+TEST_F(TaskTest, StandbyFreesAWindowThatItDoesNotFollow) {
+  config_.dedup.scope = ScopeKind::kPartition;
+  config_.dedup.ttl = absl::InfiniteDuration();
   Append("a");
   RunUntilIdle();
-  EXPECT_GT(worker().window_bytes, 0);
   worker().group.news.emplace();
-  RunUntilIdle();
-  EXPECT_EQ(worker().window_bytes, 0);
+  RunFor(absl::Seconds(50));
+  EXPECT_EQ(worker().task.status().window.ids, 1);
+  RunFor(absl::Seconds(20));
+  EXPECT_EQ(worker().task.status().window.bytes, 0);
+}
+
+TEST_F(TaskTest, StandbyFollowsMergesAndExpiryAndLacksNothingAtTheTakeover) {
+  Worker standby(*this, "standby");
+  standby.group.next_assignment.clear();
+  int64_t fewest_ids = std::numeric_limits<int64_t>::max();
+  for (int second = 0; second < 150; ++second) {
+    Append(absl::StrCat(second));
+    RunFor(absl::Seconds(1));
+    Settle(standby);
+    const WindowStatus window = standby.task.status().window;
+    if (second > 70) fewest_ids = std::min(fewest_ids, window.ids);
+    ASSERT_LE(window.chunks_loaded, 4) << "it has started over, in second " << second;
+  }
+  EXPECT_GE(fewest_ids, 55);
+  EXPECT_LE(standby.task.status().window.ids, 80);
+
+  Crash();
+  RunFor(absl::Seconds(3), standby);
+  Append("149");
+  standby.group.news = {{"orders", 0}};
+  Settle(standby);
+  EXPECT_EQ(standby.task.status().window.chunks_loaded, 0);
+  EXPECT_EQ(standby.task.status().tally.records.duplicates, 1);
 }
 
 TEST_F(TaskTest, OutageEndsThoughAnOpenTransactionLeavesLag) {

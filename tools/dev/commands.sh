@@ -78,10 +78,12 @@ dev_test() {
   build_with asan unit_tests fuzz
   borrow_servers
   build/release/unit_tests --gtest_brief=1
-  build/asan/unit_tests --gtest_brief=1
+  # Sanitized, a seed takes a second, so only the first ten run.
+  build/asan/unit_tests --gtest_brief=1 --gtest_filter='-Seeds/*/??:Seeds/*/???'
   tests/fuzz/run.sh --seconds 0
   build/release/sqlite_contract_tests --gtest_brief=1
   build/release/simulate
+  build/release/simulate --seeds 100 --disk build/simulation
   build/release/server_tests --gtest_brief=1
   pytest --numprocesses 3 "${selection[@]}"
 }

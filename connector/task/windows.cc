@@ -1,0 +1,157 @@
+#include "connector/task/windows.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/log/check.h"
+
+namespace oncesink {
+namespace {
+
+// The most IDs that one Load may bring, were every chunk as large as a batch.
+constexpr int64_t kIdsPerLoad = 1'000'000;
+// A standby's listing may catch the owner between two chunks, but not so often in a row.
+constexpr int kMostMissesOfStandby = 3;
+
+}  // namespace
+
+Windows::Windows(const ConnectorConfig& config, Ledger& ledger, WindowSpace& space)
+    : config_(config), ledger_(ledger), space_(space), log_(config.name) {}
+
+Scope& Windows::ScopeOf(const Partition& partition) const {
+  const auto found = std::ranges::lower_bound(partitions_, partition);
+  CHECK(found != partitions_.end() && *found == partition);
+  return *scope_by_slot_[found - partitions_.begin()];
+}
+
+absl::Status Windows::Adopt(const Holding& holding, Role role) {
+  if (!config_.dedup.enabled()) return absl::OkStatus();
+  std::map<std::string, Scope> kept;
+  for (const Holding::Scope& held : holding.scopes) kept.insert(scopes_.extract(held.name));
+  Forget();
+  scopes_ = std::move(kept);
+  for (const Holding::Scope& held : holding.scopes) {
+    Scope& scope =
+        scopes_.try_emplace(held.name, held.name, config_.dedup.ttl, space_, log_).first->second;
+    scope_by_slot_.insert(scope_by_slot_.end(), held.partitions.size(), &scope);
+    window_by_slot_.insert(window_by_slot_.end(), held.partitions.size(), &scope.window());
+  }
+  partitions_ = holding.partitions();
+  role_ = role;
+  return List();
+}
+
+void Windows::Forget() {
+  for (auto& [name, scope] : scopes_) scope.StartOver();
+  scopes_.clear();
+  partitions_.clear();
+  scope_by_slot_.clear();
+  window_by_slot_.clear();
+  to_load_.clear();
+  chunks_lacked_ = 0;
+}
+
+void Windows::OnPositionWentBack() {
+  for (auto& [name, scope] : scopes_) scope.OnPositionWentBack();
+}
+
+absl::Status Windows::List() {
+  is_listed_ = false;
+  ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks, role_ == Role::kOwner
+                                                     ? ledger_.ListChunks(partitions_)
+                                                     : ledger_.GlanceAtChunks(partitions_));
+  std::map<const Scope*, std::vector<ChunkRef>> stored;
+  for (const ChunkRef& chunk : chunks) stored[&ScopeOf(chunk.partition)].push_back(chunk);
+  absl::flat_hash_set<ChunkId> lacking;
+  for (auto& [name, scope] : scopes_) {
+    for (const ChunkRef& chunk : scope.Reconcile(stored[&scope])) lacking.insert(chunk.id);
+  }
+  // The ledger lists them in the order in which it loads them best.
+  std::erase_if(chunks, [&](const ChunkRef& chunk) { return !lacking.contains(chunk.id); });
+  to_load_.assign(chunks.rbegin(), chunks.rend());
+  chunks_lacked_ = to_load_.size();
+  is_listed_ = true;
+  if (to_load_.empty()) return Settle();
+  if (role_ == Role::kOwner) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
+  return absl::OkStatus();
+}
+
+absl::Status Windows::Load() {
+  const size_t count = std::min<size_t>(
+      to_load_.size(), std::clamp<int64_t>(kIdsPerLoad / config_.batch.max_records, 1, 1000));
+  ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
+                   ledger_.LoadChunks(absl::MakeConstSpan(to_load_).last(count)));
+  if (chunks.size() != count && role_ == Role::kOwner)
+    return Unavailable("the ledger's chunks changed while they were loaded");
+  for (const Chunk& chunk : chunks) {
+    Scope& scope = ScopeOf(chunk.ref.partition);
+    RETURN_IF_ERROR(scope.AddLoaded(chunk));
+    RETURN_IF_ERROR(Heed(scope.MakeRoom()));
+  }
+  to_load_.resize(to_load_.size() - count);
+  return to_load_.empty() ? Settle() : absl::OkStatus();
+}
+
+absl::Status Windows::Settle() {
+  bool has_started_over = false;
+  for (auto& [name, scope] : scopes_) {
+    if (scope.Settle() > (role_ == Role::kOwner ? 0 : kMostMissesOfStandby)) {
+      scope.StartOver();
+      has_started_over = true;
+    }
+    // Nobody tidies a standby's.
+    if (role_ == Role::kStandby) scope.Sweep();
+  }
+  return has_started_over ? List() : MakeRoom();
+}
+
+absl::Status Windows::Heed(absl::Status status) {
+  is_listed_ &= status.ok();
+  return status;
+}
+
+absl::Status Windows::MakeRoom() {
+  for (auto& [name, scope] : scopes_) RETURN_IF_ERROR(Heed(scope.MakeRoom()));
+  return absl::OkStatus();
+}
+
+absl::Status Windows::Prepare(absl::Span<const Arrival> arrivals, size_t first_slot) {
+  CHECK(is_loaded() && role_ == Role::kOwner);
+  RETURN_IF_ERROR(MakeRoom());
+  if (std::ranges::none_of(scope_by_slot_, &Scope::is_partly_on_disk)) return absl::OkStatus();
+  std::map<Scope*, std::vector<Fingerprint>> wanted;
+  for (const Arrival& arrival : arrivals) {
+    Scope* scope = scope_by_slot_[first_slot + arrival.slot];
+    if (arrival.id && scope->is_partly_on_disk()) wanted[scope].push_back(*arrival.id);
+  }
+  for (auto& [scope, ids] : wanted) RETURN_IF_ERROR(Heed(scope->Recall(absl::MakeSpan(ids))));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Windows::Tidy(const LogEnds& log, absl::Span<const Position> positions,
+                                   LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
+  std::map<const Scope*, std::vector<const Position*>> own;
+  for (size_t slot = 0; slot < scope_by_slot_.size(); ++slot)
+    own[scope_by_slot_[slot]].push_back(&positions[slot]);
+  // Before Tidy, so that the disk is told of no change that the ledger may then refuse.
+  RETURN_IF_ERROR(MakeRoom());
+  bool has_more = false;
+  for (auto& [name, scope] : scopes_) {
+    scope.Observe(log, own[&scope]);
+    has_more |= scope.Tidy(update, new_id);
+  }
+  return has_more;
+}
+
+WindowStatus Windows::status() const {
+  WindowStatus status = {.chunks_loaded = static_cast<int64_t>(chunks_lacked_ - to_load_.size()),
+                         .chunks_to_load = std::ssize(to_load_)};
+  for (const auto& [name, scope] : scopes_) {
+    status.ids += static_cast<int64_t>(scope.size());
+    status.bytes += static_cast<int64_t>(scope.memory_bytes());
+    status.disk_bytes += static_cast<int64_t>(scope.disk_bytes());
+  }
+  return status;
+}
+
+}  // namespace oncesink

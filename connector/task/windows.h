@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "connector/config.h"
+#include "connector/task/holding.h"
+#include "connector/task/status.h"
+#include "dedup/scope.h"
+#include "sinks/batch.h"
+
+namespace oncesink {
+
+// The windows of one task's scopes, as a cache of the ledger that is kept between claims. With no
+// dedup there are none. Every call may block. Used by one thread at a time.
+class Windows {
+ public:
+  enum class Role {
+    kOwner,
+    kStandby,  // The ledger changes while it is being read.
+  };
+
+  Windows(const ConnectorConfig& config, Ledger& ledger, WindowSpace& space);
+
+  // Forgets all other scopes, and finds the chunks that these lack.
+  absl::Status Adopt(const Holding& holding, Role role);
+  // Loads some of them.
+  absl::Status Load();
+  bool is_loaded() const { return is_listed_ && to_load_.empty(); }
+  void OnPositionWentBack();
+  // Frees the memory and the disk.
+  void Forget();
+
+  // The rest is for an owner that is loaded. Slots are places in the holding's partitions.
+
+  // Makes by_slot() know all that was delivered of these IDs. Their slot 0 is `first_slot`.
+  absl::Status Prepare(absl::Span<const Arrival> arrivals, size_t first_slot = 0);
+  absl::Span<const Window* const> by_slot() const { return window_by_slot_; }
+  void AddCommitted(const Chunk& chunk) { ScopeOf(chunk.ref.partition).AddCommitted(chunk); }
+  // Scope::Observe and Scope::Tidy for all. Returns whether more is left to do.
+  absl::StatusOr<bool> Tidy(const LogEnds& log, absl::Span<const Position> positions,
+                            LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id);
+
+  WindowStatus status() const;
+
+ private:
+  Scope& ScopeOf(const Partition& partition) const;
+  absl::Status List();
+  absl::Status Settle();
+  absl::Status MakeRoom();
+  absl::Status Heed(absl::Status status);
+
+  const ConnectorConfig& config_;
+  Ledger& ledger_;
+  WindowSpace& space_;
+  const Log log_;
+
+  Role role_ = Role::kOwner;
+  std::map<std::string, Scope> scopes_;
+  std::vector<Partition> partitions_;
+  std::vector<Scope*> scope_by_slot_;
+  std::vector<const Window*> window_by_slot_;
+  bool is_listed_ = true;
+  std::vector<ChunkRef> to_load_;  // The next one last.
+  size_t chunks_lacked_ = 0;       // When they were listed.
+};
+
+}  // namespace oncesink

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <future>
+#include <memory>
+#include <string>
+
+#include "dedup/locked_folder.h"
+#include "dedup/space.h"
+#include "dedup/window.h"
+
+namespace rocksdb {
+class DB;
+}  // namespace rocksdb
+
+namespace oncesink {
+
+// The part of a scope's window that has left memory, in RocksDB. A failure is DataLoss if the files
+// are damaged, and after any it is good only for Remove. Used by one thread at a time.
+class DiskWindow {
+ public:
+  // As of the last spill that was finished.
+  struct Found {
+    std::unique_ptr<DiskWindow> disk;
+    int64_t expired_through_ms = 0;
+    std::string inventory;
+  };
+
+  // What an earlier owner has left, if anything. Removes what it cannot read, and says why.
+  static absl::StatusOr<std::optional<Found>> Find(WindowSpace& space, std::string_view scope);
+  static absl::StatusOr<std::unique_ptr<DiskWindow>> Make(WindowSpace& space,
+                                                          std::string_view scope);
+  ~DiskWindow();
+
+  // Waits for the spill before it, and starts to write `window` and `inventory`, both or neither.
+  absl::Status Spill(Window window, std::string inventory);
+  // Frees the memory of a spill that has ended, and tells how it went.
+  absl::Status Poll();
+  // Adds to `window` what there is of these IDs. It reorders them.
+  absl::Status Recall(absl::Span<Fingerprint> ids, Window& window);
+  // Deletes the files.
+  void Remove() &&;
+
+  std::string path() const { return folder_.path(); }
+  int64_t newest_ms() const { return int64_t{newest_s_} * 1000; }
+  // An estimate, in which expired IDs count until they are compacted away.
+  size_t size() const;
+  size_t disk_bytes() const;
+  size_t memory_bytes() const { return leaving_ != nullptr ? leaving_->bytes() : 0; }
+
+ private:
+  explicit DiskWindow(LockedFolder folder);
+
+  absl::Status Open(WindowSpace& space, bool is_new);
+  absl::Status Write(const Window& window, const std::string& label);
+  absl::Status AwaitSpill();
+  void Close();
+
+  const LockedFolder folder_;
+  std::atomic<uint32_t> expired_through_s_ = 0;  // As stored.
+  uint32_t newest_s_ = 0;
+  std::unique_ptr<rocksdb::DB> db_;
+  std::unique_ptr<const Window> leaving_;  // While `spill_` writes it.
+  std::future<absl::Status> spill_;
+  std::atomic<bool> is_closing_ = false;
+};
+
+}  // namespace oncesink

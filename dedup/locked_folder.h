@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <optional>
+
+#include "base/owned.h"
+#include "base/status.h"
+
+namespace oncesink {
+
+// A folder that no other task or process uses while this lives. Workers that share a disk take
+// STEM.0, STEM.1 and so on.
+class LockedFolder {
+ public:
+  // A free one that holds something. It makes no folder.
+  static std::optional<LockedFolder> Find(const std::filesystem::path& stem);
+  // A free one, emptied.
+  static absl::StatusOr<LockedFolder> Make(const std::filesystem::path& stem);
+
+  const std::filesystem::path& path() const { return path_; }
+  void Remove() const;
+
+ private:
+  // Nothing if it is taken.
+  static absl::StatusOr<std::optional<LockedFolder>> TryLock(const std::filesystem::path& path);
+
+  std::filesystem::path path_;
+  Owned<std::FILE, std::fclose> lock_;
+};
+
+}  // namespace oncesink
