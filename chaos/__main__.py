@@ -71,7 +71,7 @@ def settle(subject: Subject) -> None:
     with contextlib.suppress(TimeoutError):
         wait_for(has_caught_up, "the workers", timeout=240)
     for worker in subject.workers:
-        worker.terminate()
+        subject.stop(worker)
 
 
 def total(subject: Subject, count: str) -> int:

@@ -31,11 +31,10 @@ def of_subject(subject: Subject, rng: random.Random) -> Faults:
     def end_worker(politely: bool) -> None:
         subject.replace_the_dead()
         worker = rng.choice(subject.workers)
-        if not politely:
+        if politely:
+            subject.stop(worker)
+        else:
             worker.kill()
-        # One that has only just started has no handler yet.
-        elif (status := worker.terminate()) not in (0, -signal.SIGTERM):
-            subject.problems.append(f"SIGTERM ended a worker with {status}, in {worker.log_path}")
         subject.replace(worker)
 
     def freeze() -> None:

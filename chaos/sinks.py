@@ -97,12 +97,12 @@ class KafkaSink(Sink):
 
     def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
         self.kafka = brokers.kafka
-        self.topic = self.kafka.create_topic(unique("out"), 3)
+        # Several partitions would not tell in which order an ID's deliveries came.
+        self.topic = self.kafka.create_topic(unique("out"))
         self.proxies = brokers.proxies
         self.config = {
             "type": "kafka",
             "topic": self.topic,
-            "key": "{{partition}}",
             "value": PLACE | {"n": "{{value.n}}"},
         }
 

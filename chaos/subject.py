@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import re
+import signal
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,12 @@ class Subject:
         self.workers.append(worker)
         self._all_workers.append(worker)
         return worker
+
+    def stop(self, worker: Worker) -> None:
+        status = worker.terminate()
+        # One that has only just started has no handler yet, and a broker may be frozen.
+        if status not in (0, -signal.SIGTERM) and "leaving without waiting" not in worker.log:
+            self.problems.append(f"SIGTERM ended a worker with {status}, in {worker.log_path}")
 
     def replace(self, worker: Worker) -> None:
         self.workers.remove(worker)
