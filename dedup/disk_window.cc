@@ -6,16 +6,18 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "dedup/disk_format.h"
 
 namespace oncesink {
 namespace {
 
 constexpr size_t kIdsPerRead = 256;
+constexpr std::string_view kSpillFile = "spill";
 
 absl::Status Sorted(const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
-  const bool is_damage = status.IsCorruption() || status.IsPathNotFound();
+  const bool is_damage = status.IsPathNotFound() || !status.IsIOError();
   return {is_damage ? absl::StatusCode::kDataLoss : absl::StatusCode::kInternal, status.ToString()};
 }
 
@@ -34,6 +36,8 @@ DiskWindow::~DiskWindow() { Close(); }
 absl::Status DiskWindow::Open(WindowSpace& space, bool is_new) {
   rocksdb::Options options = disk_format::Options(space.Cache(), expired_through_s_);
   options.create_if_missing = is_new;
+  // After a crash it may be a second name for a file that RocksDB has taken.
+  std::remove((folder_.path() / kSpillFile).c_str());
   return Sorted(rocksdb::DB::Open(options, folder_.path(), &db_));
 }
 
@@ -63,11 +67,9 @@ absl::StatusOr<std::optional<DiskWindow::Found>> DiskWindow::Find(WindowSpace& s
     if (!got.IsNotFound()) status = Sorted(got);
   }
   std::optional<disk_format::Label> label = disk_format::UnpackLabel(packed);
-  if (!status.ok() || !label) {
-    std::move(*disk).Remove();
-    RETURN_IF_ERROR(status);
-    return std::nullopt;
-  }
+  if (absl::IsDataLoss(status) || (status.ok() && !label)) std::move(*disk).Remove();
+  RETURN_IF_ERROR(status);
+  if (!label) return std::nullopt;
   disk->expired_through_s_ = label->expired_through_s;
   disk->newest_s_ = label->newest_s;
   return Found{std::move(disk), int64_t{label->expired_through_s} * 1000,
@@ -97,9 +99,8 @@ absl::Status DiskWindow::Spill(Window window, std::string inventory) {
 
 // One sorted file, which RocksDB takes whole or not at all.
 absl::Status DiskWindow::Write(const Window& window, const std::string& label) {
-  const std::string path = folder_.path() / "spill";
-  // After a crash it may be a second name for a file that RocksDB has taken.
-  std::remove(path.c_str());
+  const std::string path = folder_.path() / kSpillFile;
+  const absl::Cleanup remove = [&] { std::remove(path.c_str()); };
   rocksdb::SstFileWriter file({}, db_->GetOptions());
   RETURN_IF_ERROR(Sorted(file.Open(path)));
   RETURN_IF_ERROR(Sorted(file.Put(disk_format::kLabelKey, label)));

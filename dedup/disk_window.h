@@ -26,7 +26,7 @@ class DiskWindow {
     std::string inventory;
   };
 
-  // What an earlier owner has left, if anything. Removes what it cannot read, and says why.
+  // What an earlier owner has left, if anything. Removes what is damaged.
   static absl::StatusOr<std::optional<Found>> Find(WindowSpace& space, std::string_view scope);
   static absl::StatusOr<std::unique_ptr<DiskWindow>> Make(WindowSpace& space,
                                                           std::string_view scope);

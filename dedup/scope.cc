@@ -20,8 +20,8 @@ size_t Scope::memory_bytes() const {
   return window_.bytes() + inventory_.bytes() + (disk_ != nullptr ? disk_->memory_bytes() : 0);
 }
 
-std::vector<ChunkRef> Scope::Reconcile(const std::vector<ChunkRef>& stored) {
-  if (!std::exchange(has_looked_on_disk_, true)) AdoptDisk();
+absl::StatusOr<std::vector<ChunkRef>> Scope::Reconcile(const std::vector<ChunkRef>& stored) {
+  if (!std::exchange(has_looked_on_disk_, true)) RETURN_IF_ERROR(AdoptDisk());
   // The partitions may differ now, a position may have been reset, and another owner may have
   // merged the crumbs.
   goal_.reset();
@@ -31,20 +31,27 @@ std::vector<ChunkRef> Scope::Reconcile(const std::vector<ChunkRef>& stored) {
   const auto is_wrongly_expired = [&](const ChunkRef& chunk) {
     return window_.HasExpired(chunk.committed_ms) && chunk.committed_ms > caught_up_ms_;
   };
-  if (std::ranges::none_of(stored, is_wrongly_expired)) return std::move(difference.lacking);
+  // With no chunk left, the time of the newest, which a fast clock may have set, is best forgotten.
+  const bool is_emptied = difference.gone_through_ms > 0 && !inventory_.oldest();
+  if (!is_emptied && std::ranges::none_of(stored, is_wrongly_expired))
+    return std::move(difference.lacking);
   StartOver();
   return stored;
 }
 
-void Scope::AdoptDisk() {
+absl::Status Scope::AdoptDisk() {
   absl::StatusOr<std::optional<DiskWindow::Found>> found = DiskWindow::Find(space_, name_);
-  if (!found.ok()) log_.Warning(kRebuilding, found.status().message());
-  if (!found.ok() || !*found) return;
+  if (absl::IsDataLoss(found.status())) {
+    log_.Warning(kRebuilding, found.status().message());
+    return absl::OkStatus();
+  }
+  if (!found.ok()) return OnDiskFailure(found.status());
+  if (!*found) return absl::OkStatus();
   disk_ = std::move((*found)->disk);
   window_.ExpireThrough((*found)->expired_through_ms);
   std::optional<Inventory> inventory = Inventory::Unpack((*found)->inventory);
-  if (!inventory) return StartOver();
-  inventory_ = *std::move(inventory);
+  inventory ? void(inventory_ = *std::move(inventory)) : StartOver();
+  return absl::OkStatus();
 }
 
 void Scope::StartOver() {
@@ -61,13 +68,15 @@ void Scope::Clear() {
   crumbs_.clear();
 }
 
-absl::Status Scope::MakeRoom() {
+absl::StatusOr<bool> Scope::MakeRoom() {
   if (disk_ != nullptr && window_.HasExpired(disk_->newest_ms()))
     std::move(*std::exchange(disk_, nullptr)).Remove();
   share_.Resize(window_.bytes());
   absl::Status status = disk_ != nullptr ? disk_->Poll() : absl::OkStatus();
-  if (status.ok() && share_.must_spill()) status = Spill();
-  return status.ok() ? status : OnDiskFailure(status);
+  const bool spills = status.ok() && share_.must_spill();
+  if (spills) status = Spill();
+  if (!status.ok()) return OnDiskFailure(status);
+  return spills;
 }
 
 absl::Status Scope::Spill() {
@@ -183,10 +192,8 @@ bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
 void Scope::Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update) {
   ChunkRef merged = std::ranges::max(crumbs.chunks, {}, &ChunkRef::committed_ms);
   merged.id = id;
-  for (const ChunkRef& part : crumbs.chunks) inventory_.Remove(part);
   update.dropped_chunks.append_range(crumbs.chunks);
   update.new_chunks.push_back({merged, Pack(crumbs.deliveries)});
-  Add(merged, crumbs.deliveries);
   crumbs.chunks = {merged};
 }
 

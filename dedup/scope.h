@@ -39,7 +39,7 @@ class Scope {
   size_t disk_bytes() const { return disk_ != nullptr ? disk_->disk_bytes() : 0; }
 
   // Compares the cache with what is stored, and returns the chunks to load.
-  std::vector<ChunkRef> Reconcile(const std::vector<ChunkRef>& stored);
+  absl::StatusOr<std::vector<ChunkRef>> Reconcile(const std::vector<ChunkRef>& stored);
   absl::Status AddLoaded(const Chunk& chunk);
   // Once they are loaded: in how many comparisons in a row the ledger has lacked a cached chunk,
   // for no good reason. It may have been rolled back, and then the cache must start over.
@@ -48,8 +48,9 @@ class Scope {
   // IDs expire because positions have passed the copies, which a rollback or a reset undoes.
   void OnPositionWentBack() { caught_up_ms_ = 0; }
 
-  // If either of these two fails, the scope must be reconciled before any other use.
-  absl::Status MakeRoom();
+  // If either of these two fails, the scope must be reconciled before any other use. The first
+  // returns whether it has begun a spill.
+  absl::StatusOr<bool> MakeRoom();
   absl::Status Recall(absl::Span<Fingerprint> ids);
 
   void AddCommitted(const Chunk& chunk);
@@ -58,9 +59,12 @@ class Scope {
   // reached the ends that the log had then.
   void Observe(const LogEnds& latest, absl::Span<const Position* const> positions);
 
-  // Adds to `update` a bounded number of expired chunks to drop and small ones to merge, and counts
-  // them as done. Frees some memory. Returns whether more is left to do.
+  // Adds to `update` a bounded number of expired chunks to drop and small ones to merge. Frees
+  // some memory. Returns whether more is left to do.
   bool Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id);
+  // Once that update is stored.
+  void OnDropped(const ChunkRef& chunk) { inventory_.Remove(chunk); }
+  void OnMerged(const Chunk& chunk) { Add(chunk.ref, Unpack(chunk).value()); }
   // Only frees memory.
   bool Sweep() { return window_.Sweep(); }
 
@@ -77,12 +81,12 @@ class Scope {
     std::vector<NextOffset> ends;
   };
 
-  void AdoptDisk();
+  absl::Status AdoptDisk();
   void Clear();
   absl::Status Spill();
   absl::Status OnDiskFailure(const absl::Status& cause);
   void Add(const ChunkRef& chunk, absl::Span<const Delivery> deliveries);
-  void Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update);
+  static void Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update);
   void CheckGoal(absl::Span<const Position* const> positions);
   bool IsFull(const Crumbs& crumbs, int64_t now_ms) const;
 

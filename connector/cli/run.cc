@@ -1,5 +1,6 @@
 // The command that runs a worker.
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "connector/api/api.h"
@@ -8,6 +9,14 @@
 
 namespace oncesink::cli {
 namespace {
+
+// Each scope on disk keeps about ten open, and the usual soft limit is 1024.
+void AllowManyFiles() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 // It has no port and no part in a cluster, so it can run beside the workers of the same file.
 Exit RunUntilIdle(const WorkerFile& file, const std::optional<std::string>& only) {
@@ -34,6 +43,7 @@ void Quit(Exit exit) {
 
 Exit Run(const WorkerFile& file, const RunRequest& request) {
   BlockSignals();
+  AllowManyFiles();
   const WorkerConfig& config = file.config;
   Exit exit = kDone;
   // A worker of a cluster waits for a connector that is yet to be made.

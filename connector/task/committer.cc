@@ -212,6 +212,7 @@ absl::Status Committer::Tend(const LogEnds& log) {
   for (const size_t slot : touched)
     update.moves.push_back({lease_.positions[slot].next, lease_.positions[slot]});
   RETURN_IF_ERROR(sink_.ledger().Write(lease_, update));
+  windows_.OnTidied(update);
   copier_.OnCommit(update);
   return absl::OkStatus();
 }

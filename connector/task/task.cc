@@ -15,6 +15,8 @@ constexpr absl::Duration kLongestBackoff = absl::Seconds(5);
 // Long enough for a rebalance, which often gives the same scopes back.
 constexpr absl::Duration kKeepWindowsFor = absl::Seconds(60);
 constexpr absl::Duration kFollowInterval = absl::Seconds(2);
+// Meanwhile every owner is a standby, and should not load the others' scopes.
+constexpr absl::Duration kRebalanceTakes = absl::Seconds(15);
 constexpr int kRestPerFollowing = 10;  // A long list of chunks is asked for less often.
 constexpr int kQuietFailuresToFollow = 2;
 constexpr absl::Duration kRepeatWarningAfter = absl::Seconds(30);
@@ -123,6 +125,8 @@ absl::Status Task::Resubscribe() {
 }
 
 void Task::Regroup() {
+  follow_at_ =
+      std::max(follow_at_, io_.clock.Steady() + (has_claimed_ ? kRebalanceTakes : kFollowInterval));
   holding_changed_ = has_claimed_ = is_reading_ = drained_ = is_following_ = false;
   intake_.Start({});
   lag_ = {};
@@ -135,7 +139,6 @@ void Task::Regroup() {
   }
   phase_ = given_ ? Phase::kStandby : Phase::kJoining;
   forget_at_ = io_.clock.Steady() + kKeepWindowsFor;
-  follow_at_ = io_.clock.Steady();
   outage_since_.reset();
 }
 
@@ -176,7 +179,9 @@ bool Task::StandBy() {
       return absl::OkStatus();
     });
   }
-  if (!follows || phase_ != Phase::kStandby || io_.clock.Steady() < follow_at_) return false;
+  if (!follows || phase_ != Phase::kStandby || io_.clock.Steady() < follow_at_ ||
+      !surveyor_.problem().empty())
+    return false;
   if (is_following_) return Start(Work::kFollow, [this] { return windows_.Load(); });
   return Start(Work::kFollow, [this, survey = surveyor_.latest()] {
     const Holding all = HoldingFor(config_.dedup.sharing(), survey->topics,

@@ -1,9 +1,11 @@
 #include "connector/task/windows.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
+#include "connector/source/log_places.h"
 
 namespace oncesink {
 namespace {
@@ -28,6 +30,14 @@ absl::Status Windows::Adopt(const Holding& holding, Role role) {
   if (!config_.dedup.enabled()) return absl::OkStatus();
   std::map<std::string, Scope> kept;
   for (const Holding::Scope& held : holding.scopes) kept.insert(scopes_.extract(held.name));
+  // A broker that has just started may hide a topic, whose files must then stay.
+  const std::vector<std::string> topics = NamesOf(holding.topics);
+  std::set<const Scope*> hidden;
+  for (size_t slot = 0; slot < partitions_.size(); ++slot) {
+    if (!std::ranges::binary_search(topics, partitions_[slot].topic))
+      hidden.insert(scope_by_slot_[slot]);
+  }
+  std::erase_if(scopes_, [&](const auto& entry) { return hidden.contains(&entry.second); });
   Forget();
   scopes_ = std::move(kept);
   for (const Holding::Scope& held : holding.scopes) {
@@ -64,7 +74,8 @@ absl::Status Windows::List() {
   for (const ChunkRef& chunk : chunks) stored[&ScopeOf(chunk.partition)].push_back(chunk);
   absl::flat_hash_set<ChunkId> lacking;
   for (auto& [name, scope] : scopes_) {
-    for (const ChunkRef& chunk : scope.Reconcile(stored[&scope])) lacking.insert(chunk.id);
+    ASSIGN_OR_RETURN(const std::vector<ChunkRef> own, scope.Reconcile(stored[&scope]));
+    for (const ChunkRef& chunk : own) lacking.insert(chunk.id);
   }
   // The ledger lists them in the order in which it loads them best.
   std::erase_if(chunks, [&](const ChunkRef& chunk) { return !lacking.contains(chunk.id); });
@@ -86,9 +97,10 @@ absl::Status Windows::Load() {
   for (const Chunk& chunk : chunks) {
     Scope& scope = ScopeOf(chunk.ref.partition);
     RETURN_IF_ERROR(scope.AddLoaded(chunk));
-    RETURN_IF_ERROR(Heed(scope.MakeRoom()));
+    RETURN_IF_ERROR(Heed(scope.MakeRoom().status()));
   }
-  to_load_.resize(to_load_.size() - count);
+  // A standby that has missed some needs a new list.
+  to_load_.resize(chunks.size() == count ? to_load_.size() - count : 0);
   return to_load_.empty() ? Settle() : absl::OkStatus();
 }
 
@@ -105,13 +117,21 @@ absl::Status Windows::Settle() {
   return has_started_over ? List() : MakeRoom();
 }
 
-absl::Status Windows::Heed(absl::Status status) {
+absl::Status Windows::Heed(const absl::Status& status) {
   is_listed_ &= status.ok();
   return status;
 }
 
+// One spill at a time, or hundreds of scopes could open their files in one pause.
 absl::Status Windows::MakeRoom() {
-  for (auto& [name, scope] : scopes_) RETURN_IF_ERROR(Heed(scope.MakeRoom()));
+  auto next = scopes_.upper_bound(last_spilled_);
+  for (size_t left = scopes_.size(); left > 0; --left, ++next) {
+    if (next == scopes_.end()) next = scopes_.begin();
+    const absl::StatusOr<bool> has_spilled = next->second.MakeRoom();
+    if (!has_spilled.value_or(true)) continue;
+    last_spilled_ = next->first;
+    return Heed(has_spilled.status());
+  }
   return absl::OkStatus();
 }
 
@@ -133,7 +153,6 @@ absl::StatusOr<bool> Windows::Tidy(const LogEnds& log, absl::Span<const Position
   std::map<const Scope*, std::vector<const Position*>> own;
   for (size_t slot = 0; slot < scope_by_slot_.size(); ++slot)
     own[scope_by_slot_[slot]].push_back(&positions[slot]);
-  // Before Tidy, so that the disk is told of no change that the ledger may then refuse.
   RETURN_IF_ERROR(MakeRoom());
   bool has_more = false;
   for (auto& [name, scope] : scopes_) {
@@ -141,6 +160,11 @@ absl::StatusOr<bool> Windows::Tidy(const LogEnds& log, absl::Span<const Position
     has_more |= scope.Tidy(update, new_id);
   }
   return has_more;
+}
+
+void Windows::OnTidied(const LedgerUpdate& stored) {
+  for (const Chunk& chunk : stored.new_chunks) ScopeOf(chunk.ref.partition).OnMerged(chunk);
+  for (const ChunkRef& chunk : stored.dropped_chunks) ScopeOf(chunk.partition).OnDropped(chunk);
 }
 
 WindowStatus Windows::status() const {

@@ -41,6 +41,7 @@ class Windows {
   // Scope::Observe and Scope::Tidy for all. Returns whether more is left to do.
   absl::StatusOr<bool> Tidy(const LogEnds& log, absl::Span<const Position> positions,
                             LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id);
+  void OnTidied(const LedgerUpdate& stored);
 
   WindowStatus status() const;
 
@@ -49,7 +50,7 @@ class Windows {
   absl::Status List();
   absl::Status Settle();
   absl::Status MakeRoom();
-  absl::Status Heed(absl::Status status);
+  absl::Status Heed(const absl::Status& status);
 
   const ConnectorConfig& config_;
   Ledger& ledger_;
@@ -61,6 +62,7 @@ class Windows {
   std::vector<Partition> partitions_;
   std::vector<Scope*> scope_by_slot_;
   std::vector<const Window*> window_by_slot_;
+  std::string last_spilled_;
   bool is_listed_ = true;
   std::vector<ChunkRef> to_load_;  // The next one last.
   size_t chunks_lacked_ = 0;       // When they were listed.

@@ -157,6 +157,14 @@ absl::Status KafkaLedger::Verify(const Lease& lease) {
   return Fenced(topic_id_ ? "the ledger has another owner" : "the ledger's topic is gone");
 }
 
+absl::StatusOr<bool> KafkaLedger::FollowChunks(kafka::Admin& admin, Edge edge,
+                                               absl::Duration patience) {
+  // Compaction removes a tombstone after an hour, and the index would keep its chunk.
+  if (absl::Now() - std::exchange(chunks_followed_at_, absl::Now()) > absl::Minutes(30))
+    chunk_table_.Rewind();
+  return chunk_table_.Follow(admin, edge, patience);
+}
+
 absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::ListChunks(
     absl::Span<const Partition> partitions) {
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
@@ -165,7 +173,7 @@ absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::ListChunks(
     return std::vector<ChunkRef>();
   }
   RETURN_IF_ERROR(AwaitTransactions(
-      [&](absl::Duration patience) { return chunk_table_.Follow(*admin, Edge::kEnd, patience); }));
+      [&](absl::Duration patience) { return FollowChunks(*admin, Edge::kEnd, patience); }));
   return IndexedChunks(partitions);
 }
 
@@ -174,7 +182,7 @@ absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::GlanceAtChunks(
     absl::Span<const Partition> partitions) {
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
   if (admin == nullptr) return std::vector<ChunkRef>();
-  RETURN_IF_ERROR(chunk_table_.Follow(*admin, Edge::kReadable, kQuietPatience).status());
+  RETURN_IF_ERROR(FollowChunks(*admin, Edge::kReadable, kQuietPatience).status());
   return IndexedChunks(partitions);
 }
 

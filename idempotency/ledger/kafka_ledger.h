@@ -60,6 +60,7 @@ class KafkaLedger final : public Ledger {
   absl::Status NeedsTopic(std::string_view problem) const;
   absl::StatusOr<bool> FollowState(Edge edge, absl::Duration patience);
   absl::StatusOr<std::vector<ChunkRef>> IndexedChunks(absl::Span<const Partition> partitions) const;
+  absl::StatusOr<bool> FollowChunks(kafka::Admin& admin, Edge edge, absl::Duration patience);
   absl::Status AwaitTransactions(absl::FunctionRef<absl::StatusOr<bool>(absl::Duration)> follow);
   absl::StatusOr<std::optional<LedgerState>> Snapshot() const;
 
@@ -89,6 +90,7 @@ class KafkaLedger final : public Ledger {
   KafkaTable state_table_;
   KafkaTable chunk_table_;
   KafkaTable letter_table_;
+  absl::Time chunks_followed_at_;
   absl::Time letters_scanned_at_;
   ledger_rows::State state_;
 

@@ -36,6 +36,16 @@ def test_restart_loads_only_what_the_disk_lacks(job, cache):
     assert chunks_loaded(send_copies_and_drain(job)) < stored / 4
 
 
+def test_many_scopes_spill_under_a_low_limit_of_open_files(make_job, tmp_path):
+    job = make_job(partitions=40)
+    job.dedup.update(scope="partition", max_memory="1MiB", dir=str(tmp_path))
+    job.connector["batch.max_records"] = 1000
+    job.program = ["bash", "-c", 'ulimit -Sn 128; exec "$0" "$@"', *job.program]
+    job.send_with_copies(range(IDS), same_partition=True)
+    assert job.drain().stderr.count("move to") > 20
+    job.assert_each_once(IDS)
+
+
 def test_kills_in_the_middle_of_spills(job, cache):
     job.dedup["max_memory"] = "2MiB"
     job.send_with_copies(range(3 * IDS))

@@ -98,14 +98,20 @@ class Auditor {
   }
 
   // A delivery's time is at most the highest timestamp that its partition had reached.
-  bool MayBeDropped(const Sent& copy, const Place& delivery) const {
+  bool MayBeDropped(const Place& place, const Place& delivery) const {
+    const Sent& copy = evidence_.sent.at(place);
+    // Only a letter or a reset puts a record behind a later one of its partition.
+    if (delivery.first == place.first && delivery > place && copy.kind == Kind::kGood &&
+        evidence_.records_reread == 0)
+      return false;
     const bool may_be_late = evidence_.sent.at(delivery).kind == Kind::kRefusable;
     const auto before =
         std::ranges::subrange(evidence_.sent.lower_bound({delivery.first, 0}),
                               may_be_late ? evidence_.sent.lower_bound({delivery.first + 1, 0})
                                           : evidence_.sent.upper_bound(delivery));
     return std::ranges::any_of(before, [&](const auto& entry) {
-      return copy.timestamp < entry.second.timestamp + *promise_.ttl;
+      return entry.second.kind != Kind::kAborted &&
+             copy.timestamp < entry.second.timestamp + *promise_.ttl;
     });
   }
 
@@ -129,8 +135,8 @@ class Auditor {
     if (evidence_.effects_erased > 0 && std::ranges::any_of(evidence_.letters, is_copy)) return;
     if (copies.empty()) return Report(Fault::kLost, Name(place));
     if (std::ranges::none_of(copies,
-                             [&](const Effect& copy) { return MayBeDropped(sent, copy.place); }))
-      Report(Fault::kWronglyDropped, Name(place), " is past the TTL of every delivery");
+                             [&](const Effect& copy) { return MayBeDropped(place, copy.place); }))
+      Report(Fault::kWronglyDropped, Name(place), " is not within the TTL after any delivery");
   }
 
   void CheckCounts() {

@@ -68,6 +68,11 @@ TEST_F(AuditTest, NoticesADropPastTheTtlAndAGoodRecordAmongTheLetters) {
   EXPECT_THAT(Faults(), ElementsAre(Fault::kWronglyDropped));
 }
 
+TEST_F(AuditTest, NoticesADropBeforeTheDelivery) {
+  SetEffects({1, 2, 5});
+  EXPECT_THAT(Faults(), ElementsAre(Fault::kWronglyDropped));
+}
+
 TEST_F(AuditTest, NoticesAnAbortedRecord) {
   SetEffects({0, 2, 3, 5});
   EXPECT_THAT(Faults(), ElementsAre(Fault::kAbortedVisible));

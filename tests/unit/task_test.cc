@@ -238,6 +238,20 @@ TEST_F(TaskTest, StandbyFreesAWindowThatItDoesNotFollow) {
   EXPECT_EQ(worker().task.status().window.bytes, 0);
 }
 
+TEST_F(TaskTest, MergeThatFailsCostsNoLoad) {
+  store_.write_fault = [&] {
+    const bool is_merge = ledger().chunks.size() == 8 && worker().task.status().tally.retries == 0;
+    return is_merge ? Unavailable("down") : absl::OkStatus();
+  };
+  for (int id = 0; id < 8; ++id) {
+    Append(absl::StrCat(id));
+    RunUntilIdle();
+  }
+  RunFor(absl::Seconds(5));
+  EXPECT_EQ(worker().task.status().tally.retries, 1);
+  EXPECT_EQ(store_.chunks_loaded, 0);
+}
+
 TEST_F(TaskTest, StandbyFollowsMergesAndExpiryAndLacksNothingAtTheTakeover) {
   Worker standby(*this, "standby");
   standby.group.next_assignment.clear();

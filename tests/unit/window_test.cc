@@ -88,7 +88,7 @@ class ScopeTest : public testing::Test {
   size_t Load() {
     std::vector<ChunkRef> stored;
     for (const Chunk& chunk : ledger_) stored.push_back(chunk.ref);
-    const std::vector<ChunkRef> lacking = scope_->Reconcile(stored);
+    const std::vector<ChunkRef> lacking = scope_->Reconcile(stored).value();
     for (const ChunkRef& chunk : lacking) {
       EXPECT_THAT(scope_->AddLoaded(*std::ranges::find(ledger_, chunk, &Chunk::ref)), IsOk());
       EXPECT_THAT(scope_->MakeRoom(), IsOk());
