@@ -4,11 +4,29 @@ import argparse
 import os
 import sys
 
-from bench import avro, endpoints, memory, postgres, redis, topics
+from bench import (
+    avro,
+    beside_peers,
+    endpoints,
+    latency,
+    memory,
+    postgres,
+    redis,
+    scaling,
+    topics,
+    window,
+)
 from bench.measure import Setup
 from harness.kafka import Kafka
 
 BENCHMARKS = {
+    "peers-new": beside_peers.new_rows,
+    "peers-update": beside_peers.updates,
+    "peers-topic": beside_peers.topic_to_topic,
+    "peers-latency": latency.beside_peers,
+    "scaling": scaling.cpu_per_record,
+    "takeover": window.takeover,
+    "on-disk": window.on_disk,
     "postgres-new": postgres.new_rows,
     "postgres-update": postgres.updates,
     "postgres-bad": postgres.bad_records,

@@ -45,10 +45,15 @@ def make_orders(count: int, seed: int) -> list[Order]:
 
 
 def publish(
-    kafka: Kafka, orders: Iterable[Order], encode: Callable[[Order], bytes] = Order.json
+    kafka: Kafka,
+    orders: Iterable[Order],
+    encode: Callable[[Order], bytes] = Order.json,
+    partitions: int = PARTITIONS,
+    copies_share_key: bool = False,
+    topic: str = "",
 ) -> str:
-    """Returns a new topic. A copy comes up to 50,000 records late, on any partition."""
-    topic = kafka.create_topic(unique("bench"), PARTITIONS)
+    """Returns the topic, by default a new one. A copy comes up to 50,000 records late."""
+    topic = topic or kafka.create_topic(unique("bench"), partitions)
     sender = kafka.sender(topic)
     rng = random.Random(0)
     sent: list[tuple[bytes, str]] = []
@@ -57,6 +62,8 @@ def publish(
         sender.send(topic, *sent[-1])
         if len(sent) % 10 == 0:
             copy = sent[-rng.randrange(min(len(sent), 50_000)) - 1]
-            sender.send(topic, *copy, partition=rng.randrange(PARTITIONS))
+            sender.send(
+                topic, *copy, partition=-1 if copies_share_key else rng.randrange(partitions)
+            )
     sender.flush()
     return topic

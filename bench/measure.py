@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -21,6 +22,7 @@ MIB = 1 << 20
 class Run:
     seconds: float
     peak_memory: int = 0
+    cpu_seconds: float = 0
 
 
 @dataclass
@@ -44,7 +46,7 @@ def run_baseline(name: str, *arguments: object) -> Run:
 
 @contextlib.contextmanager
 def started_worker(
-    setup: Setup, topic: str, sink: dict[str, Any], *flags: str, **more: object
+    setup: Setup, topic: str, sink: dict[str, Any], *flags: str, api: object = None, **more: object
 ) -> Iterator[Worker]:
     connector = {
         "name": unique("bench"),
@@ -56,14 +58,18 @@ def started_worker(
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "worker.json")
         kafka = {"bootstrap.servers": setup.bootstrap}
-        config.write_text(json.dumps({"kafka": kafka, "connectors": [connector]}))
+        config.write_text(json.dumps({"kafka": kafka, "api": api, "connectors": [connector]}))
         with Worker(config, *flags) as worker:
             yield worker
 
 
+def cpu_of_children() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: object) -> Run:
     """A whole process: it starts, joins a new group, makes a ledger, drains the topic, ends."""
-    start, peak = time.perf_counter(), 0
+    start, peak, cpu = time.perf_counter(), 0, cpu_of_children()
     with started_worker(setup, topic, sink, "--until-idle", **more) as worker:
         # The kernel's own count for a child includes this process's memory at the fork.
         while worker.process.poll() is None:
@@ -71,7 +77,7 @@ def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: object) -
             time.sleep(0.01)
         if worker.wait() != 0:
             raise RuntimeError(f"the worker failed:\n{worker.log}")
-        return Run(time.perf_counter() - start, peak)
+        return Run(time.perf_counter() - start, peak, cpu_of_children() - cpu)
 
 
 def take_turns(setup: Setup, contenders: dict[str, Callable[[], Run]]) -> list[Run]:

@@ -89,10 +89,12 @@ def trial(
     return run
 
 
+def sink_for(db: Database) -> dict[str, str]:
+    return {"type": "postgres", "url": db.url, "table": "orders"}
+
+
 def worker(setup: Setup, topic: str, **more: object) -> Callable[[Database], Run]:
-    return lambda db: run_worker(
-        setup, topic, {"type": "postgres", "url": db.url, "table": "orders"}, **more
-    )
+    return lambda db: run_worker(setup, topic, sink_for(db), **more)
 
 
 def new_rows(setup: Setup, kafka: Kafka) -> bool:
@@ -106,19 +108,24 @@ def new_rows(setup: Setup, kafka: Kafka) -> bool:
             "oncesink, with dedup": trial(orders, worker(setup, publish(kafka, orders))),
         },
     )
-    fast = target("ratio of 0.7 or more", bare.seconds / ours.seconds >= 0.7)
+    fast = target("ratio of 0.85 or more", bare.seconds / ours.seconds >= 0.85)
     return target("under 200 MiB", ours.peak_memory < 200 * MIB) and fast
+
+
+def make_updates(count: int) -> tuple[list[bytes], list[Order]]:
+    """The rows that exist, as COPY streams, and an update of each in another order."""
+    before = [order._replace(customer_id=-1) for order in make_orders(count, seed=1)]
+    after = [
+        new._replace(order_id=old.order_id)
+        for old, new in zip(before, make_orders(count, seed=2), strict=True)
+    ]
+    random.Random(3).shuffle(after)
+    return [copy_stream(commit) for commit in commits(before)], after
 
 
 def updates(setup: Setup, kafka: Kafka) -> bool:
     print(f"Postgres, {setup.rows:,} updates of existing rows and 10% duplicates", flush=True)
-    before = make_orders(setup.rows, seed=1)
-    existing = [copy_stream(commit) for commit in commits(before)]
-    after = [
-        new._replace(order_id=old.order_id)
-        for old, new in zip(before, make_orders(setup.rows, seed=2), strict=True)
-    ]
-    random.Random(3).shuffle(after)
+    existing, after = make_updates(setup.rows)
     batches = [arrays(commit) for commit in commits(after)]
     bare, ours = take_turns(
         setup,

@@ -139,6 +139,11 @@ class Kafka:
         (result,) = self.admin.list_offsets(request, isolation_level=level).values()
         return int(result.result(30).offset)
 
+    def stable_ends(self, topic: str, partitions: int) -> list[int]:
+        request = {TopicPartition(topic, p): OffsetSpec.latest() for p in range(partitions)}  # type: ignore[no-untyped-call]
+        ends = self.admin.list_offsets(request, isolation_level=IsolationLevel.READ_COMMITTED)
+        return [end.result(30).offset for end in ends.values()]
+
     def has_open_transaction(self, topic: str) -> bool:
         partitions = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
         return any(self.end(topic, p) > self.end(topic, p, stable=True) for p in partitions)

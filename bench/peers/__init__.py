@@ -1,0 +1,1 @@
+"""The tools that users would otherwise run."""

@@ -1,0 +1,51 @@
+"""Times a program that runs until it is killed, and leaves out its start and warm-up."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+from bench.events import PARTITIONS, Order
+from bench.measure import Run
+from harness.kafka import Kafka
+from harness.postgres import Database
+from harness.process import Process
+
+LONGEST_SECONDS = 1800
+WARM_UP = 0.25
+
+
+def watch(process: Process, is_done: Callable[[], object]) -> None:
+    deadline = time.monotonic() + LONGEST_SECONDS
+    while not is_done():
+        if process.process.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"a contender has failed:\n{process.log[-4000:]}")
+        time.sleep(0.02)
+
+
+def add_finish_line(kafka: Kafka, topic: str, orders: Sequence[Order]) -> None:
+    """Ends each partition with one of the last orders, which the caller has not sent."""
+    for partition, order in enumerate(orders[-PARTITIONS:]):
+        kafka.send(topic, [order.json()], key=str(order.order_id), partition=partition)
+
+
+def into_table(
+    db: Database, started: AbstractContextManager[Process], orders: Sequence[Order]
+) -> Run:
+    """The first quarter warms it up. The time of the rest is scaled to all rows."""
+
+    def have_arrived(some: Sequence[Order]) -> int:
+        sql = "SELECT count(*) FROM orders WHERE order_id = ANY(%s) AND customer_id >= 0"
+        ids = [order.order_id for order in some]
+        return int(db.connection().execute(sql, [ids], prepare=False).fetchall()[0][0])
+
+    db.run("SET enable_seqscan = off")
+    with started as process:
+        sample = orders[:: len(orders) // 100]
+        watch(process, lambda: have_arrived(sample) >= len(sample) * WARM_UP)
+        # An exact count takes long, so the writer waits for it.
+        with db.connection().transaction():
+            db.run("LOCK orders IN SHARE MODE")
+            left = len(orders) - db.one("SELECT count(*) FROM orders WHERE customer_id >= 0")
+        start = time.perf_counter()
+        watch(process, lambda: have_arrived(orders[-PARTITIONS:]) == PARTITIONS)
+        return Run((time.perf_counter() - start) * len(orders) / left, process.peak_memory())

@@ -1,0 +1,201 @@
+"""Long windows, preloaded as chunks: their memory, takeovers, and life on disk."""
+
+import os
+import random
+import re
+import statistics
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+
+from bench.events import PARTITIONS, Order, make_orders, publish
+from bench.measure import MIB, Run, Setup, expect, started_worker, take_turns, target, timed
+from bench.postgres import TABLE, sink_for
+from bench.race import add_finish_line, into_table, watch
+from harness import unique, wait_for
+from harness.kafka import Kafka
+from harness.postgres import Database
+from harness.worker import Worker
+
+IDS_PER_CHUNK = 20_000 // PARTITIONS  # What a full batch leaves.
+REAL_IDS = 10_000
+TAKEOVER = "taking over took"
+
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def random_chunk(rng: random.Random, time_ms: int) -> bytes:
+    """As in docs/ledger.md. The entries share a time, and their offsets go up by one."""
+    entries = bytearray(rng.randbytes(14 * IDS_PER_CHUNK))
+    entries[12::14], entries[13::14] = bytes(IDS_PER_CHUNK), b"\2" * IDS_PER_CHUNK
+    return b"\1" + varint(IDS_PER_CHUNK) + entries[:12] + varint(time_ms * 2) + entries[13:]
+
+
+class Connector:
+    """One that has delivered what the topic holds, and so has a ledger."""
+
+    def __init__(self, setup: Setup, stack: ExitStack, topic: str, **dedup: object) -> None:
+        self.setup, self.topic, self.name = setup, topic, unique("bench")
+        self.dedup = {"id": "value.event_id", "ttl": "24h", **dedup}
+        self.db = stack.enter_context(Database(os.environ["POSTGRES_URL"]))
+        self.db.run(TABLE)
+        with self.start("--until-idle") as worker:
+            expect("the worker's status", worker.wait(), 0)
+
+    def start(self, *flags: str) -> AbstractContextManager[Worker]:
+        sink = sink_for(self.db)
+        return started_worker(
+            self.setup,
+            self.topic,
+            sink,
+            *flags,
+            api={"listen": "127.0.0.1:0"},
+            name=self.name,
+            dedup=self.dedup,
+        )
+
+    def preload(self, ids: int) -> None:
+        rng, now_ms = random.Random(5), int(time.time() * 1000)
+        columns = "ledger, topic, partition, id, committed_ms, entries"
+        sql = f"COPY oncesink.chunks ({columns}) FROM STDIN (FORMAT binary)"
+        with self.db.connection().cursor().copy(sql.encode()) as rows:
+            rows.set_types(["text", "text", "int4", "int8", "int8", "bytea"])
+            for id in range(-(-ids // IDS_PER_CHUNK)):
+                chunk = random_chunk(rng, now_ms)
+                rows.write_row((self.name, self.topic, id % PARTITIONS, id, now_ms, chunk))
+        self.db.run("VACUUM ANALYZE oncesink.chunks")
+        self.db.run("CHECKPOINT")
+
+    def read_chunks(self) -> None:
+        sql = "COPY (SELECT entries FROM oncesink.chunks) TO STDOUT (FORMAT binary)"
+        with self.db.connection().cursor().copy(sql) as rows:
+            for _ in rows:
+                pass
+
+    def count(self, what: str) -> int:
+        return int(self.db.one(f"SELECT sum({what}) FROM oncesink.partitions"))
+
+
+def await_takeover(worker: Worker, earlier: int = 0) -> float:
+    """By the worker's own account: from being given the scope, to reading."""
+    watch(worker, lambda: worker.log.count(TAKEOVER) > earlier)
+    took = re.findall(rf"{TAKEOVER} (\S+)", worker.log)[earlier]
+    units = {"ms": 0.001, "s": 1, "m": 60}
+    return sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m)", took))
+
+
+def expect_window(worker: Worker, ids: int) -> None:
+    url = re.findall(r"listens on (\S+),", worker.log)[0]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def size() -> float:
+        metrics = opener.open(url + "/metrics", timeout=60).read().decode()
+        return float(re.findall(r"^oncesink_window_ids\S* (\S+)", metrics, re.MULTILINE)[0])
+
+    wait_for(lambda: size() >= ids, f"a window of {ids} IDs")
+
+
+def takeover(setup: Setup, kafka: Kafka) -> bool:
+    ids = 20 * setup.rows
+    print(f"A takeover of {ids:,} IDs from Postgres", flush=True)
+    orders = make_orders(REAL_IDS, seed=1)
+    topic = publish(kafka, orders)
+    with ExitStack() as stack:
+        connector = Connector(setup, stack, topic)
+        with connector.start() as worker:
+            await_takeover(worker)
+            empty = worker.memory()
+            worker.terminate()
+        connector.preload(ids)
+
+        def hand_over(first: Worker, second: Worker) -> tuple[float, float]:
+            # The group may give the scope to either.
+            watch(second, lambda: "another has it" in first.log + second.log)
+            owner, standby = (second, first) if "another has it" in first.log else (first, second)
+            watch(second, lambda: second.memory() > 0.9 * first.memory())
+            time.sleep(5)
+            earlier, start = standby.log.count(TAKEOVER), time.perf_counter()
+            owner.terminate()
+            times = await_takeover(standby, earlier), time.perf_counter() - start
+            dropped = connector.count("duplicates") + REAL_IDS
+            kafka.send(topic, [order.json() for order in orders])
+            watch(standby, lambda: connector.count("duplicates") == dropped)
+            standby.terminate()
+            return times
+
+        def turn() -> tuple[float, ...]:
+            bare = timed(connector.read_chunks).seconds
+            with connector.start() as first:
+                cold, memory = await_takeover(first), first.memory()
+                expect_window(first, ids)
+                with connector.start() as second:
+                    return bare, cold, *hand_over(first, second), (memory - empty) / ids
+
+        turns = [turn() for _ in range(setup.runs)]
+        expect("the records written", connector.count("written"), REAL_IDS)
+
+    bare, cold, warm, whole, per_id = map(statistics.median, zip(*turns, strict=True))
+    print(f"  a bare read of the chunks: {bare:.2f} s")
+    print(f"  cold: {cold:.2f} s, which is {ids / cold:,.0f} IDs a second")
+    print(f"  warm: {warm:.3f} s, and {whole:.2f} s from the owner's SIGTERM")
+    print(f"  resident memory: {per_id:.1f} bytes an ID")
+    return all(
+        [
+            target("cold, a third of bare or 3 million a second", cold <= max(3 * bare, ids / 3e6)),
+            target("warm, a tenth of cold", warm <= cold / 10),
+            target("40 bytes an ID or less", per_id <= 40),
+        ]
+    )
+
+
+def on_disk(setup: Setup, kafka: Kafka) -> bool:
+    ids = 200 * setup.rows
+    print(f"{setup.rows:,} new rows beside {ids:,} IDs, with max_memory at 512MiB", flush=True)
+    oldest = make_orders(REAL_IDS, seed=0)
+    topic = publish(kafka, oldest)
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(dir="build"))
+        small = Connector(setup, stack, topic)
+        large = Connector(setup, stack, topic, max_memory="512MiB", dir=os.path.abspath(folder))
+        large.preload(ids)
+        with large.start() as worker:
+            cold, loading_peak = await_takeover(worker), worker.peak_memory()
+            worker.terminate()
+        print(f"  the first load: {cold:.0f} s, in {loading_peak // MIB} MiB", flush=True)
+
+        orders: list[Order] = []
+        restarts: list[float] = []
+
+        def race(connector: Connector) -> Run:
+            if connector is small:
+                orders[:] = make_orders(setup.rows, seed=len(restarts) + 1)
+                publish(kafka, oldest + orders[:-PARTITIONS], topic=topic)
+                add_finish_line(kafka, topic, orders)
+            connector.db.run("TRUNCATE orders")
+            connector.db.run("CHECKPOINT")
+            run = into_table(connector.db, noting_restart(connector), orders)
+            found = connector.db.rows("SELECT count(*), sum(cents) FROM orders")
+            expect("the table", found, [(len(orders), sum(order.cents for order in orders))])
+            return run
+
+        @contextmanager
+        def noting_restart(connector: Connector) -> Iterator[Worker]:
+            with connector.start() as worker:
+                yield worker
+                if connector is large:
+                    restarts.append(await_takeover(worker))
+                    expect_window(worker, ids)
+                worker.terminate()
+
+        in_memory, spilled = take_turns(
+            setup, {"in memory": lambda: race(small), "on disk": lambda: race(large)}
+        )
+        size = sum(file.stat().st_size for file in Path(folder).rglob("*"))
+    print(f"  a restart: {statistics.median(restarts):.1f} s; disk: {size / ids:.1f} bytes an ID")
+    frugal = target("under 1 GiB", max(loading_peak, spilled.peak_memory) < 1024 * MIB)
+    return target("half the rate or more", in_memory.seconds / spilled.seconds >= 0.5) and frugal
