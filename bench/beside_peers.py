@@ -27,7 +27,8 @@ POSTGRES_SINKS: dict[str, Start] = {
 def contenders(
     setup: Setup, kafka: Kafka, orders: Sequence[Order], existing: Sequence[bytes] = ()
 ) -> dict[str, Callable[[], Run]]:
-    topic = publish(kafka, orders[:-PARTITIONS])
+    # Otherwise a peer's tasks would contend for rows.
+    topic = publish(kafka, orders[:-PARTITIONS], copies_share_key=True)
     add_finish_line(kafka, topic, orders)
 
     def race(start: Start) -> Callable[[Database], Run]:

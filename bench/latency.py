@@ -10,7 +10,7 @@ from bench.beside_peers import POSTGRES_SINKS, Start
 from bench.events import PARTITIONS, Order, make_orders
 from bench.measure import Setup, expect, target
 from bench.peers import programs
-from bench.postgres import TABLE
+from bench.postgres import TABLE, check_dedup, check_table, checksum
 from bench.race import watch
 from harness import unique
 from harness.kafka import Kafka, Sender
@@ -55,11 +55,12 @@ def measure(
         db.run("CHECKPOINT")
         with start(setup, topic, db) as process:
             kafka.send(topic, [orders[0].json()], key=str(orders[0].order_id))
-            watch(process, lambda: db.rows("SELECT FROM orders"))
+            watch(process, lambda: db.rows("SELECT 1 FROM orders"))
             sent_at = send_steadily(Sender(kafka.bootstrap, linger_ms=1), topic, orders[1:])
             time.sleep(1)  # Counting would slow the last commits down.
             watch(process, lambda: db.one("SELECT count(*) FROM orders") == len(orders))
-        expect("the cents", db.one("SELECT sum(cents) FROM orders"), sum(o.cents for o in orders))
+        check_table(db, len(orders), checksum(orders))
+        check_dedup(db, len(orders))
         rows = db.rows("SELECT order_id::text, pg_xact_commit_timestamp(xmin) FROM orders")
     took = [(at.timestamp() - sent_at[key]) * 1000 for key, at in rows if key in sent_at]
     return statistics.quantiles(took, n=100)
@@ -68,7 +69,7 @@ def measure(
 def beside_peers(setup: Setup, kafka: Kafka) -> bool:
     print(f"Beside peers, Kafka to committed row at {RATE:,} records a second", flush=True)
     orders = make_orders(int((WARM_UP_SECONDS + MEASURED_SECONDS) * RATE / 1.1), seed=1)
-    sinks = POSTGRES_SINKS | {"Quix Streams": functools.partial(programs.quix, commit_seconds=0.02)}
+    sinks = POSTGRES_SINKS | {"Quix Streams": functools.partial(programs.quix, commit_seconds=0.005)}
     runs: dict[str, list[list[float]]] = {name: [] for name in sinks}
     with Server("postgres") as server:
         with Database(server.start()) as db:

@@ -1,5 +1,6 @@
 """The Postgres sink beside what one connection can do with rows that are encoded beforehand."""
 
+import hashlib
 import os
 import random
 import struct
@@ -68,11 +69,29 @@ def upsert(db: Database, batches: Sequence[list[bytes]]) -> None:
         db.connection().pgconn.exec_params(UPSERT, params, param_formats=[1] * len(params))
 
 
+def checksum(orders: Sequence[Order]) -> int:
+    texts = (" ".join(map(str, order)).encode() for order in orders)
+    return sum(int(hashlib.md5(text).hexdigest()[:8], 16) for text in texts)
+
+
+def check_table(db: Database, count: int, total: int) -> None:
+    second = "extract(epoch FROM placed_at - '2024-10-04T13:05Z')::int"
+    text = f"concat_ws(' ', event_id, order_id, customer_id, cents, status, {second}, note)"
+    sql = f"SELECT count(*), sum(('x' || md5({text}))::bit(32)::bigint) FROM orders"
+    expect("the table", db.rows(sql), [(count, total)])
+
+
+def check_dedup(db: Database, count: int) -> None:
+    """An upsert would hide a duplicate. Only oncesink has a ledger."""
+    if db.one("SELECT to_regclass('oncesink.partitions')"):
+        expect("the count written", db.one("SELECT sum(written) FROM oncesink.partitions"), count)
+
+
 def trial(
     expected: Sequence[Order], work: Callable[[Database], Run], existing: Sequence[bytes] = ()
 ) -> Callable[[], Run]:
     """Runs `work` on a new table, after a checkpoint, and checks what it leaves."""
-    totals = (len(expected), sum(o.cents for o in expected), sum(o.second for o in expected))
+    total = checksum(expected)
 
     def run() -> Run:
         with Database(os.environ["POSTGRES_URL"]) as db:
@@ -81,9 +100,8 @@ def trial(
             db.run("VACUUM ANALYZE orders" if existing else "SELECT")
             db.run("CHECKPOINT")
             result = work(db)
-            seconds = "extract(epoch FROM placed_at - '2024-10-04T13:05Z')"
-            found = db.rows(f"SELECT count(*), sum(cents), sum({seconds}) FROM orders")
-            expect("the table", found, [totals])
+            check_table(db, len(expected), total)
+            check_dedup(db, len(expected))
             return result
 
     return run

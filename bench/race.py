@@ -42,10 +42,10 @@ def into_table(
     with started as process:
         sample = orders[:: len(orders) // 100]
         watch(process, lambda: have_arrived(sample) >= len(sample) * WARM_UP)
-        # An exact count takes long, so the writer waits for it.
-        with db.connection().transaction():
-            db.run("LOCK orders IN SHARE MODE")
-            left = len(orders) - db.one("SELECT count(*) FROM orders WHERE customer_id >= 0")
+        first_open = db.one("SELECT pg_snapshot_xmin(pg_current_snapshot())::text")
         start = time.perf_counter()
         watch(process, lambda: have_arrived(orders[-PARTITIONS:]) == PARTITIONS)
-        return Run((time.perf_counter() - start) * len(orders) / left, process.peak_memory())
+        seconds, peak_memory = time.perf_counter() - start, process.peak_memory()
+    # Counting takes long, so the rows that were left are told afterwards, by their transactions.
+    left = db.one("SELECT count(*) FROM orders WHERE age(xmin) <= age(%s::xid)", [first_open])
+    return Run(seconds * len(orders) / left, peak_memory)

@@ -1,5 +1,6 @@
 """Long windows, preloaded as chunks: their memory, takeovers, and life on disk."""
 
+import itertools
 import os
 import random
 import re
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from bench.events import PARTITIONS, Order, make_orders, publish
 from bench.measure import MIB, Run, Setup, expect, started_worker, take_turns, target, timed
-from bench.postgres import TABLE, sink_for
+from bench.postgres import TABLE, check_table, checksum, sink_for
 from bench.race import add_finish_line, into_table, watch
 from harness import unique, wait_for
 from harness.kafka import Kafka
@@ -47,7 +48,7 @@ class Connector:
         with self.start("--until-idle") as worker:
             expect("the worker's status", worker.wait(), 0)
 
-    def start(self, *flags: str) -> AbstractContextManager[Worker]:
+    def start(self, *flags: str, client_id: str = "a") -> AbstractContextManager[Worker]:
         sink = sink_for(self.db)
         return started_worker(
             self.setup,
@@ -57,6 +58,7 @@ class Connector:
             api={"listen": "127.0.0.1:0"},
             name=self.name,
             dedup=self.dedup,
+            kafka={"client.id": client_id},
         )
 
     def preload(self, ids: int) -> None:
@@ -81,10 +83,10 @@ class Connector:
         return int(self.db.one(f"SELECT sum({what}) FROM oncesink.partitions"))
 
 
-def await_takeover(worker: Worker, earlier: int = 0) -> float:
+def await_takeover(worker: Worker) -> float:
     """By the worker's own account: from being given the scope, to reading."""
-    watch(worker, lambda: worker.log.count(TAKEOVER) > earlier)
-    took = re.findall(rf"{TAKEOVER} (\S+)", worker.log)[earlier]
+    watch(worker, lambda: TAKEOVER in worker.log)
+    took = re.findall(rf"{TAKEOVER} (\S+)", worker.log)[0]
     units = {"ms": 0.001, "s": 1, "m": 60}
     return sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m)", took))
 
@@ -113,18 +115,23 @@ def takeover(setup: Setup, kafka: Kafka) -> bool:
             worker.terminate()
         connector.preload(ids)
 
-        def hand_over(first: Worker, second: Worker) -> tuple[float, float]:
-            # The group may give the scope to either.
-            watch(second, lambda: "another has it" in first.log + second.log)
-            owner, standby = (second, first) if "another has it" in first.log else (first, second)
-            watch(second, lambda: second.memory() > 0.9 * first.memory())
-            time.sleep(5)
-            earlier, start = standby.log.count(TAKEOVER), time.perf_counter()
-            owner.terminate()
-            times = await_takeover(standby, earlier), time.perf_counter() - start
-            dropped = connector.count("duplicates") + REAL_IDS
+        seeds = itertools.count(2)
+
+        def send_and_await(orders: list[Order], count: str, worker: Worker) -> None:
+            wanted = connector.count(count) + len(orders)
             kafka.send(topic, [order.json() for order in orders])
-            watch(standby, lambda: connector.count("duplicates") == dropped)
+            watch(worker, lambda: connector.count(count) == wanted)
+
+        def hand_over(owner: Worker, standby: Worker) -> tuple[float, float]:
+            standby.await_log("another has it")
+            expect_window(standby, ids)
+            # The standby has had no time to load these.
+            newest = make_orders(REAL_IDS, seed=next(seeds))
+            send_and_await(newest, "written", owner)
+            start = time.perf_counter()
+            owner.terminate()
+            times = await_takeover(standby), time.perf_counter() - start
+            send_and_await(orders + newest, "duplicates", standby)
             standby.terminate()
             return times
 
@@ -133,11 +140,11 @@ def takeover(setup: Setup, kafka: Kafka) -> bool:
             with connector.start() as first:
                 cold, memory = await_takeover(first), first.memory()
                 expect_window(first, ids)
-                with connector.start() as second:
+                # The group gives the scope to the first in the alphabet.
+                with connector.start(client_id="b") as second:
                     return bare, cold, *hand_over(first, second), (memory - empty) / ids
 
         turns = [turn() for _ in range(setup.runs)]
-        expect("the records written", connector.count("written"), REAL_IDS)
 
     bare, cold, warm, whole, per_id = map(statistics.median, zip(*turns, strict=True))
     print(f"  a bare read of the chunks: {bare:.2f} s")
@@ -179,8 +186,7 @@ def on_disk(setup: Setup, kafka: Kafka) -> bool:
             connector.db.run("TRUNCATE orders")
             connector.db.run("CHECKPOINT")
             run = into_table(connector.db, noting_restart(connector), orders)
-            found = connector.db.rows("SELECT count(*), sum(cents) FROM orders")
-            expect("the table", found, [(len(orders), sum(order.cents for order in orders))])
+            check_table(connector.db, len(orders), checksum(orders))
             return run
 
         @contextmanager

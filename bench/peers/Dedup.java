@@ -70,6 +70,7 @@ public final class Dedup implements FixedKeyProcessor<byte[], byte[], byte[]> {
     StreamsBuilder builder = new StreamsBuilder();
     builder.addStateStore(
         Stores.windowStoreBuilder(
+            System.getenv("M") != null ? Stores.inMemoryWindowStore(STORE, TTL.multipliedBy(2), TTL, false) :
             Stores.persistentWindowStore(STORE, TTL.multipliedBy(2), TTL, false),
             Serdes.String(),
             Serdes.Long()));

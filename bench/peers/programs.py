@@ -84,7 +84,7 @@ def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
 
 
 @contextlib.contextmanager
-def quix(setup: Setup, topic: str, db: Database, commit_seconds: float = 5) -> Iterator[Process]:
+def quix(setup: Setup, topic: str, db: Database, commit_seconds: float = 0.5) -> Iterator[Process]:
     arguments = map(str, (setup.bootstrap, topic, db.port, db.name, commit_seconds))
     call: list[str | Path] = [installed("quix") + "/bin/python", HERE / "quix_sink.py", *arguments]
     with tempfile.TemporaryDirectory() as folder, Process(call, Path(folder, "log")) as process:

@@ -12,6 +12,8 @@ app = Application(
     auto_offset_reset="earliest",
     commit_interval=float(commit_seconds),
     commit_every=20_000,
+    consumer_poll_timeout=min(float(commit_seconds), 0.05),
+    loglevel="WARNING",
     consumer_extra_config={"fetch.queue.backoff.ms": 10},
 )
 app.dataframe(app.topic(topic)).sink(
