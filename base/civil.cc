@@ -1,5 +1,6 @@
 #include "base/civil.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -69,7 +70,7 @@ class Parser {
   }
   std::string_view Word() const { return Run(absl::ascii_isalpha); }
   bool Eat(std::string_view any_of) {
-    if (rest_.empty() || !any_of.contains(rest_[0])) return false;
+    if (rest_.empty() || !std::ranges::contains(any_of, rest_[0])) return false;
     rest_.remove_prefix(1);
     return true;
   }

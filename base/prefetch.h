@@ -5,7 +5,7 @@
 
 namespace oncesink {
 
-// Starts to bring the first few cache lines of something that another thread wrote to this core.
+// Starts to bring the first few cache lines of something to this core.
 inline void Prefetch(const void* data, size_t size) {
   constexpr size_t kLine = 64;
   for (size_t at = 0; at < std::min(size, 6 * kLine); at += kLine)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -9,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/hash/hash.h"
 #include "absl/types/span.h"
+#include "base/prefetch.h"
 #include "dedup/pages.h"
 #include "idempotency/ledger/chunk.h"
 
@@ -33,9 +35,10 @@ class Window {
   // Starts to fetch what Find will read.
   void Prefetch(const Fingerprint& fingerprint) const {
     const Shard& shard = shards_[ShardIndex(fingerprint)];
-    const Entry* home = shard.slots.data() + shard.Home(fingerprint);
-    __builtin_prefetch(home);
-    if (!shard.slots.empty()) __builtin_prefetch(home + 1);
+    const size_t home = shard.Home(fingerprint);
+    // The search for a new ID passes about six slots.
+    const size_t slots = std::min<size_t>(shard.slots.size() - home, 8);
+    oncesink::Prefetch(shard.slots.data() + home, slots * sizeof(Entry));
   }
 
   void Add(absl::Span<const Delivery> deliveries, int64_t committed_ms);

@@ -124,8 +124,9 @@ class JsonParser::Walker {
     json::object object;
     SIMDJSON_TRY(node.get_object().get(object));
     for (auto next : object) {
-      json::field field;
-      SIMDJSON_TRY(std::move(next).get(field));
+      // A copy of the field would take as long as all the rest.
+      SIMDJSON_TRY(next.error());
+      json::field& field = next.value_unsafe();
       std::string_view name = field.escaped_key();
       if (has_escapes_ && name.contains('\\')) {
         SIMDJSON_TRY(field.unescaped_key(/*allow_replacement=*/false).get(name));

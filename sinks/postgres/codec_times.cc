@@ -17,7 +17,9 @@ constexpr absl::CivilDay kUnixEpoch(1970, 1, 1);
 constexpr absl::CivilDay kPostgresEpoch(2000, 1, 1);
 constexpr absl::Duration kDay = absl::Hours(24);
 
-absl::Duration SinceUnixEpoch(absl::CivilDay day) { return (day - kUnixEpoch) * kDay; }
+constexpr absl::Duration SinceUnixEpoch(absl::CivilDay day) {
+  return absl::Hours((day - kUnixEpoch) * 24);
+}
 
 // A number with its unit. Nothing if the value is not a number.
 absl::StatusOr<std::optional<absl::Duration>> Counted(const Value& value,
@@ -64,9 +66,9 @@ absl::StatusOr<absl::Duration> Fitted(absl::Duration time, int32_t places, const
 
 // Beyond these, the unit is far more likely wrong than the date right.
 absl::Status CheckYear(absl::Duration since_epoch, const Value& value) {
-  if (since_epoch >= SinceUnixEpoch(absl::CivilDay(1, 1, 1)) &&
-      since_epoch < SinceUnixEpoch(absl::CivilDay(10000, 1, 1)))
-    return absl::OkStatus();
+  constexpr absl::Duration kFirst = SinceUnixEpoch(absl::CivilDay(1, 1, 1));
+  constexpr absl::Duration kEnd = SinceUnixEpoch(absl::CivilDay(10000, 1, 1));
+  if (since_epoch >= kFirst && since_epoch < kEnd) return absl::OkStatus();
   return BadData(Describe(value), " is outside the years 1 to 9999");
 }
 
