@@ -69,7 +69,9 @@ def measure(
 def beside_peers(setup: Setup, kafka: Kafka) -> bool:
     print(f"Beside peers, Kafka to committed row at {RATE:,} records a second", flush=True)
     orders = make_orders(int((WARM_UP_SECONDS + MEASURED_SECONDS) * RATE / 1.1), seed=1)
-    sinks = POSTGRES_SINKS | {"Quix Streams": functools.partial(programs.quix, commit_seconds=0.005)}
+    sinks = POSTGRES_SINKS | {
+        "Quix Streams": functools.partial(programs.quix, commit_seconds=0.005)
+    }
     runs: dict[str, list[list[float]]] = {name: [] for name in sinks}
     with Server("postgres") as server:
         with Database(server.start()) as db:

@@ -3,10 +3,9 @@
 import contextlib
 import functools
 import json
-import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bench.measure import Setup
@@ -14,8 +13,8 @@ from harness.postgres import Database
 from harness.process import Process
 
 HERE = Path(__file__).parent
-# As Kafka's own scripts start it.
-JAVA = ["java", "-Xms256M", "-Xmx2G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
+# On two cores this beats the G1 collector of Kafka's own scripts, in under half the memory.
+JAVA = ["java", "-Xms512m", "-Xmx512m", "-XX:+UseParallelGC"]
 QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 ORDER_FIELDS = [
     {"field": "event_id", "type": "string", "name": "io.debezium.data.Uuid"},
@@ -26,6 +25,23 @@ ORDER_FIELDS = [
     {"field": "placed_at", "type": "string", "name": "io.debezium.time.ZonedTimestamp"},
     {"field": "note", "type": "string"},
 ]
+
+
+class Pair(Process):
+    """Two of a program that uses only one core."""
+
+    def __init__(self, call: Sequence[str | Path], log_path: Path) -> None:
+        super().__init__(call, log_path)
+        self.twin = Process(call, log_path.with_suffix(".twin"))
+
+    def memory(self, field: str = "VmRSS") -> int:
+        if self.twin.process.poll() is not None:
+            raise RuntimeError(f"a contender has failed:\n{self.twin.log[-4000:]}")
+        return super().memory(field) + self.twin.memory(field)
+
+    def kill(self) -> None:
+        super().kill()
+        self.twin.kill()
 
 
 @functools.cache
@@ -40,7 +56,7 @@ def write_properties(path: Path, properties: dict[str, object]) -> Path:
 
 @contextlib.contextmanager
 def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
-    batch = int(os.environ.get("B", 10_000))
+    batch = 2000
     with tempfile.TemporaryDirectory() as folder:
         worker: dict[str, object] = {
             "bootstrap.servers": setup.bootstrap,
@@ -59,9 +75,8 @@ def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
             "name": db.name,
             "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
             "topics": topic,
-            "tasks.max": os.environ.get("T", 1),
-            "connection.url": f"jdbc:postgresql://127.0.0.1:{db.port}/{db.name}"
-            + os.environ.get("Q", ""),
+            "tasks.max": 2,
+            "connection.url": f"jdbc:postgresql://127.0.0.1:{db.port}/{db.name}",
             "connection.username": "postgres",
             "connection.password": "unused",
             "collection.name.format": "orders",
@@ -70,7 +85,7 @@ def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
             "primary.key.fields": "order_id",
             "batch.size": batch,
             "use.reduction.buffer": "true",
-            "dialect.postgres.unnest.insert.enabled": os.environ.get("U", "true"),
+            "dialect.postgres.unnest.insert.enabled": "true",
         }
         call: list[str | Path] = [
             *JAVA,
@@ -87,8 +102,8 @@ def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
 def quix(setup: Setup, topic: str, db: Database, commit_seconds: float = 0.5) -> Iterator[Process]:
     arguments = map(str, (setup.bootstrap, topic, db.port, db.name, commit_seconds))
     call: list[str | Path] = [installed("quix") + "/bin/python", HERE / "quix_sink.py", *arguments]
-    with tempfile.TemporaryDirectory() as folder, Process(call, Path(folder, "log")) as process:
-        yield process
+    with tempfile.TemporaryDirectory() as folder, Pair(call, Path(folder, "log")) as pair:
+        yield pair
 
 
 @contextlib.contextmanager
