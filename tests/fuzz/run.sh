@@ -21,7 +21,8 @@ for parser in "${@##*/}"; do
   mkdir -p "$work/seeds" "$work/corpus"
   count=0
   while IFS= read -r line; do
-    printf %b "$line" >"$work/seeds/$((count += 1))"
+    count=$((count + 1))
+    printf %b "$line" >"$work/seeds/$count"
   done <"tests/fuzz/seeds/$parser"
   [[ "$parser" != config ]] || cp examples/*.json docker/worker.json "$work/seeds"
 

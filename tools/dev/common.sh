@@ -102,11 +102,17 @@ await_server() {
 
 # Sends signal $2 to the server of folder $1, and kills it if it lingers.
 halt() {
-  local dir=$1 deadline=$((SECONDS + 30))
+  local dir=$1 deadline=$((SECONDS + 30)) file
   is_running "$dir" || return 0
   kill "-$2" "$(cat "$dir/pid")"
   while is_running "$dir"; do
     ((SECONDS < deadline)) || kill -KILL "$(cat "$dir/pid")"
     sleep 0.05
+  done
+  # Its last threads close the sockets later, and a restart before that would choose other ports.
+  for file in "$dir"/*port; do
+    while [[ -e "$file" ]] && port_in_use "$(cat "$file")" && ((SECONDS < deadline + 5)); do
+      sleep 0.05
+    done
   done
 }
