@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from chaos import election, evidence, faults, traffic
 from chaos.brokers import Brokers
@@ -53,7 +53,7 @@ def storm(
                 faults.inject, stop, faults.of_subject(subject, rng), 1.7, rng
             )
         try:
-            time.sleep(seconds)
+            wait([sending, shared, *own.values()], seconds, FIRST_EXCEPTION)
         finally:
             stop.set()
         sending.result()

@@ -29,7 +29,9 @@ def send_until(stop: threading.Event, kafka: Kafka, topic: str, rng: random.Rand
         partition = id % PARTITIONS if rng.random() < 0.7 else rng.randrange(PARTITIONS)
         sender.send(topic, value, partition=partition)
 
-    while True:
+    tries_after_stop = 3
+    while tries_after_stop > 0:
+        tries_after_stop -= stop.is_set()
         with contextlib.suppress(KafkaException):
             # A new producer ends the last one's transaction.
             sender = kafka.transactional(topic, transaction_timeout_ms=15_000)
@@ -43,3 +45,4 @@ def send_until(stop: threading.Event, kafka: Kafka, topic: str, rng: random.Rand
                 else:
                     sender.producer.commit_transaction(15)
             return
+    raise RuntimeError("the brokers have not recovered")
