@@ -105,7 +105,7 @@ absl::Status Scope::OnDiskFailure(const absl::Status& cause) {
   has_looked_on_disk_ = false;
   return NeedsOperator(
       "the remembered IDs need more than dedup.max_memory, and the disk fails: ", cause.message(),
-      "; forgetting some would let duplicates through, so make room there, set "
+      "; forgetting some would let duplicates through, so mend that, choose another "
       "dedup.dir, or raise dedup.max_memory");
 }
 

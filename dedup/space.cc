@@ -1,9 +1,11 @@
 #include "dedup/space.h"
 
 #include <rocksdb/advanced_cache.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "base/hash.h"
@@ -38,6 +40,22 @@ fs::path WindowSpace::StemFor(std::string_view scope) const {
   std::string hint = name.substr(0, kLongestHint);
   std::ranges::replace_if(hint, std::not_fn(absl::ascii_isalnum), '-');
   return folder_ / absl::StrCat("window-", hint, "-", ShortHash(name));
+}
+
+absl::Status WindowSpace::CheckFolder() const {
+  const auto refuse = [](const auto&... cause) {
+    return NeedsOperator(cause...,
+                         "; the connector would stop once its IDs pass dedup.max_memory, so set "
+                         "dedup.dir to a folder that it may write");
+  };
+  if (folder_.empty()) return refuse("the user has no cache folder");
+  std::error_code ignored;
+  fs::path nearest = fs::absolute(folder_, ignored);
+  while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, ignored)))
+    nearest = nearest.parent_path();
+  if (access((nearest / ".").c_str(), W_OK | X_OK) == 0) return absl::OkStatus();
+  const std::error_code error(errno, std::generic_category());
+  return refuse(nearest.string(), ": ", error.message());
 }
 
 std::shared_ptr<rocksdb::Cache> WindowSpace::Cache() {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/synchronization/mutex.h"
+#include "base/status.h"
 #include "dedup/config.h"
 
 namespace rocksdb {
@@ -41,6 +42,8 @@ class WindowSpace {
 
   // Empty if there is no folder to use.
   std::filesystem::path StemFor(std::string_view scope) const;
+  // Whether the folder could be written, long before it is needed. Changes nothing.
+  absl::Status CheckFolder() const;
   // It lasts as long as anyone holds it.
   std::shared_ptr<rocksdb::Cache> Cache();
   size_t cached_bytes() const;

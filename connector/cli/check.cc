@@ -1,9 +1,12 @@
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "connector/api/server.h"
 #include "connector/cli/commands.h"
 #include "connector/errors/kafka_error_topic.h"
 #include "connector/repair/clients.h"
 #include "connector/source/log_places.h"
+#include "dedup/space.h"
 
 namespace oncesink::cli {
 namespace {
@@ -41,6 +44,9 @@ absl::Status Check(const ConnectorConfig& config) {
     absl::PrintF("%s: %-6s %s: %s\n", config.name, result.ok() ? "ok" : "FAILED", what,
                  Presentable(result.ok() ? *result : config.Explain(result.status())));
   };
+  const auto note = [&](std::string_view text) {
+    absl::PrintF("%s: note   %s\n", config.name, Presentable(text));
+  };
 
   const absl::StatusOr<std::vector<Topic>> topics = RequireTopics(config, *clients.cluster);
   if (topics.ok()) {
@@ -53,8 +59,13 @@ absl::Status Check(const ConnectorConfig& config) {
   const absl::StatusOr<std::vector<std::string>> notes =
       clients.sink->Check(topics.ok() ? NamesOf(*topics) : config.topics);
   report("sink", notes.ok() ? absl::StatusOr<std::string>("ready for records") : notes.status());
-  for (const std::string& note : notes.value_or(std::vector<std::string>()))
-    absl::PrintF("%s: note   %s\n", config.name, Presentable(note));
+  std::ranges::for_each(notes.value_or(std::vector<std::string>()), note);
+
+  if (const absl::Status folder = WindowSpace(config.dedup, config.ledger.name).CheckFolder();
+      config.dedup.enabled() && !folder.ok()) {
+    // Most windows never need the default one.
+    config.dedup.dir.empty() ? note(folder.message()) : report("dedup.dir", folder);
+  }
 
   if (config.registry) {
     const absl::Status answers = RegistryClient(*config.registry).Probe();

@@ -30,6 +30,9 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfi
                                                             bool until_idle, Doorbell& news) {
   std::unique_ptr<Connector> self(new Connector(config, news));
   ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::Create(config.kafka, Log(config.name)));
+  if (const absl::Status folder = self->window_space_.CheckFolder();
+      config.dedup.enabled() && !folder.ok())
+    Log(config.name).Warning(folder.message());
   if (config.registry) self->schemas_ = std::make_unique<Registry>(*config.registry);
   const auto tasks = static_cast<int>(config.tasks);
   for (int i = 0; i < tasks; ++i) {

@@ -105,6 +105,22 @@ def test_failing_disk_stops_the_connector_and_forgets_nothing(job, cache, fault)
     send_copies_and_drain(job)
 
 
+@pytest.mark.parametrize("fault", ["file", "below a file", "dangling link"])
+def test_unusable_folder_is_told_before_it_is_needed(job, cache, fault):
+    assert "dedup.dir" not in job.command("check").stdout
+    assert not cache.exists()
+    if fault == "dangling link":
+        cache.symlink_to("nowhere")
+    else:
+        cache.write_text("")
+    if fault == "below a file":
+        job.dedup["dir"] += "/ids"
+    assert f"FAILED dedup.dir: {cache}: No" in job.command("check", status=1).stdout
+    job.send(*events(range(5)))
+    assert "the connector would stop once" in job.drain().stderr
+    job.assert_each_once(5)
+
+
 def test_standby_takes_over_warm(any_job):
     job = any_job
     job.send(*events(range(50)))
