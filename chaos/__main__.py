@@ -10,7 +10,8 @@ import sys
 import threading
 import time
 from collections import Counter
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from typing import Any
 
 from chaos import election, evidence, faults, traffic
 from chaos.brokers import Brokers
@@ -52,8 +53,9 @@ def storm(
             own[subject.kind] = pool.submit(
                 faults.inject, stop, faults.of_subject(subject, rng), 1.7, rng
             )
+        running: list[Future[Any]] = [sending, shared, *own.values()]
         try:
-            wait([sending, shared, *own.values()], seconds, FIRST_EXCEPTION)
+            wait(running, seconds, FIRST_EXCEPTION)
         finally:
             stop.set()
         sending.result()
