@@ -92,17 +92,22 @@ def topic_to_topic(setup: Setup, kafka: Kafka) -> bool:
             time.sleep(2)  # Markers take up offsets too, so a few records may be still to come.
             return Run((end - start) * setup.rows / (last - first), process.peak_memory())
 
-    def peer(output: str) -> Run:
-        return race(programs.streams(setup, source, output), output)
+    def peer(store: str) -> Callable[[str], Run]:
+        return lambda output: race(programs.streams(setup, source, output, store), output)
 
     def worker(output: str) -> Run:
         return race(started_worker(setup, source, {"type": "kafka", "topic": output}), output)
 
-    theirs, ours = take_turns(
+    programs_by_name = {
+        "oncesink, with dedup": worker,
+        "Kafka Streams, store in RocksDB": peer("RocksDB"),
+        "Kafka Streams, store in memory": peer("memory"),
+    }
+    ours, *peers = take_turns(
         setup,
         {
-            "Kafka Streams, exactly_once_v2": topics.trial(kafka, orders, peer, setup.rows),
-            "oncesink, with dedup": topics.trial(kafka, orders, worker, setup.rows),
+            name: topics.trial(kafka, orders, work, setup.rows)
+            for name, work in programs_by_name.items()
         },
     )
-    return target("4 times Kafka Streams", theirs.seconds / ours.seconds >= 4)
+    return target("4 times the faster of them", fastest(peers).seconds / ours.seconds >= 4)

@@ -1,4 +1,4 @@
-// java Dedup BOOTSTRAP SOURCE OUTPUT STATE_FOLDER
+// java Dedup BOOTSTRAP SOURCE OUTPUT STATE_FOLDER memory|RocksDB
 // Copies a topic with Kafka Streams, exactly once, and drops records whose event_id it has seen.
 
 import com.fasterxml.jackson.core.JsonFactory;
@@ -70,8 +70,9 @@ public final class Dedup implements FixedKeyProcessor<byte[], byte[], byte[]> {
     StreamsBuilder builder = new StreamsBuilder();
     builder.addStateStore(
         Stores.windowStoreBuilder(
-            System.getenv("M") != null ? Stores.inMemoryWindowStore(STORE, TTL.multipliedBy(2), TTL, false) :
-            Stores.persistentWindowStore(STORE, TTL.multipliedBy(2), TTL, false),
+            arguments[4].equals("memory")
+                ? Stores.inMemoryWindowStore(STORE, TTL.multipliedBy(2), TTL, false)
+                : Stores.persistentWindowStore(STORE, TTL.multipliedBy(2), TTL, false),
             Serdes.String(),
             Serdes.Long()));
     builder.<byte[], byte[]>stream(arguments[1]).processValues(Dedup::new, STORE).to(arguments[2]);

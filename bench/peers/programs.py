@@ -107,9 +107,9 @@ def quix(setup: Setup, topic: str, db: Database, commit_seconds: float = 0.5) ->
 
 
 @contextlib.contextmanager
-def streams(setup: Setup, source: str, output: str) -> Iterator[Process]:
+def streams(setup: Setup, source: str, output: str, store: str) -> Iterator[Process]:
     jars = installed("streams")
     with tempfile.TemporaryDirectory() as folder:
-        call = [*JAVA, QUIET, "-cp", f"{jars}:{jars}/*", "Dedup"]
-        with Process([*call, setup.bootstrap, source, output, folder], Path(folder, "log")) as java:
+        call = [*JAVA, QUIET, "-cp", f"{jars}:{jars}/*", "Dedup", setup.bootstrap]
+        with Process([*call, source, output, folder, store], Path(folder, "log")) as java:
             yield java
