@@ -180,7 +180,7 @@ class Kafka:
         def all_answer() -> bool:
             with contextlib.suppress(KafkaException):
                 known = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
-                return len(known) == partitions and self.end(topic, partitions - 1) >= 0
+                return len(known) == partitions and min(self.stable_ends(topic, partitions)) >= 0
             return False
 
         wait_for(all_answer, f"the leaders of {topic}")

@@ -1,11 +1,12 @@
-"""quix_sink.py BOOTSTRAP TOPIC PORT DATABASE COMMIT_SECONDS: upserts with Quix Streams."""
+"""quix_sink.py BOOTSTRAP TOPIC PORT DATABASE COMMIT_SECONDS FOLDER: upserts with Quix Streams."""
 
 import sys
+import tempfile
 
 from quixstreams import Application
 from quixstreams.sinks.community.postgresql import PostgreSQLSink
 
-bootstrap, topic, port, database, commit_seconds = sys.argv[1:]
+bootstrap, topic, port, database, commit_seconds, folder = sys.argv[1:]
 app = Application(
     bootstrap,
     consumer_group=database,
@@ -13,6 +14,7 @@ app = Application(
     commit_interval=float(commit_seconds),
     commit_every=20_000,
     consumer_poll_timeout=min(float(commit_seconds), 0.05),
+    state_dir=tempfile.mkdtemp(dir=folder),
     loglevel="WARNING",
     consumer_extra_config={"fetch.queue.backoff.ms": 10},
 )
