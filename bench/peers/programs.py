@@ -102,7 +102,10 @@ def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
 def quix(setup: Setup, topic: str, db: Database, commit_seconds: float = 0.5) -> Iterator[Process]:
     arguments = map(str, (setup.bootstrap, topic, db.port, db.name, commit_seconds))
     call: list[str | Path] = [installed("quix") + "/bin/python", HERE / "quix_sink.py", *arguments]
-    with tempfile.TemporaryDirectory() as folder, Pair([*call, folder], Path(folder, "log")) as pair:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Pair([*call, folder], Path(folder, "log")) as pair,
+    ):
         yield pair
 
 
