@@ -23,6 +23,7 @@ from harness.worker import Worker
 
 IDS_PER_CHUNK = 20_000 // PARTITIONS  # What a full batch leaves.
 REAL_IDS = 10_000
+MOST_RUNS = 7
 TAKEOVER = "taking over took"
 
 
@@ -91,15 +92,27 @@ def await_takeover(worker: Worker) -> float:
     return sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m)", took))
 
 
-def expect_window(worker: Worker, ids: int) -> None:
+def gauge(worker: Worker, name: str) -> float:
     url = re.findall(r"listens on (\S+),", worker.log)[0]
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    metrics = opener.open(url + "/metrics", timeout=60).read().decode()
+    return float(re.findall(rf"^oncesink_{name}\S* (\S+)", metrics, re.MULTILINE)[0])
 
-    def size() -> float:
-        metrics = opener.open(url + "/metrics", timeout=60).read().decode()
-        return float(re.findall(r"^oncesink_window_ids\S* (\S+)", metrics, re.MULTILINE)[0])
 
-    wait_for(lambda: size() >= ids, f"a window of {ids} IDs")
+def expect_window(worker: Worker, ids: int) -> None:
+    wait_for(lambda: gauge(worker, "window_ids") >= ids, f"a window of {ids} IDs")
+
+
+def has_merged(worker: Worker) -> bool:
+    """A merge may still be under way among few runs, so the worker must be idle as well."""
+
+    def cpu_seconds() -> float:
+        fields = Path(f"/proc/{worker.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    before = cpu_seconds()
+    time.sleep(2)
+    return cpu_seconds() - before < 0.2 and gauge(worker, "window_disk_runs") <= MOST_RUNS
 
 
 def takeover(setup: Setup, kafka: Kafka) -> bool:
@@ -170,38 +183,49 @@ def on_disk(setup: Setup, kafka: Kafka) -> bool:
         small = Connector(setup, stack, topic)
         large = Connector(setup, stack, topic, max_memory="512MiB", dir=os.path.abspath(folder))
         large.preload(ids)
-        with large.start() as worker:
-            cold, loading_peak = await_takeover(worker), worker.peak_memory()
-            worker.terminate()
-        print(f"  the first load: {cold:.0f} s, in {loading_peak // MIB} MiB", flush=True)
 
         orders: list[Order] = []
-        restarts: list[float] = []
+        seeds = itertools.count(1)
+        starts: list[float] = []
+        merged: list[float] = []
+        peaks: list[int] = []
 
-        def race(connector: Connector) -> Run:
-            if connector is small:
-                orders[:] = make_orders(setup.rows, seed=len(restarts) + 1)
-                publish(kafka, oldest + orders[:-PARTITIONS], topic=topic)
-                add_finish_line(kafka, topic, orders)
+        def race(connector: Connector, started: AbstractContextManager[Worker]) -> Run:
             connector.db.run("TRUNCATE orders")
             connector.db.run("CHECKPOINT")
-            run = into_table(connector.db, noting_restart(connector), orders)
+            run = into_table(connector.db, started, orders)
             check_table(connector.db, len(orders), checksum(orders))
             return run
 
+        def in_memory() -> Run:
+            """It sends the orders that the next run on disk reads too."""
+            orders[:] = make_orders(setup.rows, seed=next(seeds))
+            publish(kafka, oldest + orders[:-PARTITIONS], topic=topic)
+            add_finish_line(kafka, topic, orders)
+            return race(small, stopping(small))
+
         @contextmanager
-        def noting_restart(connector: Connector) -> Iterator[Worker]:
+        def stopping(connector: Connector) -> Iterator[Worker]:
+            """A stop would discard an unfinished merge, and leave it to the next run."""
             with connector.start() as worker:
+                start = time.perf_counter()
                 yield worker
                 if connector is large:
-                    restarts.append(await_takeover(worker))
+                    starts.append(await_takeover(worker))
                     expect_window(worker, ids)
+                    watch(worker, lambda: has_merged(worker))
+                    merged.append(time.perf_counter() - start)
+                    peaks.append(worker.peak_memory())
                 worker.terminate()
 
-        in_memory, spilled = take_turns(
-            setup, {"in memory": lambda: race(small), "on disk": lambda: race(large)}
+        in_memory()
+        merging = race(large, stopping(large))
+        print(f"  the first load: {starts[0]:.0f} s; merged {merged[0]:.0f} s after the start")
+        print(f"  meanwhile: {setup.rows / merging.seconds:,.0f} rows/s, in {peaks[0] // MIB} MiB")
+        fast, spilled = take_turns(
+            setup, {"in memory": in_memory, "on disk": lambda: race(large, stopping(large))}
         )
         size = sum(file.stat().st_size for file in Path(folder).rglob("*"))
-    print(f"  a restart: {statistics.median(restarts):.1f} s; disk: {size / ids:.1f} bytes an ID")
-    frugal = target("under 1 GiB", max(loading_peak, spilled.peak_memory) < 1024 * MIB)
-    return target("half the rate or more", in_memory.seconds / spilled.seconds >= 0.5) and frugal
+    print(f"  a restart: {statistics.median(starts[1:]):.1f} s; disk: {size / ids:.1f} bytes an ID")
+    frugal = target("under 1 GiB", max(peaks) < 1024 * MIB)
+    return target("half the rate or more", fast.seconds / spilled.seconds >= 0.5) and frugal

@@ -139,6 +139,8 @@ rocksdb::Options Options(std::shared_ptr<rocksdb::Cache> cache,
   options.compaction_options_universal.max_read_amp = 7;
   options.compaction_options_universal.size_ratio = 20;
   options.compaction_options_universal.max_size_amplification_percent = 50;
+  // A merge of everything takes minutes, and new spills must not pile up behind it.
+  options.max_background_compactions = 2;
   options.target_file_size_base = 256 << 20;
   options.max_file_opening_threads = 1;
   options.info_log = std::make_shared<Silence>();

@@ -101,7 +101,8 @@ absl::Status DiskWindow::Spill(Window window, std::string inventory) {
 absl::Status DiskWindow::Write(const Window& window, const std::string& label) {
   const std::string path = folder_.path() / kSpillFile;
   const absl::Cleanup remove = [&] { std::remove(path.c_str()); };
-  rocksdb::SstFileWriter file({}, db_->GetOptions());
+  // Lookups and a merge are about to read it.
+  rocksdb::SstFileWriter file({}, db_->GetOptions(), nullptr, /*invalidate_page_cache=*/false);
   RETURN_IF_ERROR(Sorted(file.Open(path)));
   RETURN_IF_ERROR(Sorted(file.Put(disk_format::kLabelKey, label)));
   std::string value;
@@ -165,6 +166,16 @@ size_t DiskWindow::size() const {
 
 size_t DiskWindow::disk_bytes() const {
   return Property(*db_, rocksdb::DB::Properties::kTotalSstFilesSize);
+}
+
+size_t DiskWindow::runs() const {
+  rocksdb::ColumnFamilyMetaData family;
+  db_->GetColumnFamilyMetaData(&family);
+  size_t runs = 0;
+  // Only the first level's files overlap.
+  for (const rocksdb::LevelMetaData& level : family.levels)
+    runs += level.level == 0 ? level.files.size() : std::min<size_t>(level.files.size(), 1);
+  return runs;
 }
 
 }  // namespace oncesink

@@ -46,6 +46,8 @@ class DiskWindow {
   // An estimate, in which expired IDs count until they are compacted away.
   size_t size() const;
   size_t disk_bytes() const;
+  // How many sorted runs a lookup asks. Each spill adds one, and RocksDB merges them by itself.
+  size_t runs() const;
   size_t memory_bytes() const { return leaving_ != nullptr ? leaving_->bytes() : 0; }
 
  private:

@@ -37,6 +37,7 @@ class Scope {
   size_t size() const { return window_.size() + (disk_ != nullptr ? disk_->size() : 0); }
   size_t memory_bytes() const;
   size_t disk_bytes() const { return disk_ != nullptr ? disk_->disk_bytes() : 0; }
+  size_t disk_runs() const { return disk_ != nullptr ? disk_->runs() : 0; }
 
   // Compares the cache with what is stored, and returns the chunks to load.
   absl::StatusOr<std::vector<ChunkRef>> Reconcile(const std::vector<ChunkRef>& stored);

@@ -95,6 +95,8 @@ void AddConnector(Families& out, const Labels& labels, const ConnectorReport& re
   out.Gauge("window_ids", "Message IDs that are remembered.", labels, report.window.ids);
   out.Gauge("window_bytes", "The memory that they take.", labels, report.window.bytes);
   out.Gauge("window_disk_bytes", "The disk that they take.", labels, report.window.disk_bytes);
+  out.Gauge("window_disk_runs", "The most sorted runs that a lookup on disk asks.", labels,
+            report.window.disk_runs);
   const int64_t chunks = report.window.chunks_loaded + report.window.chunks_to_load;
   out.Gauge("window_load_ratio", "How much has been loaded of what the last claim lacked.", labels,
             chunks == 0

@@ -27,6 +27,7 @@ void TaskStatus::Merge(const TaskStatus& other) {
   tally += other.tally;
   window = {window.ids + other.window.ids, window.bytes + other.window.bytes,
             window.disk_bytes + other.window.disk_bytes,
+            std::max(window.disk_runs, other.window.disk_runs),
             window.chunks_loaded + other.window.chunks_loaded,
             window.chunks_to_load + other.window.chunks_to_load};
   lag = Sum(lag, other.lag);

@@ -174,6 +174,7 @@ WindowStatus Windows::status() const {
     status.ids += static_cast<int64_t>(scope.size());
     status.bytes += static_cast<int64_t>(scope.memory_bytes());
     status.disk_bytes += static_cast<int64_t>(scope.disk_bytes());
+    status.disk_runs = std::max(status.disk_runs, static_cast<int64_t>(scope.disk_runs()));
   }
   return status;
 }

@@ -36,6 +36,14 @@ def test_restart_loads_only_what_the_disk_lacks(job, cache):
     assert chunks_loaded(send_copies_and_drain(job)) < stored / 4
 
 
+def test_spills_are_merged_into_few_runs(job, cache):
+    job.send_with_copies(range(IDS))
+    api = serve(job)
+    job.await_read()
+    wait_for(lambda: 1 <= api.metric("window_disk_runs") <= 7, "the spills to be merged")
+    job.assert_each_once(IDS)
+
+
 def test_many_scopes_spill_under_a_low_limit_of_open_files(make_job, tmp_path):
     job = make_job(partitions=40)
     job.dedup.update(scope="partition", max_memory="1MiB", dir=str(tmp_path))
