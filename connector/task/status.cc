@@ -25,7 +25,8 @@ void TaskStatus::Merge(const TaskStatus& other) {
   state = std::max(state, other.state);
   if (problem.empty()) problem = other.problem;
   tally += other.tally;
-  window = {window.ids + other.window.ids, window.bytes + other.window.bytes,
+  window = {window.ids + other.window.ids,
+            window.bytes + other.window.bytes,
             window.disk_bytes + other.window.disk_bytes,
             std::max(window.disk_runs, other.window.disk_runs),
             window.chunks_loaded + other.window.chunks_loaded,

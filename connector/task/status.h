@@ -33,7 +33,7 @@ struct WindowStatus {
   int64_t ids = 0;
   int64_t bytes = 0;
   int64_t disk_bytes = 0;
-  int64_t disk_runs = 0;  // Of the scope that has most.
+  int64_t disk_runs = 0;      // Of the scope that has most.
   int64_t chunks_loaded = 0;  // These two are of the last look at the ledger.
   int64_t chunks_to_load = 0;
 };
