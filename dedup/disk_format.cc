@@ -6,6 +6,8 @@
 #include <rocksdb/merge_operator.h>
 #include <rocksdb/table.h>
 
+#include <algorithm>
+
 #include "base/bytes.h"
 
 namespace oncesink::disk_format {
@@ -15,6 +17,13 @@ using rocksdb::Slice;
 
 constexpr uint64_t kVersion = 1;
 
+Window::Entry ReadEntry(std::string_view key, ByteReader& value) {
+  const uint64_t committed_s = value.Varint();
+  return {static_cast<int64_t>(committed_s * 1000 + value.SignedVarint()),
+          static_cast<uint32_t>(committed_s), Fingerprint::From(key)};
+}
+
+// Only a window knows which deliveries still count, so this keeps each that could be the latest.
 class Combiner : public rocksdb::AssociativeMergeOperator {
  public:
   explicit Combiner(const std::atomic<uint32_t>& expired_through_s)
@@ -24,10 +33,22 @@ class Combiner : public rocksdb::AssociativeMergeOperator {
 
   bool Merge(const Slice& key, const Slice* older, const Slice& newer, std::string* out,
              rocksdb::Logger* /*logger*/) const override {
-    Window::Entry entry = UnpackEntry(key.ToStringView(), newer.ToStringView());
-    if (older != nullptr)
-      entry.Combine(UnpackEntry(key.ToStringView(), older->ToStringView()), expired_through_s_);
-    PackValue(entry, *out);
+    Entries entries = UnpackEntries(key.ToStringView(), newer.ToStringView());
+    if (older != nullptr) {
+      std::ranges::copy(UnpackEntries(key.ToStringView(), older->ToStringView()),
+                        std::back_inserter(entries));
+    }
+    std::ranges::sort(entries, std::greater(), [](const Window::Entry& entry) {
+      return std::pair(entry.committed_s, entry.time_ms);
+    });
+    out->clear();
+    std::optional<int64_t> latest_ms;
+    for (const Window::Entry& entry : entries) {
+      if (latest_ms && (entry.time_ms <= *latest_ms || entry.committed_s <= expired_through_s_))
+        continue;
+      latest_ms = entry.time_ms;
+      AppendEntry(entry, *out);
+    }
     return true;
   }
 
@@ -43,9 +64,10 @@ class Expirer : public rocksdb::CompactionFilter {
 
   Decision FilterV2(int /*level*/, const Slice& key, ValueType /*type*/, const Slice& value,
                     std::string* /*new_value*/, std::string* /*skip_until*/) const override {
+    ByteReader entries(value.ToStringView());
     const bool has_expired =
         key.size() == sizeof(Fingerprint) &&
-        UnpackEntry(key.ToStringView(), value.ToStringView()).committed_s <= expired_through_s_;
+        ReadEntry(key.ToStringView(), entries).committed_s <= expired_through_s_;
     return has_expired ? Decision::kRemove : Decision::kKeep;
   }
 
@@ -113,17 +135,16 @@ std::optional<Label> UnpackLabel(std::string_view packed) {
 }
 
 // The two times are close, as a rule. Their difference may wrap around.
-void PackValue(const Window::Entry& entry, std::string& out) {
-  out.clear();
-  AppendVarint(entry.committed_s, out);
-  AppendSignedVarint(static_cast<int64_t>(entry.time_ms - uint64_t{entry.committed_s} * 1000), out);
+void AppendEntry(const Window::Entry& entry, std::string& value) {
+  AppendVarint(entry.committed_s, value);
+  AppendSignedVarint(static_cast<int64_t>(entry.time_ms - uint64_t{entry.committed_s} * 1000),
+                     value);
 }
 
-Window::Entry UnpackEntry(std::string_view key, std::string_view value) {
-  ByteReader reader(value);
-  const uint64_t committed_s = reader.Varint();
-  return {static_cast<int64_t>(committed_s * 1000 + reader.SignedVarint()),
-          static_cast<uint32_t>(committed_s), Fingerprint::From(key)};
+Entries UnpackEntries(std::string_view key, std::string_view value) {
+  Entries entries;
+  for (ByteReader reader(value); reader.has_more();) entries.push_back(ReadEntry(key, reader));
+  return entries;
 }
 
 rocksdb::Options Options(std::shared_ptr<rocksdb::Cache> cache,

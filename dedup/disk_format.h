@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/container/inlined_vector.h"
 #include "dedup/window.h"
 
 namespace oncesink::disk_format {
@@ -26,11 +27,14 @@ inline constexpr std::string_view kLabelKey = {"\0", 1};
 std::string PackLabel(const Label& label);
 std::optional<Label> UnpackLabel(std::string_view packed);
 
-// The key is the fingerprint, and the value an operand to merge.
-void PackValue(const Window::Entry& entry, std::string& out);
-Window::Entry UnpackEntry(std::string_view key, std::string_view value);
+// The key is the fingerprint, and the value an operand to merge: one or more entries, the last
+// committed first.
+using Entries = absl::InlinedVector<Window::Entry, 2>;
+void AppendEntry(const Window::Entry& entry, std::string& value);
+Entries UnpackEntries(std::string_view key, std::string_view value);
 
 // Compaction drops what `expired_through_s` covers, so that must never pass the stored label's.
+// It may lag behind.
 rocksdb::Options Options(std::shared_ptr<rocksdb::Cache> cache,
                          const std::atomic<uint32_t>& expired_through_s);
 

@@ -108,7 +108,8 @@ absl::Status DiskWindow::Write(const Window& window, const std::string& label) {
   std::string value;
   RETURN_IF_ERROR(window.ForEachInOrder([&](const Window::Entry& entry) {
     if (is_closing_) return absl::CancelledError();
-    disk_format::PackValue(entry, value);
+    value.clear();
+    disk_format::AppendEntry(entry, value);
     return Sorted(file.Merge(entry.fingerprint.view(), value));
   }));
   RETURN_IF_ERROR(Sorted(file.Finish()));
@@ -152,7 +153,9 @@ absl::Status DiskWindow::Recall(absl::Span<Fingerprint> ids, Window& window) {
       if (entry != nullptr) window.Add(*entry);
       if (statuses[i].IsNotFound()) continue;
       RETURN_IF_ERROR(Sorted(statuses[i]));
-      window.Add(disk_format::UnpackEntry(some[i].view(), values[i].ToStringView()));
+      for (const Window::Entry& stored :
+           disk_format::UnpackEntries(some[i].view(), values[i].ToStringView()))
+        window.Add(stored);
       values[i].Reset();
     }
   }

@@ -25,13 +25,6 @@ uint32_t Seconds(int64_t time_ms) {
 
 }  // namespace
 
-void Window::Entry::Combine(const Entry& other, uint32_t expired_through_s) {
-  if (other.committed_s <= expired_through_s) return;
-  time_ms = committed_s > expired_through_s ? std::max(time_ms, other.time_ms) : other.time_ms;
-  committed_s = std::max(committed_s, other.committed_s);
-  fingerprint = other.fingerprint;
-}
-
 size_t Window::Shard::SlotFor(const Fingerprint& fingerprint) const {
   size_t at = Home(fingerprint);
   while (slots[at].committed_s != 0 && slots[at].fingerprint != fingerprint) {
@@ -73,7 +66,9 @@ void Window::Add(const Entry& entry) {
     ++shard.size;
     ++size_;
   }
-  slot.Combine(entry, expired_through_s_);
+  // Chunks load in any order, so of two live deliveries the later time and the later commit count.
+  slot = {IsLive(slot) ? std::max(slot.time_ms, entry.time_ms) : entry.time_ms,
+          std::max(slot.committed_s, entry.committed_s), entry.fingerprint};
   shard.oldest_s = std::min(shard.oldest_s, slot.committed_s);
   newest_s_ = std::max(newest_s_, slot.committed_s);
 }

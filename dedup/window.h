@@ -20,10 +20,6 @@ namespace oncesink {
 class Window {
  public:
   struct Entry {
-    // Chunks load in any order, so of two live deliveries the later time and the later commit
-    // count.
-    void Combine(const Entry& other, uint32_t expired_through_s);
-
     int64_t time_ms = 0;
     uint32_t committed_s = 0;  // Rounded up. Zero marks a free slot.
     Fingerprint fingerprint;

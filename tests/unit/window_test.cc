@@ -1,8 +1,11 @@
+#include <rocksdb/merge_operator.h>
+
 #include <filesystem>
 #include <fstream>
 #include <random>
 
 #include "base/hash.h"
+#include "dedup/disk_format.h"
 #include "dedup/scope.h"
 #include "tests/support/testing.h"
 
@@ -58,6 +61,40 @@ TEST(WindowTest, TakesFortyBytesAnIdAtMostWhileItGrowsAndWhileItExpires) {
     }
     if (second > 10) ASSERT_LE(window.bytes(), 40 * kPerSecond * std::min(second, kTtlSeconds));
   }
+}
+
+std::string Packed(int64_t time_ms, uint32_t committed_s) {
+  std::string value;
+  disk_format::AppendEntry({time_ms, committed_s, Id(1)}, value);
+  return value;
+}
+
+std::string Merged(std::string_view older, std::string_view newer, uint32_t expired_through_s) {
+  const std::atomic<uint32_t> expired = expired_through_s;
+  std::string value;
+  EXPECT_TRUE(disk_format::Options(nullptr, expired)
+                  .merge_operator->PartialMerge(Id(1).view(), older, newer, &value, nullptr));
+  return value;
+}
+
+// RocksDB may merge as soon as it opens or takes a file, before it is told what has expired.
+TEST(DiskFormatTest, MergeThatKnowsOfNoExpiryLetsNoExpiredDeliveryCount) {
+  const std::string value = Merged(Packed(90'000, 10), Packed(40'000, 30), 0);
+  for (const auto& [expired_ms, time_ms] : {std::pair(9000, 90'000), std::pair(10'000, 40'000)}) {
+    Window window;
+    window.ExpireThrough(expired_ms);
+    for (const Window::Entry& entry : disk_format::UnpackEntries(Id(1).view(), value))
+      window.Add(entry);
+    EXPECT_EQ(window.DeliveredAt(Id(1)), time_ms);
+  }
+}
+
+TEST(DiskFormatTest, MergeDropsWhatCanNeverCount) {
+  const std::string last = Packed(40'000, 30);
+  EXPECT_EQ(Merged(last, last, 0), last);
+  EXPECT_EQ(Merged(Packed(20'000, 10), last, 0), last);
+  EXPECT_EQ(Merged(last, Packed(20'000, 10), 0), last);
+  EXPECT_EQ(Merged(Packed(90'000, 10), last, 10), last);
 }
 
 // A scope beside a list of chunks that stands for the ledger.
