@@ -171,12 +171,12 @@ bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
   for (auto& [partition, runs] : crumbs_)
     std::erase_if(runs, [&](const Crumbs& run) { return window_.HasExpired(run.first_ms); });
   // A second's chunks go together, or other workers could not tell that from a loss.
-  for (int64_t through_ms = 0; std::optional<ChunkRef> oldest = inventory_.oldest();) {
+  for (int64_t through_ms = 0; const std::optional<ChunkRef> oldest = inventory_.oldest();) {
     if (!window_.HasExpired(oldest->committed_ms)) break;
     if (!has_room() && oldest->committed_ms > through_ms) break;
     through_ms = CeilToSecond(oldest->committed_ms);
     inventory_.Remove(*oldest);
-    update.dropped_chunks.push_back(*std::move(oldest));
+    update.dropped_chunks.push_back(*oldest);
   }
 
   for (auto& [partition, runs] : crumbs_) {

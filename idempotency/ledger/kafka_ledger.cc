@@ -196,6 +196,7 @@ absl::StatusOr<std::vector<ChunkRef>> KafkaLedger::IndexedChunks(
     ASSIGN_OR_RETURN(ChunkRef chunk, ledger_rows::ParseChunkKey(key));
     if (wanted.contains(chunk.partition)) found[place.from] = std::move(chunk);
   }
+  chunks.reserve(found.size());
   for (auto& [from, chunk] : found) chunks.push_back(std::move(chunk));
   return chunks;
 }

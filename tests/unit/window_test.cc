@@ -124,6 +124,7 @@ class ScopeTest : public testing::Test {
   // As a claim does. Returns how many chunks it loaded.
   size_t Load() {
     std::vector<ChunkRef> stored;
+    stored.reserve(ledger_.size());
     for (const Chunk& chunk : ledger_) stored.push_back(chunk.ref);
     const std::vector<ChunkRef> lacking = scope_->Reconcile(stored).value();
     for (const ChunkRef& chunk : lacking) {
