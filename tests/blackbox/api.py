@@ -1,6 +1,5 @@
 """Workers that serve the API, and a client for it."""
 
-import json
 import re
 
 import requests
@@ -82,8 +81,7 @@ class Cluster:
         job.file = self.write
 
     def write(self):
-        self.job.path.write_text(json.dumps(self.file))
-        return self.job.path
+        return self.job.save(self.file)
 
     def start(self):
         self.job.workers.append(Worker(self.write()))

@@ -63,9 +63,15 @@ class Job:
             del self.properties["session.timeout.ms"]
 
     def file(self):
-        worker = {"kafka": self.properties, "connectors": [self.connector]} | self.worker_keys
-        self.path.write_text(json.dumps(worker))
-        return self.path
+        return self.save(
+            {"kafka": self.properties, "connectors": [self.connector]} | self.worker_keys
+        )
+
+    def save(self, worker):
+        """Replaces the file in one step, since a worker that was just started may be reading it."""
+        draft = self.path.with_suffix(".draft")
+        draft.write_text(json.dumps(worker))
+        return draft.replace(self.path)
 
     def send(self, *values, topic=None, **options):
         self.kafka.send(topic or self.topic, values, **{"partition": 0} | options)
