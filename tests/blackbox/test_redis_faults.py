@@ -145,7 +145,17 @@ def test_out_of_memory_is_an_outage_and_forgets_no_id(job, policy, scripted):
     job.send(*events(range(5000), pad="x" * 1000), *events(range(10)))
     worker = job.start()
     worker.await_log("OOM.*retrying")
-    assert job.counts()["written"] == (job.rows() if scripted else len(job.data_keys())) < 5000
+
+    def stored():
+        return job.rows() if scripted else len(job.data_keys())
+
+    # A retry may still fit, so the two are compared only if nothing was stored in between.
+    def snapshot():
+        before, written = stored(), job.counts()["written"]
+        return stored() == before and (written, before)
+
+    written, held = wait_for(snapshot, "the writes to stop")
+    assert written == held < 5000
     assert ("may be evicted early" in worker.log) == (policy == "volatile-lru")
     job.redis.config_set("maxmemory", 0)
     job.await_read()
