@@ -1,12 +1,13 @@
 """What the black-box tests, the benchmark and the demo share: servers, topics and workers."""
 
+import os
 import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BINARY = ROOT / "build/release/oncesink"
+BINARY = Path(os.environ.get("ONCESINK_BINARY", ROOT / "build/release/oncesink"))
 
 
 def unique(prefix: str) -> str:
