@@ -315,9 +315,19 @@ class CommandLine {
     add({"replan", "Send HTTP requests that are in doubt anew, as the config now makes them",
          "ledger replan worker.json --dry-run"},
         Replan);
-    add({"delete", "Remove the state of a connector that no worker runs any more",
-         "ledger delete worker.json --connector orders"},
-        DeleteLedger);
+    CLI::App* remove =
+        ForOne(ledger,
+               {"delete", "Remove the state of a connector that no worker runs any more",
+                "ledger delete worker.json --connector orders"},
+               [this](const ConnectorConfig& connector) {
+                 if (retired_topic_) return RetireTopic(connector, *retired_topic_, consent_);
+                 return DeleteLedger(connector, consent_);
+               });
+    // CLI11 would take an empty name for no name, which means the whole ledger.
+    remove->add_option_function<std::string>(
+        "--topic", [this](const std::string& topic) { retired_topic_ = topic; },
+        "Only retire this topic, which the connector no longer reads; workers may go on running");
+    AddConsent(remove);
   }
 
   void AddConfig() {
@@ -348,6 +358,7 @@ class CommandLine {
   PreviewRequest preview_;
   ResetRequest reset_;
   Consent consent_;
+  std::optional<std::string> retired_topic_;
   bool until_idle_ = false;
   bool verbose_ = false;
   bool offline_ = false;

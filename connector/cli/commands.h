@@ -57,6 +57,7 @@ absl::Status ReplayLetters(const ConnectorConfig& config, std::vector<RecordPlac
 absl::Status PurgeLetters(const ConnectorConfig& config, std::vector<RecordPlace> only,
                           Consent consent);
 absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent);
+absl::Status RetireTopic(const ConnectorConfig& config, const std::string& topic, Consent consent);
 absl::Status ForgetIds(const ConnectorConfig& config, Consent consent);
 absl::Status Replan(const ConnectorConfig& config, Consent consent);
 absl::Status PrintLedgerSql(const ConnectorConfig& config);

@@ -17,8 +17,8 @@
 #include "connector/source/kafka_reader.h"
 #include "connector/source/list_reader.h"
 #include "connector/source/log_places.h"
-#include "connector/task/holding.h"
 #include "connector/task/intake.h"
+#include "connector/task/unread.h"
 #include "dedup/window.h"
 #include "record/formats/registry.h"
 
@@ -62,7 +62,8 @@ class Previewer {
           .Info("no record waits to be read; to see earlier ones, add --from earliest");
     if (config_.dedup.enabled()) {
       const bool remembers = state && state->recipe == config_.dedup.recipe();
-      RETURN_IF_ERROR(FillWindows(topics, pending, remembers ? &clients.sink->ledger() : nullptr));
+      RETURN_IF_ERROR(
+          FillWindows(topics, pending, state, remembers ? &clients.sink->ledger() : nullptr));
     }
     return Show(pending, *clients.sink);
   }
@@ -131,23 +132,26 @@ class Previewer {
   }
 
   // Only with the IDs at hand, as they were delivered before where the preview starts.
-  absl::Status FillWindows(absl::Span<const Topic> topics, const Pending& pending, Ledger* ledger) {
+  absl::Status FillWindows(absl::Span<const Topic> topics, const Pending& pending,
+                           const std::optional<LedgerState>& state, Ledger* ledger) {
     absl::flat_hash_set<Fingerprint> wanted;
     for (const Arrival& arrival : pending.arrivals) {
       if (arrival.id) wanted.insert(*arrival.id);
     }
-    const Holding all =
-        HoldingFor(config_.dedup.sharing(), topics, PartitionsOf(topics), /*dealt_in_turn=*/false);
+    const Holding all = AllScopes(config_.dedup.sharing(), topics, state);
     std::map<Partition, Window*> window_of;
     for (const Holding::Scope& scope : all.scopes) {
       Window& window = windows_.emplace_back();
       for (const Partition& partition : scope.partitions) window_of[partition] = &window;
+      for (const Partition& partition : scope.unread) window_of[partition] = &window;
     }
     for (const Position& position : lease_.positions)
       window_by_slot_.push_back(window_of.at(position.partition));
     if (ledger == nullptr || wanted.empty()) return absl::OkStatus();
 
-    ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored, ledger->ListChunks(all.partitions()));
+    std::vector<Partition> partitions = all.partitions();
+    partitions.append_range(all.unread());
+    ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored, ledger->ListChunks(partitions));
     for (size_t first = 0; first < stored.size(); first += kChunksPerLoad) {
       ASSIGN_OR_RETURN(
           const std::vector<Chunk> chunks,

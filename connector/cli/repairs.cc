@@ -148,6 +148,29 @@ absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
   return absl::OkStatus();
 }
 
+absl::Status RetireTopic(const ConnectorConfig& config, const std::string& topic, Consent consent) {
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  Repair repair(config, *clients.cluster, clients.sink->ledger());
+  ASSIGN_OR_RETURN(const std::vector<Position> positions, repair.PlanRetirement(topic));
+  absl::PrintF("%s: topic %s will be retired. %s\n", config.name, topic,
+               config.dedup.sharing() == ScopeKind::kConnector
+                   ? "Its IDs count until they expire, and its backlog no longer holds that up."
+                   : "The IDs that it delivered will be forgotten.");
+  absl::PrintF(
+      "Its dead letters stay. If it is ever read again, it goes on where it stands, and copies in "
+      "it may be delivered again.\n");
+  if (std::ranges::any_of(positions, HasPlan) ||
+      std::ranges::any_of(positions, &Position::has_replays))
+    absl::PrintF(
+        "It has requests in doubt or letters marked for replay, which nobody will finish. Their "
+        "IDs do not count.\n");
+  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
+  if (!confirmed) return absl::OkStatus();
+  RETURN_IF_ERROR(repair.RetireTopic(topic));
+  absl::PrintF("Done. Restart the connector where it has stopped.\n");
+  return absl::OkStatus();
+}
+
 absl::Status ForgetIds(const ConnectorConfig& config, Consent consent) {
   absl::PrintF(
       "%s will forget every ID: a copy of a message that is already delivered will be delivered "

@@ -80,6 +80,11 @@ class Repair {
   absl::Status CheckRetired();
   absl::Status DeleteLedger();
 
+  // The positions of a topic that the connector no longer reads. Changes nothing.
+  absl::StatusOr<std::vector<Position>> PlanRetirement(const std::string& topic);
+  // From then on the topic holds nothing up. IDs that no other topic shares are deleted.
+  absl::Status RetireTopic(const std::string& topic);
+
   // Empties the window, and accepts the config's dedup.id and scope.
   absl::Status ForgetIds();
 

@@ -75,8 +75,10 @@ absl::StatusOr<Json> ViewPartitions(const ConnectorConfig& config, Cluster& clus
   if (!state) return partitions;
   const absl::StatusOr<LogBounds> log = AskKafka(config, cluster);
   lag_problem = log.status();
-  for (const Ownership& stored : state->partitions)
-    partitions.push_back(PartitionJson(stored, log));
+  for (const Ownership& stored : state->partitions) {
+    if (!stored.position.is_retired() || config.Reads(stored.position.partition.topic))
+      partitions.push_back(PartitionJson(stored, log));
+  }
   return partitions;
 }
 

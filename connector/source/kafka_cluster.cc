@@ -1,6 +1,30 @@
 #include "connector/source/kafka_cluster.h"
 
+#include <set>
+
+#include "base/bytes.h"
+
 namespace oncesink {
+namespace {
+
+constexpr int kListGroupsTimeoutMs = 2000;
+
+// A member's metadata is a version, a count, and that many names, each after its length.
+std::set<std::string_view> SubscriptionOf(const rd_kafka_group_member_info& member) {
+  ByteReader in({static_cast<const char*>(member.member_metadata),
+                 static_cast<size_t>(std::max(member.member_metadata_size, 0))});
+  const auto number = [&](size_t bytes) {
+    size_t sum = 0;
+    for (const char byte : in.Take(bytes)) sum = sum << 8 | static_cast<uint8_t>(byte);
+    return sum;
+  };
+  in.Take(2);
+  std::set<std::string_view> topics;
+  for (size_t count = number(4); count > 0 && in.ok(); --count) topics.insert(in.Take(number(2)));
+  return topics;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<KafkaCluster>> KafkaCluster::Create(
     const kafka::Properties& properties, const Log& log) {
@@ -59,6 +83,27 @@ absl::StatusOr<Cluster::Members> KafkaCluster::CountMembers(const std::string& g
     ++(client == client_id_ ? members.workers : members.others);
   }
   return members;
+}
+
+// Only this older call gives the subscriptions.
+absl::StatusOr<bool> KafkaCluster::MembersSubscribeAlike(const std::string& group) {
+  const rd_kafka_group_list* answer = nullptr;
+  const rd_kafka_resp_err_t code =
+      rd_kafka_list_groups(admin_->client().get(), group.c_str(), &answer, kListGroupsTimeoutMs);
+  const Owned<const rd_kafka_group_list, rd_kafka_group_list_destroy> list(answer);
+  // Another broker's silence does not matter, if the coordinator has answered.
+  if (list == nullptr || list->group_cnt == 0) {
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return admin_->Failure(code, "group " + group);
+    return NeedsOperator("Kafka does not list group ", group);
+  }
+  const rd_kafka_group_info& info = list->groups[0];
+  if (info.err != RD_KAFKA_RESP_ERR_NO_ERROR) return admin_->Failure(info.err, "group " + group);
+  if (std::string_view(info.state) != "Stable")
+    return Unavailable("group ", group, " is rebalancing");
+  std::set<std::set<std::string_view>> subscriptions;
+  for (const auto& member : absl::MakeConstSpan(info.members, info.member_cnt))
+    subscriptions.insert(SubscriptionOf(member));
+  return subscriptions.size() <= 1;
 }
 
 }  // namespace oncesink

@@ -27,6 +27,7 @@ class KafkaCluster final : public Cluster {
   absl::StatusOr<Offsets> GroupOffsets(const std::string& group,
                                        absl::Span<const Partition> partitions) override;
   absl::StatusOr<Members> CountMembers(const std::string& group) override;
+  absl::StatusOr<bool> MembersSubscribeAlike(const std::string& group) override;
 
   // Fails the current calls and all later ones.
   void Interrupt() { interrupted_ = true; }

@@ -40,14 +40,24 @@ absl::StatusOr<std::vector<std::string>> WantedTopics(const ConnectorConfig& con
   return names;
 }
 
+std::string_view AdviceOnMissingTopic(const ConnectorConfig& config) {
+  if (config.topics.size() < 2) return "";
+  if (config.dedup.sharing() != ScopeKind::kConnector)
+    return "; if it is gone for good, take it out of topics";
+  return "; if it is gone for good, take it out of topics, which is safe: the IDs that it "
+         "delivered still count until they expire";
+}
+
 absl::StatusOr<std::vector<Topic>> RequireTopics(const ConnectorConfig& config, Cluster& cluster) {
   ASSIGN_OR_RETURN(const std::vector<std::string> wanted, WantedTopics(config, cluster));
   ASSIGN_OR_RETURN(std::vector<Topic> topics, cluster.Describe(wanted));
   for (const std::string& name : config.topics) {
     if (std::ranges::contains(topics, name, &Topic::name)) continue;
-    return NeedsOperator(
-        "topic ", name, " does not exist",
-        Suggestion(name, cluster.ListTopics().value_or(std::vector<std::string>())));
+    std::vector<std::string> others = cluster.ListTopics().value_or(std::vector<std::string>());
+    std::erase_if(others, [&](const std::string& other) { return config.Reads(other); });
+    const std::string suggestion = Suggestion(name, others);
+    return NeedsOperator("topic ", name, " does not exist",
+                         suggestion.empty() ? AdviceOnMissingTopic(config) : suggestion);
   }
   if (topics.empty())
     return NeedsOperator("no topic matches topics_regex, which must match a whole name");

@@ -12,6 +12,9 @@ namespace oncesink {
 absl::StatusOr<std::vector<std::string>> WantedTopics(const ConnectorConfig& config,
                                                       Cluster& cluster);
 
+// How to go on without a listed topic, as the end of a message.
+std::string_view AdviceOnMissingTopic(const ConnectorConfig& config);
+
 // The connector's topics. Fails if one is missing, or if none matches.
 absl::StatusOr<std::vector<Topic>> RequireTopics(const ConnectorConfig& config, Cluster& cluster);
 

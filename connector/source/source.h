@@ -38,6 +38,8 @@ class Cluster {
   virtual absl::StatusOr<Offsets> GroupOffsets(const std::string& group,
                                                absl::Span<const Partition> partitions) = 0;
   virtual absl::StatusOr<Members> CountMembers(const std::string& group) = 0;
+  // Whether all members subscribe to the same topics. Unavailable while the group rebalances.
+  virtual absl::StatusOr<bool> MembersSubscribeAlike(const std::string& group) = 0;
 };
 
 // Membership of the consumer group. Used by one thread at a time.

@@ -12,11 +12,13 @@ namespace oncesink {
 namespace {
 
 constexpr absl::Duration kRejectReportInterval = absl::Seconds(10);
+constexpr absl::Duration kExpiryReportInterval = absl::Minutes(5);
 
 bool HasGoneBack(const Lease& before, const Lease& now) {
   return std::ranges::any_of(before.positions, [&](const Position& old) {
     const Position* same = now.Find(old.partition);
-    return same != nullptr && (same->next < old.next || same->topic_id != old.topic_id);
+    return same != nullptr && (same->next < old.next || same->topic_id != old.topic_id ||
+                               (old.is_retired() && !same->is_retired()));
   });
 }
 
@@ -50,25 +52,60 @@ size_t Committer::SlotOf(const Partition& partition) const {
 
 absl::Status Committer::Claim(const Holding& holding, bool renew) {
   RETURN_IF_ERROR(CheckSinkOnce(holding));
-  ASSIGN_OR_RETURN(ClaimRequest request, MakeRequest(holding));
+  const ScopeKind kind = config_.dedup.sharing();
+  ASSIGN_OR_RETURN(std::optional<LedgerState> state, ReadScopes(holding));
+  const Holding whole = WithUnread(holding, kind, state);
+  ASSIGN_OR_RETURN(ClaimRequest request, MakeRequest(whole, state));
   request.only_if_owner = renew;
   ASSIGN_OR_RETURN(Lease lease, sink_.ledger().Claim(request));
-  if (config_.dedup.sharing() != ScopeKind::kPartition) {
+  if (kind != ScopeKind::kPartition) {
     // A claim that came just before ours may have added a partition. A later one has fenced us.
-    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink_.ledger().Read());
-    RETURN_IF_ERROR(CheckScopesAreWhole(state, holding));
+    ASSIGN_OR_RETURN(state, ReadScopes(holding));
+    if (WithUnread(holding, kind, state) != whole)
+      return Unavailable("another worker has just added a partition to the ledger");
   }
-  RETURN_IF_ERROR(CheckAgainstLog(lease.positions, holding.topics, cluster_));
-  // A broker that had no topic IDs may have been upgraded.
-  for (size_t slot = 0; slot < lease.positions.size(); ++slot) {
-    if (lease.positions[slot].topic_id.empty())
-      lease.positions[slot].topic_id = request.partitions[slot].topic_id;
-  }
-  if (HasGoneBack(lease_, lease)) windows_.OnPositionWentBack();
-  lease_ = std::move(lease);
+  RETURN_IF_ERROR(Accept(std::move(lease), whole));
   copier_.OnClaim(lease_);
   replayer_.Reset();
-  return windows_.Adopt(holding, Windows::Role::kOwner);
+  return windows_.Adopt(whole, Windows::Role::kOwner);
+}
+
+absl::StatusOr<std::optional<LedgerState>> Committer::ReadScopes(const Holding& holding) {
+  ASSIGN_OR_RETURN(std::optional<LedgerState> state, sink_.ledger().Read());
+  const std::vector<std::string> unread = UnreadTopics(config_, state);
+  if (std::exchange(unread_topics_, unread) != unread)
+    return Unavailable("the ledger's topics have changed");
+  RETURN_IF_ERROR(CheckScopesAreWhole(state, holding));
+  return state;
+}
+
+// Checks a new lease, and keeps it in two parts.
+absl::Status Committer::Accept(Lease claimed, const Holding& holding) {
+  const std::vector<Partition> read = holding.partitions();
+  Lease lease = {claimed.token};
+  Lease unread = {claimed.token};
+  LedgerUpdate revival;
+  for (Position& position : claimed.positions) {
+    if (!std::ranges::binary_search(read, position.partition)) {
+      unread.positions.push_back(position);
+      continue;
+    }
+    // A broker that had no topic IDs may have been upgraded.
+    if (position.topic_id.empty())
+      position.topic_id = TopicIdOf(position.partition, holding.topics);
+    if (position.is_retired()) {
+      position.set_retired(false);
+      revival.moves.push_back({position.next, position});
+    }
+    lease.positions.push_back(position);
+  }
+  RETURN_IF_ERROR(CheckAgainstLog(lease.positions, holding.topics, cluster_));
+  RETURN_IF_ERROR(CheckNothingUnderWay(config_, unread.positions));
+  if (!revival.moves.empty()) RETURN_IF_ERROR(sink_.ledger().Write(lease, revival));
+  if (HasGoneBack(lease_, claimed) || HasGoneBack(unread_, claimed)) windows_.OnPositionWentBack();
+  lease_ = std::move(lease);
+  unread_ = std::move(unread);
+  return absl::OkStatus();
 }
 
 // Later on, a right that is missing is an outage and not a wrong config.
@@ -80,8 +117,8 @@ absl::Status Committer::CheckSinkOnce(const Holding& holding) {
   return absl::OkStatus();
 }
 
-// Another worker may have delivered from a new partition that our last survey does not show, and
-// we would not load those IDs.
+// Another worker may have read a new partition that our last survey does not show. It would look
+// like one that is gone, whose backlog and plan do not matter.
 absl::Status Committer::CheckScopesAreWhole(const std::optional<LedgerState>& state,
                                             const Holding& holding) const {
   if (!state || config_.dedup.sharing() == ScopeKind::kPartition) return absl::OkStatus();
@@ -98,26 +135,29 @@ absl::Status Committer::CheckScopesAreWhole(const std::optional<LedgerState>& st
   return absl::OkStatus();
 }
 
-absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Holding& holding) {
+absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Holding& holding,
+                                                    const std::optional<LedgerState>& state) {
   ClaimRequest request = {.recipe = config_.dedup.recipe(),
                           .owner = identity_.owner,
                           .token = ShortHash(Unique()) + ShortHash(Unique())};
-  ASSIGN_OR_RETURN(std::optional<LedgerState> state, sink_.ledger().Read());
-  RETURN_IF_ERROR(CheckScopesAreWhole(state, holding));
   if (!state) {
     absl::StatusOr<std::vector<Position>> first = FirstPositions(config_, holding.topics, cluster_);
     if (first.ok()) {
       request.first_start = *std::move(first);
     } else {
       // Another worker may have made the ledger, and mirrored its offsets, since we looked.
-      ASSIGN_OR_RETURN(state, sink_.ledger().Read());
-      if (!state) return first.status();
+      ASSIGN_OR_RETURN(const std::optional<LedgerState> made, sink_.ledger().Read());
+      if (!made) return first.status();
     }
   }
   ASSIGN_OR_RETURN(const Offsets earliest,
                    cluster_.OffsetsAt(holding.partitions(), Edge::kEarliest));
   for (const auto& [partition, next] : earliest)
     request.partitions.push_back({partition, TopicIdOf(partition, holding.topics), next});
+  // A failover may lose the row before the claim. It must not come back with what was lost.
+  for (const Partition& partition : holding.unread())
+    request.partitions.push_back({partition, state->Find(partition)->position.topic_id});
+  std::ranges::sort(request.partitions, {}, &Position::partition);
   return request;
 }
 
@@ -196,21 +236,35 @@ void Committer::ReportRejects(const LedgerUpdate& update) {
 
 absl::Status Committer::CopyLetters() { return copier_.Settle(lease_); }
 
-absl::Status Committer::Tend(const LogEnds& log) {
+bool Committer::MayExpire(const UnreadLogs& unread) {
+  const absl::Status status = CheckNoBacklog(unread_.positions, unread);
+  if (!status.message().empty() && config_.dedup.ttl != absl::InfiniteDuration() &&
+      clock_.Steady() >= quiet_about_expiry_until_) {
+    log_.Warning(config_.Explain(status));
+    quiet_about_expiry_until_ = clock_.Steady() + kExpiryReportInterval;
+  }
+  return status.ok();
+}
+
+absl::Status Committer::Tend(const LogEnds& log, const UnreadLogs& unread) {
   RETURN_IF_ERROR(sink_.ledger().Verify(lease_));
   needs_tending_ = false;
   // Marked letters are to be compared with the IDs that were remembered when they were marked.
   if (has_replays()) return absl::OkStatus();
   LedgerUpdate update;
+  const LogEnds unknown = {log.at};
   ASSIGN_OR_RETURN(needs_tending_,
-                   windows_.Tidy(log, lease_.positions, update, [this] { return NewChunkId(); }));
+                   windows_.Tidy(MayExpire(unread) ? log : unknown, lease_.positions, update,
+                                 [this] { return NewChunkId(); }));
 
-  std::set<size_t> touched;
-  for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(SlotOf(chunk.partition));
-  for (const Partition& partition : copier_.cleared()) touched.insert(SlotOf(partition));
+  std::set<Partition> touched(copier_.cleared().begin(), copier_.cleared().end());
+  for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(chunk.partition);
   if (touched.empty()) return absl::OkStatus();
-  for (const size_t slot : touched)
-    update.moves.push_back({lease_.positions[slot].next, lease_.positions[slot]});
+  for (const Partition& partition : touched) {
+    const Position* position = lease_.Find(partition);
+    if (position == nullptr) position = unread_.Find(partition);
+    update.moves.push_back({position->next, *position});
+  }
   RETURN_IF_ERROR(sink_.ledger().Write(lease_, update));
   windows_.OnTidied(update);
   copier_.OnCommit(update);

@@ -10,6 +10,7 @@
 #include "connector/task/holding.h"
 #include "connector/task/intake.h"
 #include "connector/task/letter_replayer.h"
+#include "connector/task/unread.h"
 #include "connector/task/windows.h"
 #include "sinks/sink.h"
 
@@ -39,7 +40,8 @@ class Committer {
   Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
             ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock, Windows& windows);
 
-  // With `renew`, it succeeds only if nobody else has claimed since our last claim.
+  // With `renew`, it succeeds only if nobody else has claimed since our last claim. It fails
+  // whenever it finds that unread_topics() has changed.
   absl::Status Claim(const Holding& holding, bool renew);
   // It must wait until the windows are loaded.
   absl::Status Commit(const Pending& pending, absl::Duration deadline);
@@ -49,9 +51,12 @@ class Committer {
   // Must come before the next Commit whenever owes_copies().
   absl::Status CopyLetters();
   // Expires and merges chunks, once it is sure that the whole lease is still good.
-  absl::Status Tend(const LogEnds& log);
+  absl::Status Tend(const LogEnds& log, const UnreadLogs& unread);
 
+  // Of the partitions that the task reads.
   const Lease& lease() const { return lease_; }
+  // As the last claim found them in the ledger.
+  const std::vector<std::string>& unread_topics() const { return unread_topics_; }
   bool has_plan() const { return std::ranges::any_of(lease_.positions, HasPlan); }
   bool has_replays() const { return std::ranges::any_of(lease_.positions, &Position::has_replays); }
   bool owes_copies() const { return copier_.is_owing(); }
@@ -60,7 +65,11 @@ class Committer {
 
  private:
   absl::Status CheckSinkOnce(const Holding& holding);
-  absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding);
+  absl::StatusOr<std::optional<LedgerState>> ReadScopes(const Holding& holding);
+  absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding,
+                                           const std::optional<LedgerState>& state);
+  absl::Status Accept(Lease claimed, const Holding& holding);
+  bool MayExpire(const UnreadLogs& unread);
   absl::Status CheckScopesAreWhole(const std::optional<LedgerState>& state,
                                    const Holding& holding) const;
   absl::Status Store(const Lease& lease, Batch& batch);
@@ -80,6 +89,9 @@ class Committer {
   bool checked_ = false;
 
   Lease lease_;
+  Lease unread_;  // The rest of the same lease.
+  std::vector<std::string> unread_topics_;
+  absl::Duration quiet_about_expiry_until_ = -absl::InfiniteDuration();
   LetterCopier copier_;
   LetterReplayer replayer_;
 

@@ -12,12 +12,17 @@ std::vector<Partition> Holding::partitions() const {
   return all;
 }
 
-Holding HoldingFor(ScopeKind kind, absl::Span<const Topic> topics,
-                   absl::Span<const Partition> given, bool dealt_in_turn) {
+std::vector<Partition> Holding::unread() const {
+  std::vector<Partition> all;
+  for (const Scope& scope : scopes) all.append_range(scope.unread);
+  return all;
+}
+
+Holding HoldingFor(ScopeKind kind, absl::Span<const Topic> topics, const Deal& deal) {
   Holding holding = {{topics.begin(), topics.end()}};
   const std::vector<Partition> all = PartitionsOf(topics);
   const auto is_given = [&](const Partition& partition) {
-    return std::ranges::binary_search(given, partition);
+    return std::ranges::binary_search(deal.given, partition);
   };
   switch (kind) {
     case ScopeKind::kPartition:
@@ -26,14 +31,15 @@ Holding HoldingFor(ScopeKind kind, absl::Span<const Topic> topics,
       }
       break;
     case ScopeKind::kConnector:
-      if (!all.empty() && is_given(all[0])) holding.scopes.push_back({"all topics", all});
+      if (!all.empty() && is_given({deal.subscription[0].name, 0}))
+        holding.scopes.push_back({"all topics", all});
       break;
     case ScopeKind::kTopic:
       for (size_t i = 0; i < topics.size(); ++i) {
         // Dealt in turn, every partition 0 may land on one member, but neighbours in the list never
         // do.
         const Partition anchor =
-            dealt_in_turn && i < all.size() ? all[i] : Partition{topics[i].name, 0};
+            deal.is_in_turn && i < all.size() ? all[i] : Partition{topics[i].name, 0};
         if (is_given(anchor))
           holding.scopes.push_back({topics[i].name, PartitionsOf(topics.subspan(i, 1))});
       }

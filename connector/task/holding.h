@@ -13,6 +13,7 @@ struct Holding {
   struct Scope {
     std::string name;
     std::vector<Partition> partitions;
+    std::vector<Partition> unread;  // The ledger's other partitions in this scope.
 
     friend bool operator==(const Scope&, const Scope&) = default;
   };
@@ -20,14 +21,21 @@ struct Holding {
   std::vector<Topic> topics;  // All of the connector's, in order.
   std::vector<Scope> scopes;
 
-  // In order.
+  // Both are in order.
   std::vector<Partition> partitions() const;
+  std::vector<Partition> unread() const;
 
   friend bool operator==(const Holding&, const Holding&) = default;
 };
 
+// How the group has dealt out partitions.
+struct Deal {
+  absl::Span<const Topic> subscription;  // In order.
+  absl::Span<const Partition> given;     // To this task.
+  bool is_in_turn = false;               // All members subscribe alike, and get partitions in turn.
+};
+
 // Each scope has one anchor partition, and goes to whoever the group gives that.
-Holding HoldingFor(ScopeKind kind, absl::Span<const Topic> topics,
-                   absl::Span<const Partition> given, bool dealt_in_turn);
+Holding HoldingFor(ScopeKind kind, absl::Span<const Topic> topics, const Deal& deal);
 
 }  // namespace oncesink

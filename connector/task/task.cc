@@ -106,8 +106,17 @@ bool Task::FollowKafka() {
   if (rebalanced) given_ = **std::move(news);
   if (!given_ || (!surveyed && !rebalanced)) return surveyed;
 
-  Holding holding = HoldingFor(config_.dedup.sharing(), surveyor_.latest()->topics, *given_,
-                               io_.group.deals_in_turn());
+  const Survey& survey = *surveyor_.latest();
+  const bool anchors_in_turn = config_.dedup.sharing() == ScopeKind::kTopic &&
+                               io_.group.deals_in_turn() && survey.topics.size() > 1;
+  // Such anchors come from the list of topics, so they hold only if every member has this list.
+  if (rebalanced && anchors_in_turn && !given_->empty()) surveyor_.AskAboutGroup();
+  Holding holding;
+  if (!surveyor_.is_outdated()) {
+    holding = HoldingFor(
+        config_.dedup.sharing(), survey.topics,
+        {survey.subscription(), *given_, anchors_in_turn && survey.members_subscribe_alike});
+  }
   // After a rebalance even the same scopes may have had another owner in between.
   holding_changed_ |= rebalanced || holding != holding_;
   holding_ = std::move(holding);
@@ -115,7 +124,7 @@ bool Task::FollowKafka() {
 }
 
 absl::Status Task::Resubscribe() {
-  std::vector<std::string> topics = NamesOf(surveyor_.latest()->topics);
+  std::vector<std::string> topics = NamesOf(surveyor_.latest()->subscription());
   if (topics == subscribed_) return absl::OkStatus();
   if (topics.empty() && given_) given_->clear();
   const absl::Status status = io_.group.Subscribe(topics);
@@ -130,14 +139,15 @@ void Task::Regroup() {
   holding_changed_ = has_claimed_ = is_reading_ = drained_ = is_following_ = false;
   intake_.Start({});
   lag_ = {};
-  const std::string_view reason = given_ && holding_.scopes.empty() ? StandbyReason(*given_) : "";
+  const bool stands_by = given_ && holding_.scopes.empty() && !surveyor_.is_outdated();
+  const std::string_view reason = stands_by ? StandbyReason(*given_) : "";
   if (reason != std::exchange(standby_reason_, reason) && !reason.empty()) log_.Info(reason);
   if (!holding_.scopes.empty()) {
     phase_ = Phase::kClaiming;
     given_at_ = io_.clock.Steady();
     return;
   }
-  phase_ = given_ ? Phase::kStandby : Phase::kJoining;
+  phase_ = stands_by ? Phase::kStandby : Phase::kJoining;
   forget_at_ = io_.clock.Steady() + kKeepWindowsFor;
   outage_since_.reset();
 }
@@ -183,10 +193,10 @@ bool Task::StandBy() {
       !surveyor_.problem().empty())
     return false;
   if (is_following_) return Start(Work::kFollow, [this] { return windows_.Load(); });
-  return Start(Work::kFollow, [this, survey = surveyor_.latest()] {
-    const Holding all = HoldingFor(config_.dedup.sharing(), survey->topics,
-                                   PartitionsOf(survey->topics), /*dealt_in_turn=*/false);
-    return windows_.Adopt(all, Windows::Role::kStandby);
+  return Start(Work::kFollow, [this, survey = surveyor_.latest()] -> absl::Status {
+    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, io_.sink.ledger().Read());
+    return windows_.Adopt(AllScopes(config_.dedup.sharing(), survey->topics, state),
+                          Windows::Role::kStandby);
   });
 }
 
@@ -223,7 +233,8 @@ bool Task::StartRunningWork() {
   if (intake_.failure().ok()) return false;
   // The log's bounds explain a gap better than the reader can.
   return Start(
-      Work::kDiagnose, [this, names = subscribed_, failure = intake_.failure()] -> absl::Status {
+      Work::kDiagnose,
+      [this, names = NamesOf(holding_.topics), failure = intake_.failure()] -> absl::Status {
         ASSIGN_OR_RETURN(const std::vector<Topic> topics, io_.cluster.Describe(names));
         RETURN_IF_ERROR(CheckAgainstLog(committer_.lease().positions, topics, io_.cluster));
         return failure;
@@ -243,8 +254,9 @@ bool Task::StartCommit() {
 bool Task::StartTending() {
   tending_due_ = false;
   Mirror();
-  return Start(Work::kTend,
-               [this, survey = surveyor_.latest()] { return committer_.Tend(survey->log); });
+  return Start(Work::kTend, [this, survey = surveyor_.latest()] {
+    return committer_.Tend(survey->log, survey->unread);
+  });
 }
 
 bool Task::Start(Work work, absl::AnyInvocable<absl::Status()> call) {
@@ -259,6 +271,12 @@ bool Task::Start(Work work, absl::AnyInvocable<absl::Status()> call) {
 void Task::Finish(const absl::Status& status) {
   window_ = windows_.status();
   if (work_ == Work::kFollow) return OnFollowed(status);
+  // The scope's anchor may be on one of those topics, so the group must deal again first.
+  if (work_ == Work::kClaim && surveyor_.WatchUnread(committer_.unread_topics())) {
+    holding_ = {};
+    holding_changed_ = true;
+    return;
+  }
   if (has_run_ && absl::IsPermissionDenied(status)) return Retry(status);
   // The batch itself may be what times out or deadlocks.
   if (!status.ok() && (work_ == Work::kCommit || work_ == Work::kReplay))

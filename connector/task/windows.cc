@@ -1,6 +1,7 @@
 #include "connector/task/windows.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "absl/container/flat_hash_set.h"
@@ -22,7 +23,7 @@ Windows::Windows(const ConnectorConfig& config, Ledger& ledger, WindowSpace& spa
 
 Scope& Windows::ScopeOf(const Partition& partition) const {
   const auto found = std::ranges::lower_bound(partitions_, partition);
-  CHECK(found != partitions_.end() && *found == partition);
+  if (found == partitions_.end() || *found != partition) return *scope_of_unread_.at(partition);
   return *scope_by_slot_[found - partitions_.begin()];
 }
 
@@ -45,6 +46,7 @@ absl::Status Windows::Adopt(const Holding& holding, Role role) {
         scopes_.try_emplace(held.name, held.name, config_.dedup.ttl, space_, log_).first->second;
     scope_by_slot_.insert(scope_by_slot_.end(), held.partitions.size(), &scope);
     window_by_slot_.insert(window_by_slot_.end(), held.partitions.size(), &scope.window());
+    for (const Partition& partition : held.unread) scope_of_unread_[partition] = &scope;
   }
   partitions_ = holding.partitions();
   role_ = role;
@@ -56,6 +58,7 @@ void Windows::Forget() {
   scopes_.clear();
   partitions_.clear();
   scope_by_slot_.clear();
+  scope_of_unread_.clear();
   window_by_slot_.clear();
   to_load_.clear();
   chunks_lacked_ = 0;
@@ -67,9 +70,10 @@ void Windows::OnPositionWentBack() {
 
 absl::Status Windows::List() {
   is_listed_ = false;
-  ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks, role_ == Role::kOwner
-                                                     ? ledger_.ListChunks(partitions_)
-                                                     : ledger_.GlanceAtChunks(partitions_));
+  std::vector<Partition> all = partitions_;
+  all.append_range(std::views::keys(scope_of_unread_));
+  ASSIGN_OR_RETURN(std::vector<ChunkRef> chunks,
+                   role_ == Role::kOwner ? ledger_.ListChunks(all) : ledger_.GlanceAtChunks(all));
   std::map<const Scope*, std::vector<ChunkRef>> stored;
   for (const ChunkRef& chunk : chunks) stored[&ScopeOf(chunk.partition)].push_back(chunk);
   absl::flat_hash_set<ChunkId> lacking;

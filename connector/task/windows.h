@@ -61,6 +61,7 @@ class Windows {
   std::map<std::string, Scope> scopes_;
   std::vector<Partition> partitions_;
   std::vector<Scope*> scope_by_slot_;
+  std::map<Partition, Scope*> scope_of_unread_;
   std::vector<const Window*> window_by_slot_;
   std::string last_spilled_;
   bool is_listed_ = true;

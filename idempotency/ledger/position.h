@@ -46,6 +46,13 @@ struct Position {
   bool has_uncopied() const { return uncopied_from != kNoOffset; }
   bool has_replays() const { return !replays.runs.empty(); }
 
+  // The topic of a retired partition holds nothing up. The mark is the complement of time_ms, so
+  // that a worker that does not know it still reads the row, and no more than a time is lost on it.
+  bool is_retired() const { return time_ms < 0; }
+  void set_retired(bool retired) {
+    if (retired != is_retired()) time_ms = ~time_ms;
+  }
+
   friend bool operator==(const Position&, const Position&) = default;
 };
 

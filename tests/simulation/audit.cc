@@ -48,7 +48,8 @@ class Auditor {
 
   Identity IdentityOf(const Place& place) const {
     if (!promise_.ttl) return {place.first, absl::StrCat(place.second)};
-    return {promise_.scope_is_partition ? place.first : 0, evidence_.sent.at(place).id};
+    return {promise_.scope_is_partition ? place.first : evidence_.partitions.at(place.first).scope,
+            evidence_.sent.at(place).id};
   }
 
   std::string Name(const Place& place) const {
@@ -84,17 +85,19 @@ class Auditor {
 
     std::vector<Effect>& earlier = effects_[IdentityOf(effect.place)];
     for (const Effect& first : earlier) {
-      if (MustBeDropped(effect.place, first))
+      if (MustBeDropped(effect, first))
         Report(Fault::kDoubled, Name(effect.place), " after ", Name(first.place));
     }
     earlier.push_back(effect);
   }
 
-  bool MustBeDropped(const Place& place, const Effect& delivery) const {
-    if (place == delivery.place) return true;
-    const Sent& copy = evidence_.sent.at(place);
+  bool MustBeDropped(const Effect& effect, const Effect& delivery) const {
+    if (effect.place == delivery.place) return true;
+    const Sent& copy = evidence_.sent.at(effect.place);
+    const absl::Duration joined_at = evidence_.partitions.at(effect.place.first).joined_at;
+    const absl::Duration arrived_at = std::max(copy.appended_at, std::min(joined_at, effect.at));
     return copy.timestamp < evidence_.sent.at(delivery.place).timestamp + *promise_.ttl &&
-           copy.appended_at + promise_.clocks_differ_by < delivery.at + *promise_.ttl;
+           arrived_at + promise_.clocks_differ_by < delivery.at + *promise_.ttl;
   }
 
   // A delivery's time is at most the highest timestamp that its partition had reached.

@@ -12,7 +12,7 @@
 
 namespace oncesink::audit {
 
-// A partition and an offset, of the one topic.
+// A partition and an offset. The partitions of all topics are numbered in one row.
 using Place = std::pair<int, int64_t>;
 
 // Times are on one true clock, and timestamps are whatever the producer said.
@@ -34,6 +34,9 @@ struct Progress {
   int64_t position = 0;
   int64_t log_end = 0;
   Counts counts;
+  int scope = 0;  // Shared by the partitions whose IDs are compared, unless each is its own.
+  // When its topic last joined the connector. What was in it before counts as arriving then.
+  absl::Duration joined_at = -absl::InfiniteDuration();
 };
 
 struct Promise {

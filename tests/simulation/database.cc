@@ -90,10 +90,18 @@ class Database::Connection final : public sdk::Sink {
     const auto row = rows().find(key);
     if (row == rows().end() || !key.contains("/position ")) return;
     const Ownership stored = ledger_rows::ParsePosition(key, row->second).value();
-    const int partition = stored.position.partition.index;
+    const Partition& partition = stored.position.partition;
+    if (stored.position.is_retired()) {
+      db_.contents.topics_since.erase(partition.topic);
+    } else {
+      db_.contents.topics_since.try_emplace(partition.topic, db_.fate_.now);
+    }
     auto& [token, claimer] = db_.contents.tokens_and_claimers[partition];
     const bool claims = std::exchange(token, stored.token) != stored.token;
-    if (claims) claimer = process_.name;
+    if (claims) {
+      claimer = process_.name;
+      db_.last_claim_at = db_.fate_.now;
+    }
     db_.fate_.Tell(process_.name, claims ? " claims " : " moves ", partition, " at ",
                    stored.position.next, stored.position.has_replays() ? ", with replays" : "");
     if (!token.empty() && claimer != process_.name) db_.stale_commits.push_back(partition);

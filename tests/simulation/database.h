@@ -21,7 +21,9 @@ class Database {
     std::vector<audit::Effect> effects;
     std::vector<std::string> ids;  // Of those.
     // Who has last changed each position's token, as seen from outside the ledger's logic.
-    std::map<int, std::pair<std::string, std::string>> tokens_and_claimers;
+    std::map<Partition, std::pair<std::string, std::string>> tokens_and_claimers;
+    // Since when the ledger has had each topic, unless that is retired.
+    std::map<std::string, absl::Duration> topics_since;
     int64_t records_reread = 0;
     int64_t effects_erased = 0;
   };
@@ -33,7 +35,8 @@ class Database {
   void FailOver(Contents replica);
 
   Contents contents;
-  std::vector<int> stale_commits;
+  std::vector<Partition> stale_commits;
+  absl::Duration last_claim_at;
   absl::Duration down_until;
   bool refuses = true;  // Records whose n is -1.
 

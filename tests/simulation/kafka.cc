@@ -1,5 +1,7 @@
 #include "tests/simulation/kafka.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 
 namespace oncesink::simulation {
@@ -32,16 +34,33 @@ void Broker::EndTransaction(int partition, bool commits) {
   log.entries.emplace_back();
 }
 
-absl::StatusOr<std::vector<Topic>> Broker::Describe(absl::Span<const std::string> /*topics*/) {
+int Broker::LogOf(const Partition& partition) const {
+  return partition.index * topic_count +
+         static_cast<int>(std::ranges::find(kTopics, partition.topic) - kTopics.begin());
+}
+
+int32_t Broker::CountPartitions(std::string_view topic) const {
+  return (static_cast<int>(logs.size()) - LogOf({std::string(topic), 0}) + topic_count - 1) /
+         topic_count;
+}
+
+absl::StatusOr<std::vector<Topic>> Broker::Describe(absl::Span<const std::string> topics) {
   if (fate_.now < down_until) return Unavailable("the broker is down");
-  return std::vector<Topic>{{kTopic, "id", static_cast<int32_t>(logs.size())}};
+  std::vector<Topic> described;
+  for (const std::string& name : topics) described.push_back({name, "id", CountPartitions(name)});
+  return described;
+}
+
+absl::StatusOr<bool> Broker::MembersSubscribeAlike(const std::string& /*group*/) {
+  if (fate_.now < down_until) return Unavailable("the broker is down");
+  return coordinator_.SeatsSubscribeAlike();
 }
 
 absl::StatusOr<Offsets> Broker::OffsetsAt(absl::Span<const Partition> partitions, Edge edge) {
   if (fate_.now < down_until) return Unavailable("the broker is down");
   Offsets offsets;
   for (const Partition& partition : partitions) {
-    const Log& log = logs.at(partition.index);
+    const Log& log = logs.at(LogOf(partition));
     offsets[partition] = static_cast<NextOffset>(edge == Edge::kEarliest ? 0
                                                  : edge == Edge::kEnd    ? log.entries.size()
                                                                          : log.readable());
@@ -66,7 +85,7 @@ absl::Status BrokerReader::Next(Event& event) {
 
 bool BrokerReader::Read(uint32_t slot, Event& event) {
   Position& at = at_[slot];
-  const Broker::Log& log = broker_.logs.at(at.partition.index);
+  const Broker::Log& log = broker_.logs.at(broker_.LogOf(at.partition));
   if (fate_.now < log.stalled_until) return false;
   while (std::cmp_less(std::to_underlying(at.next), log.readable())) {
     const Offset offset{std::to_underlying(at.next)};
@@ -94,34 +113,55 @@ void Coordinator::Tick() {
   if (std::erase_if(seats_, is_silent) > 0 || partitions_dealt_ != broker_.logs.size()) Rebalance();
 }
 
+// As Kafka's round robin does, it passes over the members that do not subscribe to a topic.
 void Coordinator::Rebalance() {
   partitions_dealt_ = broker_.logs.size();
-  auto turn = static_cast<size_t>(fate_.Below(3));
+  std::vector<Seat*> seats;
   for (auto& [name, seat] : seats_) {
+    seats.push_back(&seat);
     seat.news.emplace();
     seat.news_at =
         fate_.now + fate_.UpTo(fate_.Strikes(4) ? absl::Seconds(4) : absl::Milliseconds(200));
-    for (size_t index = turn++ % seats_.size(); index < partitions_dealt_; index += seats_.size())
-      seat.news->push_back({kTopic, static_cast<int32_t>(index)});
-    fate_.Tell("deal [", absl::StrJoin(*seat.news, " "), "] to ", name);
   }
+  auto turn = static_cast<size_t>(fate_.Below(3));
+  for (const std::string_view topic : kTopics) {
+    const auto subscribes = [&](const Seat* seat) {
+      return std::ranges::contains(seat->topics, topic);
+    };
+    if (std::ranges::none_of(seats, subscribes)) continue;
+    for (int32_t index = 0; index < broker_.CountPartitions(topic); ++index, ++turn) {
+      while (!subscribes(seats[turn % seats.size()])) ++turn;
+      seats[turn % seats.size()]->news->push_back({std::string(topic), index});
+    }
+  }
+  for (const auto& [name, seat] : seats_)
+    fate_.Tell("deal [", absl::StrJoin(*seat.news, " "), "] to ", name);
+}
+
+bool Coordinator::SeatsSubscribeAlike() const {
+  return std::ranges::all_of(seats_, [this](const auto& entry) {
+    return entry.second.topics == seats_.begin()->second.topics;
+  });
 }
 
 absl::Status Coordinator::Member::Subscribe(absl::Span<const std::string> topics) {
-  is_subscribed_ = !topics.empty();
-  is_subscribed_ ? void(coordinator_.seats_[name_].heard_at = coordinator_.fate_.now)
-                 : void(coordinator_.seats_.erase(name_));
+  topics_ = std::vector(topics.begin(), topics.end());
+  if (topics_.empty()) {
+    coordinator_.seats_.erase(name_);
+  } else {
+    coordinator_.seats_[name_] = {topics_, coordinator_.fate_.now};
+  }
   coordinator_.Rebalance();
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::optional<std::vector<Partition>>> Coordinator::Member::Poll() {
-  if (!is_subscribed_) return std::nullopt;
+  if (topics_.empty()) return std::nullopt;
   Fate& fate = coordinator_.fate_;
   const auto seat = coordinator_.seats_.find(name_);
   if (seat == coordinator_.seats_.end()) {
     if (!fate.OneIn(10)) return std::nullopt;
-    RETURN_IF_ERROR(Subscribe({kTopic}));
+    RETURN_IF_ERROR(Subscribe(topics_));
     return std::vector<Partition>();
   }
   seat->second.heard_at = fate.now;

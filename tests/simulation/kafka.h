@@ -1,6 +1,7 @@
-// One topic and its consumer group.
+// A few topics and their consumer group.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <map>
 #include <optional>
@@ -13,7 +14,9 @@
 
 namespace oncesink::simulation {
 
-inline constexpr const char* kTopic = "orders";
+inline constexpr std::array<std::string_view, 3> kTopics = {"carts", "orders", "refunds"};
+
+class Coordinator;
 
 class Broker final : public Cluster {
  public:
@@ -29,13 +32,21 @@ class Broker final : public Cluster {
     size_t readable() const { return open_at.value_or(entries.size()); }
   };
 
-  explicit Broker(const Fate& fate) : fate_(fate) {}
+  Broker(const Fate& fate, const Coordinator& coordinator, int topics)
+      : topic_count(topics), fate_(fate), coordinator_(coordinator) {}
+
+  // The logs belong to the topics in turn. Everything but the workers knows a log by its number.
+  Partition PartitionOf(int log) const {
+    return {std::string(kTopics.at(log % topic_count)), log / topic_count};
+  }
+  int LogOf(const Partition& partition) const;
+  int32_t CountPartitions(std::string_view topic) const;
 
   void Append(int partition, const audit::Sent& record);
   void EndTransaction(int partition, bool commits);
 
   absl::StatusOr<std::vector<std::string>> ListTopics() override {
-    return std::vector<std::string>{kTopic};
+    return std::vector<std::string>(kTopics.begin(), kTopics.begin() + topic_count);
   }
   absl::StatusOr<std::vector<Topic>> Describe(absl::Span<const std::string> topics) override;
   absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, Edge edge) override;
@@ -46,12 +57,15 @@ class Broker final : public Cluster {
     return Offsets();
   }
   absl::StatusOr<Members> CountMembers(const std::string&) override { return Members(); }
+  absl::StatusOr<bool> MembersSubscribeAlike(const std::string&) override;
 
+  const int topic_count;
   std::deque<Log> logs;
   absl::Duration down_until;
 
  private:
   const Fate& fate_;
+  const Coordinator& coordinator_;
 };
 
 class BrokerReader final : public Reader {
@@ -82,9 +96,11 @@ class Coordinator {
   // Drops the silent, and rebalances if anything has changed.
   void Tick();
   void Rebalance();
+  bool SeatsSubscribeAlike() const;
 
  private:
   struct Seat {
+    std::vector<std::string> topics;
     absl::Duration heard_at;
     std::optional<std::vector<Partition>> news;
     absl::Duration news_at;
@@ -103,13 +119,13 @@ class Coordinator::Member final : public Group {
 
   absl::Status Subscribe(absl::Span<const std::string> topics) override;
   absl::StatusOr<std::optional<std::vector<Partition>>> Poll() override;
-  bool deals_in_turn() const override { return false; }
+  bool deals_in_turn() const override { return true; }
   void Mirror(absl::Span<const Position>) override {}
 
  private:
   Coordinator& coordinator_;
   const std::string name_;
-  bool is_subscribed_ = false;
+  std::vector<std::string> topics_;
 };
 
 }  // namespace oncesink::simulation

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <list>
 
+#include "absl/strings/str_join.h"
 #include "connector/repair/repair.h"
 #include "connector/task/task.h"
 #include "tests/simulation/endpoint.h"
@@ -18,7 +19,9 @@ using Kind = audit::Sent::Kind;
 constexpr absl::Duration kHostileFor = absl::Seconds(40);
 constexpr absl::Duration kHealedWithin = absl::Minutes(2);
 constexpr absl::Duration kLongestStop = absl::Seconds(12);
-constexpr size_t kMostPartitions = 4;
+constexpr absl::Duration kSettledWithin = absl::Seconds(30);
+constexpr size_t kMostPartitions = 4;  // Besides the first of each further topic.
+constexpr const char* kLedger = "orders";
 
 // What a seed keeps for its whole run.
 struct Scenario {
@@ -34,10 +37,19 @@ struct Scenario {
     http_groups = fate.OneIn(2);
     rewinds = !http_order && promise.ttl == absl::InfiniteDuration() && fate.OneIn(2);
     fate.mildness = 1 + fate.Below(4);
+    if (fate.OneIn(2)) topics = 2 + static_cast<int>(fate.Below(kTopics.size() - 1));
+    if (topics > 1 && !fate.OneIn(3)) {
+      scope = ScopeKind::kConnector;
+      promise.scope_is_partition = false;
+    } else if (promise.scope_is_partition) {
+      scope = ScopeKind::kPartition;
+    }
   }
 
   audit::Promise promise;
   int64_t workers = 0;
+  int topics = 1;  // With more, each worker has a list of its own until all heals.
+  ScopeKind scope = ScopeKind::kTopic;
   std::optional<std::string> http_order;  // Nothing for the transactional sink.
   bool http_groups = false;
   // Only where the result is still "once": with IDs that never expire, and no requests in doubt.
@@ -72,10 +84,10 @@ class World {
  public:
   World(uint64_t seed, bool narrates, std::string disk)
       : disk_(std::move(disk)), fate_(seed, narrates) {
-    broker_.logs.resize(1 + fate_.Below(kMostPartitions - 1));
-    fate_.Tell("TTL ", scenario_.promise.ttl.value_or(absl::ZeroDuration()),
-               scenario_.promise.scope_is_partition ? " by partition" : " by topic",
-               ", HTTP order ", scenario_.http_order.value_or("(no HTTP)"));
+    broker_.logs.resize(scenario_.topics + fate_.Below(kMostPartitions - 1));
+    fate_.Tell("TTL ", scenario_.promise.ttl.value_or(absl::ZeroDuration()), ", scope ",
+               scenario_.scope, ", ", scenario_.topics, " topics", ", HTTP order ",
+               scenario_.http_order.value_or("(no HTTP)"));
   }
 
   std::vector<std::string> Run() && {
@@ -84,6 +96,7 @@ class World {
       if (!scenario_.http_order && fate_.OneIn(150)) Audit(/*has_healed=*/false);
     }
     Heal();
+    if (scenario_.topics > 1) FinishRollout();
     // The letters that are left get their last chance on a quiet system.
     for (const bool replays : {false, true}) {
       if (replays) Replay();
@@ -99,13 +112,10 @@ class World {
  private:
   // The keys that an operator may change between two starts are chosen anew for each.
   ConnectorConfig Configure(Process& process) {
-    ConnectorConfig config = {.name = process.name, .topics = {kTopic}, .ledger = {kTopic}};
+    ConnectorConfig config = {.name = process.name, .topics = topics_, .ledger = {kLedger}};
     config.filter = filter_;
     if (const std::optional<absl::Duration> ttl = scenario_.promise.ttl)
-      config.dedup = {
-          {*Selector::Parse("value.id")},
-          *ttl,
-          scenario_.promise.scope_is_partition ? ScopeKind::kPartition : ScopeKind::kTopic};
+      config.dedup = {{*Selector::Parse("value.id")}, *ttl, scenario_.scope};
     if (!disk_.empty()) {
       config.dedup.dir = disk_;
       config.dedup.max_memory = 50 << fate_.Below(7);
@@ -135,6 +145,8 @@ class World {
       HarmServers();
       if (fate_.OneIn(100)) Replay();
       if (scenario_.rewinds && fate_.OneIn(150)) Rewind();
+      if (scenario_.topics > 1 && fate_.OneIn(60)) EditTopics();
+      if (scenario_.topics > 1 && fate_.OneIn(150)) Retire();
     }
     coordinator_.Tick();
     if (depth_ == 0)
@@ -181,7 +193,8 @@ class World {
       take_down(broker_.logs[fate_.Below(std::ssize(broker_.logs))].stalled_until,
                 "a partition stalls");
     if (fate_.Strikes(100)) coordinator_.Rebalance();
-    if (fate_.Strikes(300) && broker_.logs.size() < kMostPartitions) broker_.logs.emplace_back();
+    if (fate_.Strikes(300) && broker_.logs.size() < kMostPartitions + scenario_.topics - 1)
+      broker_.logs.emplace_back();
     if (fate_.OneIn(200)) database_.refuses = !database_.refuses;
     // Requests that have been sent would not be rolled back with their ledger.
     if (scenario_.http_order) return;
@@ -206,6 +219,7 @@ class World {
   }
 
   void StartWorker() {
+    last_start_at_ = fate_.now;
     Worker& worker =
         workers_.emplace_back(fate_, absl::StrCat("worker-", ++processes_), broker_, coordinator_,
                               [this](Process& process) { return Configure(process); });
@@ -233,7 +247,8 @@ class World {
     }
     worker.is_in_a_call = false;
     const std::optional<absl::Status>& result = worker.task.result();
-    if (result && !result->ok())
+    // It lacks a topic that has work under way, which another list may let its successor finish.
+    if (result && !result->ok() && !result->message().contains("is not in topics, but it has"))
       problems_.push_back(absl::StrCat(worker.process.name, " stopped: ", result->message()));
     worker.process.is_dead |= result.has_value();
   }
@@ -248,6 +263,45 @@ class World {
     Repair repair(config, broker_, sink->ledger(), process, {process.name, process.name});
     const absl::Status status = run(repair);
     fate_.Tell(process.name, ": ", status);
+  }
+
+  // Workers that start from now on have the new list, and the others go on with theirs.
+  void EditTopics() {
+    topics_.clear();
+    const int64_t chosen = 1 + fate_.Below((1 << scenario_.topics) - 1);
+    for (int i = 0; i < scenario_.topics; ++i) {
+      if ((chosen >> i & 1) != 0) topics_.emplace_back(kTopics.at(i));
+    }
+    fate_.Tell("the topics become ", absl::StrJoin(topics_, " "));
+    for (Worker& worker : workers_) {
+      if (fate_.OneIn(2)) worker.task.Stop();
+    }
+  }
+
+  // Only where the result is still "once": the IDs stay, and none is under way.
+  void Retire() {
+    if (scenario_.scope != ScopeKind::kConnector) return;
+    const std::string topic(kTopics.at(fate_.Below(scenario_.topics)));
+    Command([&](Repair& repair) -> absl::Status {
+      ASSIGN_OR_RETURN(const std::vector<Position> positions, repair.PlanRetirement(topic));
+      if (std::ranges::any_of(positions, HasPlan) ||
+          std::ranges::any_of(positions, &Position::has_replays))
+        return BadData("it is not safe to retire ", topic);
+      fate_.Tell("retiring ", topic);
+      return repair.RetireTopic(topic);
+    });
+  }
+
+  // Workers with different lists must stop fencing each other. Then all get the whole list.
+  void FinishRollout() {
+    RunFor(kLongestStop + kSettledWithin);
+    if (database_.last_claim_at >
+        std::max(last_start_at_ + kSettledWithin, fate_.now - absl::Seconds(5)))
+      problems_.emplace_back("workers with different topics never settle on one owner");
+    topics_ = broker_.ListTopics().value();
+    for (Worker& worker : workers_) {
+      if (worker.config.topics != topics_) worker.task.Stop();
+    }
   }
 
   void Replay() {
@@ -266,7 +320,8 @@ class World {
     const int64_t to = std::max<int64_t>(from - fate_.Below(15), 0);
     const bool redelivers = fate_.OneIn(2);
     const ResetRequest request = {.to = {.kind = LogPlace::Kind::kOffset, .offset = NextOffset{to}},
-                                  .partition = partition,
+                                  .topic = broker_.PartitionOf(partition).topic,
+                                  .partition = broker_.PartitionOf(partition).index,
                                   .redeliver = redelivers,
                                   .keep_ids = !redelivers};
     Command([&](Repair& repair) -> absl::Status {
@@ -306,9 +361,9 @@ class World {
     Database copy(calm);
     copy.contents.rows = database_.contents.rows;
     Process process(calm, "auditor");
-    const std::unique_ptr<Sink> sink = copy.SinkFor(process).make({{kTopic}, Log()});
+    const std::unique_ptr<Sink> sink = copy.SinkFor(process).make({{kLedger}, Log()});
     RETURN_IF_ERROR(sink->ledger().ForEachDeadLetter([&](const DeadLetter& letter) {
-      letters.emplace(letter.partition.index, std::to_underlying(letter.offset));
+      letters.emplace(broker_.LogOf(letter.partition), std::to_underlying(letter.offset));
       return absl::OkStatus();
     }));
     return sink->ledger().Read();
@@ -318,11 +373,19 @@ class World {
     const Database::Contents& contents = database_.contents;
     audit::Evidence evidence = {
         .effects = scenario_.http_order ? endpoint_.effects : contents.effects,
-        .stale_commits = database_.stale_commits,
         .records_reread = contents.records_reread,
         .effects_erased = contents.effects_erased};
+    for (const Partition& partition : database_.stale_commits)
+      evidence.stale_commits.push_back(broker_.LogOf(partition));
     for (int partition = 0; partition < std::ssize(broker_.logs); ++partition) {
-      int64_t& end = evidence.partitions[partition].log_end;
+      audit::Progress& progress = evidence.partitions[partition];
+      if (scenario_.scope == ScopeKind::kConnector) {
+        const auto since = contents.topics_since.find(broker_.PartitionOf(partition).topic);
+        progress.joined_at = since != contents.topics_since.end() ? since->second : fate_.now;
+      } else {
+        progress.scope = partition % scenario_.topics;
+      }
+      int64_t& end = progress.log_end;
       for (const Broker::Entry& entry : broker_.logs[partition].entries) {
         if (entry.record) evidence.sent[{partition, end}] = *entry.record;
         ++end;
@@ -330,9 +393,9 @@ class World {
     }
     for (const Ownership& stored :
          Inspect(evidence.letters).value().value_or(LedgerState()).partitions) {
-      audit::Progress& progress = evidence.partitions[stored.position.partition.index];
-      progress = {std::to_underlying(stored.position.next), progress.log_end,
-                  stored.position.counts};
+      audit::Progress& progress = evidence.partitions[broker_.LogOf(stored.position.partition)];
+      progress.position = std::to_underlying(stored.position.next);
+      progress.counts = stored.position.counts;
     }
     return evidence;
   }
@@ -344,8 +407,9 @@ class World {
     return stored.size() == broker_.logs.size() &&
            std::ranges::all_of(stored, [this](const Ownership& own) {
              return !own.position.has_replays() &&
-                    std::cmp_equal(std::to_underlying(own.position.next),
-                                   broker_.logs[own.position.partition.index].entries.size());
+                    std::cmp_equal(
+                        std::to_underlying(own.position.next),
+                        broker_.logs[broker_.LogOf(own.position.partition)].entries.size());
            });
   }
 
@@ -370,12 +434,14 @@ class World {
   Fate fate_;
   const Scenario scenario_{fate_};
   const Filter filter_ = MakeFilter();
-  Broker broker_{fate_};
+  Broker broker_{fate_, coordinator_, scenario_.topics};
   Coordinator coordinator_{broker_, fate_};
   Database database_{fate_};
   Database::Contents replica_;
   Endpoint endpoint_{fate_, database_};
+  std::vector<std::string> topics_ = {std::string(kTopics.at(fate_.Below(scenario_.topics)))};
   std::list<Worker> workers_;
+  absl::Duration last_start_at_;
   int processes_ = 0;
   int depth_ = 0;  // Of the calls inside which a worker is frozen.
   int64_t newest_id_ = 100;

@@ -67,6 +67,7 @@ struct FakeLog final : Cluster {
     return Offsets();
   }
   absl::StatusOr<Members> CountMembers(const std::string&) override { return Members(); }
+  absl::StatusOr<bool> MembersSubscribeAlike(const std::string&) override { return true; }
 
   std::vector<Log> partitions{2};
 };

@@ -425,7 +425,8 @@ TEST(HoldingTest, TopicsDealtInTurnSpreadEvenlyOverAnyNumberOfMembers) {
     for (size_t member = 0; member < members; ++member) {
       std::vector<Partition> given;
       for (size_t i = member; i < all.size(); i += members) given.push_back(all[i]);
-      const Holding holding = HoldingFor(ScopeKind::kTopic, topics, given, /*dealt_in_turn=*/true);
+      const Holding holding =
+          HoldingFor(ScopeKind::kTopic, topics, {topics, given, /*is_in_turn=*/true});
       EXPECT_THAT(holding.scopes, SizeIs(topics.size() / members));
       held.append_range(holding.partitions());
     }
