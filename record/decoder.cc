@@ -9,10 +9,14 @@
 namespace oncesink {
 namespace {
 
-// A magic byte, and then a number or a GUID. Zero if the bytes do not start so.
-size_t IdSize(std::string_view bytes) {
-  const size_t size = bytes.starts_with('\0') ? 5 : bytes.starts_with('\1') ? 17 : 0;
-  return bytes.size() >= size ? size : 0;
+bool MayBeFramed(Format format) { return format != Format::kText && format != Format::kBytes; }
+
+// Whether data with a foreign framing was read all the same. Apicurio's headers also go with plain
+// JSON, and a stream processor may have passed them on from its input.
+bool IsPlainJson(const absl::StatusOr<Value>& parsed, const ForeignFraming& framing) {
+  if (!parsed.ok()) return false;
+  return !framing.is_binary_avro || parsed->kind() == Value::Kind::kObject ||
+         parsed->kind() == Value::Kind::kArray;
 }
 
 }  // namespace
@@ -20,30 +24,20 @@ size_t IdSize(std::string_view bytes) {
 Decoder::Decoder(const DecoderConfig& config, SchemaSource* schemas)
     : envelope_(config.envelope),
       schemas_(schemas),
-      key_{config.key, "__key_schema_id", /*is_key=*/true},
-      value_{config.value, "__value_schema_id"} {
+      key_{config.key, RecordPart::kKey},
+      value_{config.value, RecordPart::kValue} {
   if (envelope_ == EnvelopeKind::kDebezium) debezium_.emplace(config.debezium);
 }
 
-std::optional<Decoder::Framed> Decoder::FrameOf(const Part& part,
-                                                std::optional<std::string_view> bytes,
-                                                const Record& record) const {
-  if (schemas_ == nullptr || !bytes || part.format == Format::kText ||
-      part.format == Format::kBytes)
-    return std::nullopt;
-  for (size_t i = record.headers.size(); i-- > 0;) {
-    if (record.headers[i].name != part.schema_header) continue;
-    const std::string_view header = record.headers[i].value.value_or("");
-    if (const size_t size = IdSize(header))
-      return Framed{header.substr(0, size), *bytes, header.substr(size)};
-    break;
-  }
-  const size_t size = IdSize(*bytes);
+std::optional<Frame> Decoder::FrameOf(const Part& part, std::optional<std::string_view> bytes,
+                                      const Record& record) const {
+  if (schemas_ == nullptr || !bytes || !MayBeFramed(part.format)) return std::nullopt;
+  std::optional<Frame> frame = FindFrame(part.which, *bytes, record.headers);
   // No schema has the ID 0, but a number that Java has written as a key often starts so.
-  if (size == 0 ||
-      (part.is_key && part.format == Format::kAuto && bytes->find_first_not_of('\0') >= size))
+  if (frame && !frame->header_rest && part.which == RecordPart::kKey &&
+      part.format == Format::kAuto && frame->id.find_first_not_of('\0') == std::string_view::npos)
     return std::nullopt;
-  return Framed{bytes->substr(0, size), bytes->substr(size)};
+  return frame;
 }
 
 absl::Status Decoder::Prepare(const Record& record) {
@@ -58,11 +52,15 @@ absl::Status Decoder::Prepare(const Record& record) {
 
 absl::Status Decoder::Prepare(Part& part, std::optional<std::string_view> bytes,
                               const Record& record) {
-  const std::optional<Framed> framed = FrameOf(part, bytes, record);
-  if (!framed || framed->id == part.id) return absl::OkStatus();
-  absl::StatusOr<std::shared_ptr<const Schema>> schema = schemas_->Find(framed->id);
+  const std::optional<Frame> frame = FrameOf(part, bytes, record);
+  if (!frame) return absl::OkStatus();
+  const std::string& topic = record.partition->topic;
+  if (frame->id == part.id && topic == part.topic) return absl::OkStatus();
+  absl::StatusOr<std::shared_ptr<const Schema>> schema = schemas_->Find(
+      frame->id, absl::StrCat(topic, part.which == RecordPart::kKey ? "-key" : "-value"));
   if (!schema.ok() && !IsBadData(schema.status())) return schema.status();
-  part.id = framed->id;
+  part.id = frame->id;
+  part.topic = topic;
   part.schema = std::move(schema);
   return absl::OkStatus();
 }
@@ -93,15 +91,42 @@ absl::StatusOr<bool> Decoder::Decode(Record& record, Arena& arena) {
 absl::StatusOr<Value> Decoder::DecodeKey(Record& record, ValueMaker& make) {
   if (!record.key_bytes) return Value::Null();
   const std::string_view bytes = *record.key_bytes;
-  if (const std::optional<Framed> framed = FrameOf(key_, bytes, record)) {
+  constexpr std::string_view kIfBinary = "; if keys are plain binary, set format.key to bytes";
+  if (const std::optional<Frame> frame = FrameOf(key_, bytes, record)) {
     record.key_is_verbatim = false;
-    absl::StatusOr<Value> key = DecodeFramed(key_, *framed, make);
+    absl::StatusOr<Value> key = DecodeFramed(key_, *frame, make);
     if (key.ok() || key_.format != Format::kAuto) return key;
-    return BadData(key.status().message(), "; if keys are plain binary, set format.key to bytes");
+    return BadData(key.status().message(), kIfBinary);
   }
+  const std::optional<ForeignFraming> foreign =
+      FindForeignFraming(RecordPart::kKey, bytes, record.headers);
   bool unwrapped = false;
-  if (key_.format != Format::kAuto) return DecodePlain(key_.format, bytes, make, unwrapped);
+  if (key_.format != Format::kAuto) {
+    absl::StatusOr<Value> key = DecodePlain(key_.format, bytes, make, unwrapped);
+    if (foreign && MayBeFramed(key_.format) && !IsPlainJson(key, *foreign))
+      return BadData(foreign->reason());
+    return key;
+  }
+  // Where values are taken as they are, so are keys.
+  if (!foreign || value_.format == Format::kBytes) return GuessKey(record, make);
+  switch (foreign->kind) {
+    case ForeignFraming::Kind::kApicurioHeader:
+      if (IsPlainJson(json_.Parse(bytes, make.arena()), *foreign)) break;
+      return BadData(foreign->reason(), kIfBinary);
+    case ForeignFraming::Kind::kGluePrefix:
+      // A hash may start so. Only with a registry must binary keys be declared.
+      if (schemas_ == nullptr) break;
+      return BadData(foreign->reason(), kIfBinary);
+    case ForeignFraming::Kind::kApicurioPrefix:
+      // Two numbers that Java has written start so, as in a key of Kafka Streams' windows.
+      break;
+  }
+  return GuessKey(record, make);
+}
 
+absl::StatusOr<Value> Decoder::GuessKey(Record& record, ValueMaker& make) {
+  const std::string_view bytes = record.key_bytes.value_or("");
+  bool unwrapped = false;
   if (IsJsonNumber(bytes)) return Value::Number(bytes);
   if (bytes.starts_with('{') || bytes.starts_with('[') || bytes.starts_with('"')) {
     absl::StatusOr<Value> json = connect_.Parse(bytes, make, unwrapped);
@@ -114,24 +139,30 @@ absl::StatusOr<Value> Decoder::DecodeKey(Record& record, ValueMaker& make) {
 absl::StatusOr<Value> Decoder::DecodeValue(Record& record, ValueMaker& make) {
   if (!record.value_bytes) return Value::Null();
   const std::string_view bytes = *record.value_bytes;
-  if (const std::optional<Framed> framed = FrameOf(value_, bytes, record)) {
+  if (const std::optional<Frame> frame = FrameOf(value_, bytes, record)) {
     record.is_verbatim = false;
-    return DecodeFramed(value_, *framed, make);
+    return DecodeFramed(value_, *frame, make);
   }
+  const std::optional<ForeignFraming> foreign =
+      FindForeignFraming(RecordPart::kValue, bytes, record.headers);
   Format format = value_.format;
   if (envelope_ == EnvelopeKind::kCloudEvents) {
     if (cloudevents::IsStructured(record)) format = Format::kJson;
     if (format == Format::kAuto && cloudevents::HasOtherData(record)) {
+      if (foreign && schemas_ != nullptr && StartsWithSchemaId(bytes))
+        return BadData(foreign->reason());
       record.is_verbatim = false;
       return Value::StringOrBytes(bytes);
     }
   }
   bool unwrapped = false;
   absl::StatusOr<Value> value = DecodePlain(format, bytes, make, unwrapped);
+  if (foreign && MayBeFramed(format) && !unwrapped && !IsPlainJson(value, *foreign))
+    return BadData(foreign->reason());
   record.is_verbatim = !unwrapped;
   // Connect takes a null payload for a tombstone, and has written them so.
   record.deletes = unwrapped && value.ok() && value->is_nullish();
-  if (!value.ok() && schemas_ == nullptr && bytes.starts_with('\0') && IdSize(bytes) > 0)
+  if (!value.ok() && schemas_ == nullptr && bytes.starts_with('\0') && StartsWithSchemaId(bytes))
     return BadData("it starts as data with a registry's schema does; set schema_registry.url");
   return value;
 }
@@ -157,7 +188,7 @@ absl::StatusOr<Value> Decoder::DecodePlain(Format format, std::string_view bytes
   std::unreachable();
 }
 
-absl::StatusOr<Value> Decoder::DecodeFramed(const Part& part, const Framed& framed,
+absl::StatusOr<Value> Decoder::DecodeFramed(const Part& part, const Frame& frame,
                                             ValueMaker& make) {
   RETURN_IF_ERROR(part.schema.status());
   const Schema& schema = **part.schema;
@@ -168,7 +199,7 @@ absl::StatusOr<Value> Decoder::DecodeFramed(const Part& part, const Framed& fram
   if (part.format != Format::kAuto && part.format != format)
     return BadData("its schema is ", name, ", and the format is another; set it to auto");
   make.arena().Hold(*part.schema);
-  return schema.Decode(framed.data, framed.header_rest, make);
+  return schema.Decode(frame.data, frame.header_rest, make);
 }
 
 }  // namespace oncesink

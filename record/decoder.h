@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "record/envelopes/debezium.h"
 #include "record/formats/connect.h"
+#include "record/formats/framing.h"
 #include "record/formats/schema.h"
 #include "record/json.h"
 #include "record/record.h"
@@ -40,31 +41,25 @@ class Decoder {
   absl::StatusOr<bool> Decode(Record& record, Arena& arena);
 
  private:
-  // Data that was written with a registry's schema.
-  struct Framed {
-    std::string_view id;
-    std::string_view data;
-    std::optional<std::string_view> header_rest;
-  };
   // The key or the value.
   struct Part {
     Format format;
-    std::string_view schema_header;
-    bool is_key = false;
+    RecordPart which;
     // Of the last record that had a frame.
     std::string id;
+    std::string topic;
     absl::StatusOr<std::shared_ptr<const Schema>> schema = Unavailable("");
   };
 
-  std::optional<Framed> FrameOf(const Part& part, std::optional<std::string_view> bytes,
-                                const Record& record) const;
+  std::optional<Frame> FrameOf(const Part& part, std::optional<std::string_view> bytes,
+                               const Record& record) const;
   absl::Status Prepare(Part& part, std::optional<std::string_view> bytes, const Record& record);
   absl::StatusOr<Value> DecodeKey(Record& record, ValueMaker& make);
+  absl::StatusOr<Value> GuessKey(Record& record, ValueMaker& make);
   absl::StatusOr<Value> DecodeValue(Record& record, ValueMaker& make);
   absl::StatusOr<Value> DecodePlain(Format format, std::string_view bytes, ValueMaker& make,
                                     bool& unwrapped);
-  static absl::StatusOr<Value> DecodeFramed(const Part& part, const Framed& framed,
-                                            ValueMaker& make);
+  static absl::StatusOr<Value> DecodeFramed(const Part& part, const Frame& frame, ValueMaker& make);
 
   const EnvelopeKind envelope_;
   SchemaSource* const schemas_;

@@ -23,11 +23,12 @@ Registry::~Registry() {
   closing_ = true;
 }
 
-absl::StatusOr<std::shared_ptr<const Schema>> Registry::Find(std::string_view id) {
+absl::StatusOr<std::shared_ptr<const Schema>> Registry::Find(std::string_view id,
+                                                             std::string_view subject) {
+  const Key key = {std::string(id), std::string(subject)};
   const absl::MutexLock lock(mutex_);
-  if (entries_.size() >= kMostCached && !entries_.contains(id))
+  if (entries_.size() >= kMostCached && !entries_.contains(key))
     std::erase_if(entries_, [](const auto& entry) { return !entry.second.is_queued; });
-  const std::string key(id);
   Entry& entry = entries_[key];
   if (entry.is_queued || SystemClock().Steady() < entry.ask_at) return entry.result;
 
@@ -43,26 +44,26 @@ absl::StatusOr<std::shared_ptr<const Schema>> Registry::Find(std::string_view id
 void Registry::Serve() {
   const auto has_news = [this] { return closing_ || !queue_.empty(); };
   while (true) {
-    std::string id;
+    Key key;
     {
       const absl::MutexLock lock(mutex_, absl::Condition(&has_news));
       if (closing_) return;
-      id = std::move(queue_.front());
+      key = std::move(queue_.front());
       queue_.pop_front();
     }
-    Store(id, client_.Fetch(id));
+    Store(key, client_.Fetch(key.id, key.subject));
   }
 }
 
-void Registry::Store(const std::string& id, absl::StatusOr<std::shared_ptr<const Schema>> result) {
+void Registry::Store(const Key& key, absl::StatusOr<std::shared_ptr<const Schema>> result) {
   const absl::MutexLock lock(mutex_);
-  Entry& entry = entries_[id];
+  Entry& entry = entries_[key];
   const absl::Duration now = SystemClock().Steady();
   entry.is_queued = false;
   if (result.ok()) {
     entry.ask_at = absl::InfiniteDuration();
   } else if (!IsBadData(result.status())) {
-    entry.ask_at = now + Backoff(++entry.failures, kLongestBackoff, id);
+    entry.ask_at = now + Backoff(++entry.failures, kLongestBackoff, key.id);
   } else if (std::exchange(entry.was_unknown, true)) {
     entry.ask_at = now + kRememberUnknownFor;
   } else {

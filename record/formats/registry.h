@@ -18,9 +18,16 @@ class Registry final : public SchemaSource {
   explicit Registry(const RegistryConfig& config);
   ~Registry() override;
 
-  absl::StatusOr<std::shared_ptr<const Schema>> Find(std::string_view id) override;
+  absl::StatusOr<std::shared_ptr<const Schema>> Find(std::string_view id,
+                                                     std::string_view subject) override;
 
  private:
+  struct Key {
+    std::string id;
+    std::string subject;
+
+    friend auto operator<=>(const Key&, const Key&) = default;
+  };
   struct Entry {
     absl::StatusOr<std::shared_ptr<const Schema>> result = Unavailable("");
     bool is_queued = false;
@@ -30,12 +37,12 @@ class Registry final : public SchemaSource {
   };
 
   void Serve();
-  void Store(const std::string& id, absl::StatusOr<std::shared_ptr<const Schema>> result);
+  void Store(const Key& key, absl::StatusOr<std::shared_ptr<const Schema>> result);
 
   RegistryClient client_;
   absl::Mutex mutex_;
-  std::map<std::string, Entry, std::less<>> entries_;
-  std::deque<std::string> queue_;
+  std::map<Key, Entry> entries_;
+  std::deque<Key> queue_;
   bool closing_ = false;
   std::jthread thread_;
 };

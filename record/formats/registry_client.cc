@@ -33,6 +33,23 @@ class JsonSchema final : public Schema {
   const ConnectType type_;
 };
 
+// Of ":.eu:orders-value" it is ":.eu:". A subject of the default context has none.
+std::string ContextOf(std::string_view subject) {
+  if (!subject.starts_with(":.")) return "";
+  return std::string(subject.substr(0, subject.find(':', 1) + 1));
+}
+
+std::string WithSubject(std::string path, std::string_view subject) {
+  path += "?subject=";
+  http::AppendPercentEncoded(subject, path);
+  return path;
+}
+
+// Whether the status says that a route is not there for us, and will not be on a second try.
+bool IsLastingRefusal(int status) {
+  return status == 400 || status == 403 || status == 404 || status == 405 || status == 501;
+}
+
 }  // namespace
 
 void DeclareRegistry(config::Options& options, RegistryConfig& config) {
@@ -57,23 +74,29 @@ config::Type<RegistryConfig> RegistryConfigType() {
   return type;
 }
 
-absl::StatusOr<std::shared_ptr<const Schema>> RegistryClient::Fetch(std::string_view id) {
+absl::StatusOr<std::shared_ptr<const Schema>> RegistryClient::Fetch(std::string_view id,
+                                                                    std::string_view subject) {
   const bool is_guid = id[0] != 0;
   const std::string name =
       is_guid ? UuidText(id.substr(1)) : absl::StrCat(LoadBigEndian<uint32_t>(id.data() + 1));
   const auto fetch = [&] -> absl::StatusOr<std::shared_ptr<const Schema>> {
     if (!is_guid && (id[1] & 0x80) != 0) return BadData("no registry has so large an ID");
     Gathered gathered;
-    ASSIGN_OR_RETURN(
-        const Value answer,
-        Get(absl::StrCat("/schemas/", is_guid ? "guids/" : "ids/", name), gathered.arena));
+    ASSIGN_OR_RETURN(const Value answer,
+                     is_guid ? Get("/schemas/guids/" + name, Answer::kSchema, gathered.arena)
+                             : GetById(name, subject, gathered.arena));
     const Value type = answer.Field("schemaType");
     if (type.text() == "JSON") {
       ASSIGN_OR_RETURN(const Value schema,
                        json_.Parse(answer.Field("schema").text(), gathered.arena));
       return std::make_shared<JsonSchema>(ConnectType::OfJsonSchema(schema));
     }
-    RETURN_IF_ERROR(Gather(answer, "", gathered));
+    std::string context;
+    if (!answer.Field("references").children().empty()) {
+      ASSIGN_OR_RETURN(context, is_guid ? ContextOfGuid(name, subject, gathered.arena)
+                                        : ContextOfId(answer, name, subject, gathered.arena));
+    }
+    RETURN_IF_ERROR(Gather(answer, "", context, gathered));
     if (type.text() == "PROTOBUF") return CompileProtobuf(gathered.texts);
     if (type.is_nullish() || type.text() == "AVRO") return CompileAvro(gathered.texts);
     return BadData("its type ", Quoted(type.text()), " is not supported");
@@ -85,15 +108,65 @@ absl::StatusOr<std::shared_ptr<const Schema>> RegistryClient::Fetch(std::string_
 
 absl::Status RegistryClient::Probe() {
   Arena arena;
-  const absl::Status status = Get("/schemas/ids/1", arena).status();
+  const absl::Status status = Get("/schemas/ids/1", Answer::kSchema, arena).status();
   return IsBadData(status) ? absl::OkStatus() : status;
 }
 
+absl::StatusOr<Value> RegistryClient::GetById(std::string_view id, std::string_view subject,
+                                              Arena& arena) {
+  const std::string path = absl::StrCat("/schemas/ids/", id);
+  absl::StatusOr<Value> answer = Get(WithSubject(path, subject), Answer::kSchema, arena);
+  if (!IsBadData(answer.status())) return answer;
+  // The producer may name its subjects after its records. A registry does not always look past the
+  // subject then: Confluent's does not if the URL names a context.
+  return Get(path, Answer::kSchema, arena);
+}
+
+absl::StatusOr<std::string> RegistryClient::ContextOfId(const Value& schema, std::string_view id,
+                                                        std::string_view subject, Arena& arena) {
+  if (!schema.Field("subject").is_nullish()) return ContextOf(schema.Field("subject").text());
+  // Not every registry says where it found the schema.
+  const absl::StatusOr<Value> versions = Get(
+      WithSubject(absl::StrCat("/schemas/ids/", id, "/versions"), subject), Answer::kList, arena);
+  if (IsBadData(versions.status())) return "";
+  RETURN_IF_ERROR(versions.status());
+  return ContextOf(versions->Item(0).Field("subject").text());
+}
+
+// A GUID covers the names of the references but not their text, so contexts can share one.
+absl::StatusOr<std::string> RegistryClient::ContextOfGuid(std::string_view guid,
+                                                          std::string_view subject, Arena& arena) {
+  const absl::StatusOr<Value> ids =
+      Get(absl::StrCat("/schemas/guids/", guid, "/ids"), Answer::kList, arena);
+  if (IsBadData(ids.status())) return "";
+  RETURN_IF_ERROR(ids.status());
+  if (ids->children().size() == 1) {
+    const std::string_view name = ids->Item(0).Field("context").text();
+    return name.size() > 1 ? absl::StrCat(":", name, ":") : "";
+  }
+  for (const Value& entry : ids->children()) {
+    std::string path = "/schemas/ids/";
+    http::AppendPercentEncoded(entry.Field("id").text(), path);
+    Arena scratch;
+    const absl::StatusOr<Value> schema = Get(WithSubject(path, subject), Answer::kSchema, scratch);
+    if (IsBadData(schema.status())) continue;
+    RETURN_IF_ERROR(schema.status());
+    const std::string_view found = schema->Field("subject").text();
+    std::string context = ContextOf(found);
+    if (schema->Field("guid").text() == guid && found.substr(context.size()) == subject)
+      return context;
+  }
+  return "";
+}
+
 absl::Status RegistryClient::Gather(const Value& answer, std::string_view name,
-                                    Gathered& gathered) {
+                                    std::string_view context, Gathered& gathered) {
   for (const Value& reference : answer.Field("references").children()) {
+    // A reference that names no context is in that of the schema which has it.
+    std::string subject(reference.Field("subject").text());
+    if (ContextOf(subject).empty()) subject.insert(0, context);
     std::string path = "/subjects/";
-    http::AppendPercentEncoded(reference.Field("subject").text(), path);
+    http::AppendPercentEncoded(subject, path);
     path += "/versions/";
     http::AppendPercentEncoded(reference.Field("version").text(), path);
     if (!gathered.paths.insert(absl::StrCat(path, " ", reference.Field("name").text())).second)
@@ -101,16 +174,18 @@ absl::Status RegistryClient::Gather(const Value& answer, std::string_view name,
     if (gathered.paths.size() > kMostReferences || gathered.arena.bytes_used() > kMostGatheredBytes)
       return BadData("it has more than ", kMostReferences, " references, or they are too large");
     // Records outlive the deletion of their subject.
-    const absl::StatusOr<Value> referred = Get(path + "?deleted=true", gathered.arena);
+    const absl::StatusOr<Value> referred =
+        Get(path + "?deleted=true", Answer::kSchema, gathered.arena);
     RETURN_IF_ERROR(
         At(absl::StrCat("its reference ", reference.Field("name").text()), referred.status()));
-    RETURN_IF_ERROR(Gather(*referred, reference.Field("name").text(), gathered));
+    RETURN_IF_ERROR(
+        Gather(*referred, reference.Field("name").text(), ContextOf(subject), gathered));
   }
   gathered.texts.push_back({std::string(name), std::string(answer.Field("schema").text())});
   return absl::OkStatus();
 }
 
-absl::StatusOr<Value> RegistryClient::Get(const std::string& path, Arena& arena) {
+absl::StatusOr<Value> RegistryClient::Get(const std::string& path, Answer expected, Arena& arena) {
   std::vector<std::string> urls;
   for (const config::Deferred& written : config_.urls) {
     ASSIGN_OR_RETURN(const std::string list, written.Get());
@@ -121,7 +196,7 @@ absl::StatusOr<Value> RegistryClient::Get(const std::string& path, Arena& arena)
   // reason to wait, if another says so.
   absl::Status failure;
   for (size_t tried = 0; tried < urls.size(); ++tried, ++next_url_) {
-    absl::StatusOr<Value> answer = GetFrom(urls[next_url_ % urls.size()], path, arena);
+    absl::StatusOr<Value> answer = GetFrom(urls[next_url_ % urls.size()], path, expected, arena);
     if (answer.ok()) return answer;
     if (!IsBadData(failure)) failure = answer.status();
   }
@@ -129,7 +204,7 @@ absl::StatusOr<Value> RegistryClient::Get(const std::string& path, Arena& arena)
 }
 
 absl::StatusOr<Value> RegistryClient::GetFrom(const std::string& url, const std::string& path,
-                                              Arena& arena) {
+                                              Answer expected, Arena& arena) {
   const SystemClock clock;
   RETURN_IF_ERROR(authorizer_.RenewThrough(*transport_, clock));
   http::Request request = {.settings = &config_.settings,
@@ -142,8 +217,12 @@ absl::StatusOr<Value> RegistryClient::GetFrom(const std::string& url, const std:
   if (response.status == 401) authorizer_.OnRefused(authorizer_.version(), clock.Steady());
 
   const Value answer = json_.Parse(arena.Copy(response.body), arena).value_or(Value());
-  if (response.status == 200 && answer.Field("schema").kind() == Value::Kind::kString)
+  if (expected == Answer::kList) {
+    if (response.status == 200 && answer.kind() == Value::Kind::kArray) return answer;
+    if (IsLastingRefusal(response.status)) return BadData("the registry does not list it");
+  } else if (response.status == 200 && answer.Field("schema").kind() == Value::Kind::kString) {
     return answer;
+  }
   if (response.status == 200 && response.body.size() == kLargestAnswer)
     return BadData("it is larger than ", kLargestAnswer >> 20, " MiB");
   // A registry that has no GUIDs does not know their path, and damaged data may look like one.

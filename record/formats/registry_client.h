@@ -27,7 +27,8 @@ class RegistryClient {
       : config_(config), authorizer_(config.auth, config.settings) {}
 
   // As SchemaSource::Find, but it waits for the answer.
-  absl::StatusOr<std::shared_ptr<const Schema>> Fetch(std::string_view id);
+  absl::StatusOr<std::shared_ptr<const Schema>> Fetch(std::string_view id,
+                                                      std::string_view subject);
   // Whether it answers as a registry does.
   absl::Status Probe();
 
@@ -40,9 +41,21 @@ class RegistryClient {
     std::set<std::string> paths;
   };
 
-  absl::Status Gather(const Value& answer, std::string_view name, Gathered& gathered);
-  absl::StatusOr<Value> Get(const std::string& path, Arena& arena);
-  absl::StatusOr<Value> GetFrom(const std::string& url, const std::string& path, Arena& arena);
+  // A registry need not have the routes that give lists. Their absence is bad data, not an outage.
+  enum class Answer { kSchema, kList };
+
+  absl::StatusOr<Value> GetById(std::string_view id, std::string_view subject, Arena& arena);
+  // The context in which a schema's references are, as the start of a subject: ":.name:", or empty
+  // for the one that the registry picks.
+  absl::StatusOr<std::string> ContextOfId(const Value& schema, std::string_view id,
+                                          std::string_view subject, Arena& arena);
+  absl::StatusOr<std::string> ContextOfGuid(std::string_view guid, std::string_view subject,
+                                            Arena& arena);
+  absl::Status Gather(const Value& answer, std::string_view name, std::string_view context,
+                      Gathered& gathered);
+  absl::StatusOr<Value> Get(const std::string& path, Answer expected, Arena& arena);
+  absl::StatusOr<Value> GetFrom(const std::string& url, const std::string& path, Answer expected,
+                                Arena& arena);
 
   const RegistryConfig& config_;
   http::Authorizer authorizer_;

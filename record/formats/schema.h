@@ -36,10 +36,13 @@ class SchemaSource {
  public:
   virtual ~SchemaSource() = default;
 
-  // `id` is as in a frame: 0 and four bytes, or 1 and sixteen. This waits only for a moment. It is
-  // then Unavailable, with no text unless something has failed. Bad data if the schema is unknown,
-  // or cannot be used.
-  virtual absl::StatusOr<std::shared_ptr<const Schema>> Find(std::string_view id) = 0;
+  // `id` is as in a frame: 0 and four bytes, or 1 and sixteen. IDs repeat among a registry's
+  // contexts, and `subject` tells which is meant; the schema need not be registered under it.
+  //
+  // This waits only for a moment. It is then Unavailable, with no text unless something has failed.
+  // Bad data if the schema is unknown, or cannot be used.
+  virtual absl::StatusOr<std::shared_ptr<const Schema>> Find(std::string_view id,
+                                                             std::string_view subject) = 0;
 };
 
 }  // namespace oncesink
