@@ -98,7 +98,11 @@ class Parser {
       Take(Word());
       Skip(", ");
     }
+    // ISO 8601 gives a year past 9999 a plus, and one before 1 a minus.
+    const bool is_negative = rest_.starts_with('-');
+    const bool is_signed = Eat("+-");
     const Part first = DatePart();
+    if (is_signed && first.digits.size() < 4) return Malformed();
     if (const std::string_view all = first.digits; all.size() == 8 && !Word().empty()) {
       return SetDay(ToInt(all.substr(0, 4)), ToInt(all.substr(4, 2)), all.substr(6));
     }
@@ -110,8 +114,9 @@ class Parser {
     if (first.month != 0 && AtTimeOfDay()) return YearLast(first.month, second.digits);
     const Part third = DatePart();
 
-    if (first.digits.size() == 4) {
-      return SetDay(ToInt(first.digits), second.month + ToInt(second.digits), third.digits);
+    if (first.digits.size() > 9) return BadData("has a year that is out of range");
+    if (first.digits.size() >= 4) {
+      return SetDay(ToInt(first.digits) * (is_negative ? -1 : 1), second.month + ToInt(second.digits), third.digits);
     }
     if (third.digits.size() == 2) return BadData("has a two-digit year; write all four digits");
     if (third.digits.size() != 4) return Malformed();

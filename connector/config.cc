@@ -96,6 +96,12 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
   options.Add("format.value", c.format.value, format, Default("auto"),
               "`auto` reads JSON, with or without Connect's envelope, and with `schema_registry` "
               "its [formats](formats.md) too.");
+  options.Add("format.binary", c.format.bytes_are_hex, config::Choice<bool>({"base64", "hex"}),
+              Default("base64"),
+              "How bytes are spelled inside JSON strings, as in Debezium's `binary.handling.mode`.");
+  options.Add("format.json_fields", c.format.json_fields, config::ListOf(Selector::Type()), Unset(),
+              "[Strings that hold JSON](formats.md#json-inside-a-string), such as `value` or "
+              "`value.payload`. They are parsed with the record.");
   options.Add("schema_registry", c.registry, RegistryConfigType(), Unset(),
               "Has [the keys below](#schema-registry).");
   options.Add(
@@ -111,7 +117,7 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "For Debezium's truncate events.");
   options.Add("unavailable_value", c.format.debezium.unavailable_value, config::Text(),
               Default("__debezium_unavailable_value"),
-              "Debezium's `unavailable.value.placeholder`.");
+              "Debezium's `unavailable.value.placeholder`. It counts in flattened events too.");
   options.Add("filter", c.filter, Filter::Type(), Unset(),
               "Only records for which every [condition](#condition) holds are delivered.");
 }
@@ -227,8 +233,11 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
   SinkContext context = {
       .ledger = ledger,
       .log = Log(name),
-      .value_has_fields = format.value != Format::kText && format.value != Format::kBytes,
+      .value_has_fields = (format.value != Format::kText && format.value != Format::kBytes) ||
+                          std::ranges::contains(format.json_fields, "value", &Selector::text),
       .is_replica = format.envelope == EnvelopeKind::kDebezium,
+      .bytes_are_hex = format.bytes_are_hex,
+      .unavailable = {format.debezium.unavailable_value, format.bytes_are_hex},
       .kafka = kafka,
       .only_checking = only_checking};
   context.objection_to_topic = [this](const std::string& topic) -> std::string {

@@ -30,6 +30,14 @@ void FinishFormat(const Options& options, ConnectorConfig& c) {
     if (format >= Format::kAvro && !options.Has("schema_registry"))
       options.Fail(key, "needs schema_registry.url");
   }
+  for (const Selector& field : c.format.json_fields) {
+    if (field.root() != Selector::Root::kValue && field.root() != Selector::Root::kKey)
+      options.Fail("format.json_fields", absl::StrCat(field.text(), " must start with value or key"));
+  }
+  std::ranges::stable_sort(c.format.json_fields, {}, &Selector::depth);
+  c.dedup.json_fields = c.format.json_fields;
+  if (options.Parsed("unavailable_value") && c.format.debezium.unavailable_value.empty())
+    options.Fail("unavailable_value", "must not be empty");
   if (options.Has("envelope") && !options.Parsed("envelope")) return;
   if (std::ranges::contains(c.dedup.id, Selector::Root::kIdentity, &Selector::root)) {
     if (c.format.envelope == EnvelopeKind::kNone)
@@ -37,7 +45,7 @@ void FinishFormat(const Options& options, ConnectorConfig& c) {
     if (!options.Has("dedup.on_missing_id")) c.dedup.on_missing_id = OnMissingId::kPass;
   }
   if (c.format.envelope != EnvelopeKind::kDebezium) {
-    for (const char* key : {"on_delete", "on_truncate", "unavailable_value"}) {
+    for (const char* key : {"on_delete", "on_truncate"}) {
       if (options.Has(key)) options.Fail(key, "has no effect unless envelope is debezium");
     }
     for (const auto& [key, problem] : c.sink.problems_unless_replica)
@@ -46,8 +54,6 @@ void FinishFormat(const Options& options, ConnectorConfig& c) {
   }
   if (c.format.value == Format::kText || c.format.value == Format::kBytes)
     options.Fail("format.value", "cannot read the fields of a change event");
-  if (c.format.debezium.unavailable_value.empty())
-    options.Fail("unavailable_value", "must not be empty");
   // A replica cannot have gaps.
   if (!options.Has("errors.on_reject")) c.rejects.stop = true;
 }

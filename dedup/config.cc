@@ -20,7 +20,7 @@ config::Type<Selector> IdPartType() {
 
 IdRecipe DedupConfig::recipe() const {
   if (!enabled()) return {};
-  return {ScopeNames()[std::to_underlying(scope)], MessageId(id).RecipeHash()};
+  return {ScopeNames()[std::to_underlying(scope)], MessageId(id).RecipeHash(json_fields)};
 }
 
 void DeclareDedup(config::Options& options, DedupConfig& dedup) {

@@ -22,6 +22,7 @@ struct DedupConfig {
   OnMissingId on_missing_id = OnMissingId::kReject;
   int64_t max_memory = int64_t{1} << 30;
   std::string dir;
+  std::vector<Selector> json_fields;  // The format's, which may change an ID.
 
   bool enabled() const { return !id.empty(); }
   // With no dedup, nothing ties partitions together.

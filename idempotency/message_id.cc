@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "absl/strings/numbers.h"
 #include "base/hash.h"
 
 namespace oncesink {
@@ -12,6 +14,9 @@ namespace {
 void AppendCanonical(const Value& value, std::string& out) {
   if (value.is_nullish()) {
     out += 'n';
+  } else if (uint64_t bits = 0;
+             value.was_sent_as_signed() && absl::SimpleAtoi(value.text(), &bits)) {
+    AppendCanonical(Value::Number(absl::AlphaNum(static_cast<int64_t>(bits)).Piece()), out);
   } else if (!value.is_container()) {
     out += 's';
     AppendSized(value.text(), out);
@@ -46,6 +51,13 @@ Fingerprint FingerprintOf(std::string_view canonical) {
 }  // namespace
 
 const Selector* MessageId::Gather(const Record& record) {
+  if (record.envelope != nullptr && !record.envelope->value_in_ids.is_absent()) {
+    const Envelope envelope = {record.envelope->fields_in_ids, record.envelope->identity};
+    Record as_in_ids = record;
+    as_in_ids.value = record.envelope->value_in_ids;
+    as_in_ids.envelope = &envelope;
+    return Gather(as_in_ids);
+  }
   canonical_.clear();
   Selector::Scratch scratch;
   for (const Selector& part : parts_) {
@@ -73,9 +85,15 @@ std::optional<Fingerprint> MessageId::SubjectOf(const Record& record) {
   return FingerprintOf(canonical_);
 }
 
-std::string MessageId::RecipeHash() const {
+std::string MessageId::RecipeHash(absl::Span<const Selector> json_fields) const {
   std::string recipe;
   for (const Selector& part : parts_) AppendSized(part.text(), recipe);
+  std::set<std::string> parsed;
+  for (const Selector& field : json_fields) {
+    if (std::ranges::any_of(parts_, [&](const Selector& part) { return part.Overlaps(field); }))
+      parsed.insert(field.text());
+  }
+  for (const std::string& field : parsed) AppendSized("json " + field, recipe);
   return ShortHash(recipe);
 }
 

@@ -21,8 +21,9 @@ class MessageId {
   // The same for a tombstone as for a write, and nothing if the record has none.
   std::optional<Fingerprint> SubjectOf(const Record& record);
 
-  // Tells one recipe from another, for the ledger.
-  std::string RecipeHash() const;
+  // Tells one recipe from another, for the ledger. Of the strings that are parsed as JSON, those
+  // count that can change an ID.
+  std::string RecipeHash(absl::Span<const Selector> json_fields = {}) const;
 
  private:
   // Fills canonical_. Returns the part that is blank, if one is.

@@ -1,6 +1,7 @@
 #include "record/decimal.h"
 
 #include <charconv>
+#include <tuple>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
@@ -96,6 +97,15 @@ Decimal Decimal::Rounded(int64_t places) const {
     ++*digit;
   }
   return Normalized(std::move(rounded));
+}
+
+std::strong_ordering operator<=>(const Decimal& a, const Decimal& b) {
+  if (a.negative != b.negative) return b.negative <=> a.negative;
+  const auto size = [](const Decimal& number) {
+    return std::tuple(!number.digits.empty(), number.whole_digits(),
+                      std::string_view(number.digits));
+  };
+  return a.negative ? size(b) <=> size(a) : size(a) <=> size(b);
 }
 
 std::optional<std::string> FromUnscaledBytes(std::string_view bytes, int64_t scale) {

@@ -26,6 +26,7 @@ enum class DeclaredType : uint8_t {
   kTimestamp,  // With no zone.
   kInstant,
   kInterval,
+  kJsonText,   // A string that holds a document.
   kJson,       // A document that keeps its text.
   kStructure,  // An object, or anything else that only JSON could hold.
   kArrayBit = 0x80,

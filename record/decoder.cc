@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "record/decimal.h"
 #include "record/envelopes/cloudevents.h"
+#include "record/json_fields.h"
 
 namespace oncesink {
 namespace {
@@ -25,9 +26,9 @@ Decoder::Decoder(const DecoderConfig& config, SchemaSource* schemas)
     : envelope_(config.envelope),
       schemas_(schemas),
       key_{config.key, RecordPart::kKey},
-      value_{config.value, RecordPart::kValue} {
-  if (envelope_ == EnvelopeKind::kDebezium) debezium_.emplace(config.debezium);
-}
+      value_{config.value, RecordPart::kValue},
+      debezium_(config.debezium, config.bytes_are_hex),
+      json_fields_(config.json_fields) {}
 
 std::optional<Frame> Decoder::FrameOf(const Part& part, std::optional<std::string_view> bytes,
                                       const Record& record) const {
@@ -82,10 +83,31 @@ absl::StatusOr<bool> Decoder::Decode(Record& record, Arena& arena) {
   if (!value.ok()) return At("value", value.status());
   record.value = *value;
 
-  if (debezium_) return debezium_->Open(record, arena);
-  if (envelope_ == EnvelopeKind::kCloudEvents)
-    RETURN_IF_ERROR(cloudevents::Open(record, arena, json_));
+  absl::StatusOr<bool> wanted = OpenEnvelope(record, arena);
+  if (!wanted.value_or(false) || json_fields_.empty()) return wanted;
+  if (const absl::Status status = ParseJsonFields(json_fields_, record, arena, json_);
+      !status.ok()) {
+    // No filter may take the record for one that lacks those fields.
+    record.key = record.value = {};
+    return status;
+  }
+  // The value may have become a row only now.
+  if (record.envelope == nullptr) RETURN_IF_ERROR(debezium_.OpenFlattened(record, arena));
   return true;
+}
+
+absl::StatusOr<bool> Decoder::OpenEnvelope(Record& record, Arena& arena) {
+  switch (envelope_) {
+    case EnvelopeKind::kDebezium:
+      return debezium_.Open(record, arena, json_);
+    case EnvelopeKind::kCloudEvents:
+      RETURN_IF_ERROR(cloudevents::Open(record, arena, json_));
+      return true;
+    case EnvelopeKind::kNone:
+      RETURN_IF_ERROR(debezium_.OpenFlattened(record, arena));
+      return true;
+  }
+  std::unreachable();
 }
 
 absl::StatusOr<Value> Decoder::DecodeKey(Record& record, ValueMaker& make) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/arena.h"
 #include "base/status.h"
@@ -23,6 +24,8 @@ struct DecoderConfig {
   Format value = Format::kAuto;
   EnvelopeKind envelope = EnvelopeKind::kNone;
   DebeziumConfig debezium;
+  bool bytes_are_hex = false;  // Inside JSON strings. Otherwise they are base64.
+  std::vector<Selector> json_fields;  // The shallowest first.
 };
 
 // Turns a record's bytes into its key and value. Used by one thread at a time.
@@ -54,6 +57,7 @@ class Decoder {
   std::optional<Frame> FrameOf(const Part& part, std::optional<std::string_view> bytes,
                                const Record& record) const;
   absl::Status Prepare(Part& part, std::optional<std::string_view> bytes, const Record& record);
+  absl::StatusOr<bool> OpenEnvelope(Record& record, Arena& arena);
   absl::StatusOr<Value> DecodeKey(Record& record, ValueMaker& make);
   absl::StatusOr<Value> GuessKey(Record& record, ValueMaker& make);
   absl::StatusOr<Value> DecodeValue(Record& record, ValueMaker& make);
@@ -67,7 +71,8 @@ class Decoder {
   Part value_;
   JsonParser json_;
   ConnectJson connect_;
-  std::optional<Debezium> debezium_;
+  const Debezium debezium_;
+  const std::vector<Selector> json_fields_;
 };
 
 }  // namespace oncesink

@@ -90,6 +90,11 @@ config::Type<Filter> Filter::Type() {
           }};
 }
 
+absl::Status Filter::CheckReach(const Record& record) const {
+  for (const Condition& condition : conditions) RETURN_IF_ERROR(condition.field.CheckReach(record));
+  return absl::OkStatus();
+}
+
 bool Filter::Passes(const Record& record) const {
   Selector::Scratch scratch;
   return std::ranges::all_of(conditions, [&](const Condition& condition) {

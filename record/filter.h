@@ -30,6 +30,8 @@ struct Filter {
   // A condition on what a record cannot have is skipped, so that no delete is lost for want of a
   // body, and no undecodable record for want of a dead letter.
   bool Passes(const Record& record) const;
+  // Selector::CheckReach for every condition. If that fails, Passes says nothing of the record.
+  absl::Status CheckReach(const Record& record) const;
 
   std::vector<Condition> conditions;
 };

@@ -17,6 +17,10 @@ struct Envelope {
   Value fields;
   Value identity;     // What dedup.id auto compares. Absent if nothing is safe to.
   Value unavailable;  // Columns that the event leaves out.
+  Value deleted_row;  // What a delete says of its row. A column of which it cannot tell is null.
+  // Unless absent, what IDs are made from. Stored fingerprints have some of those columns in them.
+  Value value_in_ids;
+  Value fields_in_ids;
 };
 
 // A Kafka record. It owns no memory.

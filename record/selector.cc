@@ -79,19 +79,24 @@ absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
   status.Update(selector.CheckSteps());
   RETURN_IF_ERROR(At(absl::StrCat("the selector ", Quoted(text)), status));
 
-  selector.text_ = *found;
-  for (const Step& step : selector.steps_) {
+  selector.text_ = selector.TextUpTo(selector.steps_.size());
+  return selector;
+}
+
+std::string Selector::TextUpTo(size_t depth) const {
+  std::string text(kRoots.at(std::to_underlying(root_)));
+  for (const Step& step : absl::MakeConstSpan(steps_).first(depth)) {
     const auto* name = std::get_if<std::string>(&step);
     if (name == nullptr) {
-      absl::StrAppend(&selector.text_, "[", std::get<size_t>(step), "]");
+      absl::StrAppend(&text, "[", std::get<size_t>(step), "]");
     } else if (name->empty() || name->find_first_of(kNeedsQuotes) != std::string::npos) {
-      absl::StrAppend(&selector.text_, "[\"",
-                      absl::StrReplaceAll(*name, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"]");
+      absl::StrAppend(&text, "[\"", absl::StrReplaceAll(*name, {{"\\", "\\\\"}, {"\"", "\\\""}}),
+                      "\"]");
     } else {
-      absl::StrAppend(&selector.text_, ".", *name);
+      absl::StrAppend(&text, ".", *name);
     }
   }
-  return selector;
+  return text;
 }
 
 absl::Status Selector::ParseSteps(std::string_view text) {
@@ -156,14 +161,19 @@ Selector Selector::Identity() {
   return selector;
 }
 
+Selector Selector::OfField(std::string_view name) {
+  Selector selector;
+  selector.steps_.emplace_back(std::string(name));
+  selector.text_ = selector.TextUpTo(1);
+  return selector;
+}
+
 Value Selector::Pick(const Record& record, Scratch& scratch) const {
   switch (root_) {
     case Root::kKey:
-      return Descend(record.key);
     case Root::kValue:
-      return Descend(record.value);
     case Root::kEnvelope:
-      return record.envelope != nullptr ? Descend(record.envelope->fields) : Value();
+      return PickFrom(RootOf(record));
     case Root::kIdentity:
       return record.envelope != nullptr ? record.envelope->identity : Value();
     case Root::kHeaders:
@@ -182,8 +192,62 @@ Value Selector::Pick(const Record& record, Scratch& scratch) const {
   std::unreachable();
 }
 
-Value Selector::Descend(Value value) const {
-  for (const Step& step : steps_) {
+// Absent for the roots that are not made of JSON's parts.
+Value Selector::RootOf(const Record& record) const {
+  if (root_ == Root::kValue) return record.value;
+  if (root_ == Root::kKey) return record.key;
+  return root_ == Root::kEnvelope && record.envelope != nullptr ? record.envelope->fields : Value();
+}
+
+absl::Status Selector::CheckReach(const Record& record) const {
+  const Value root = RootOf(record);
+  for (size_t depth = 0; depth < steps_.size(); ++depth) {
+    if (!LooksLikeDocument(Descend(root, depth))) continue;
+    const std::string holder = TextUpTo(depth);
+    return BadData(text_, " finds nothing, since ", holder,
+                   " is a string; to read the JSON that it holds, add ", holder,
+                   " to format.json_fields");
+  }
+  return absl::OkStatus();
+}
+
+Value Selector::Replace(const Value& root, const Value& part, Arena& arena, size_t depth) const {
+  if (depth == steps_.size()) return part;
+  const absl::Span<Value> children = arena.CopyAll(root.children());
+  const auto* name = std::get_if<std::string>(&steps_[depth]);
+  // Of a repeated field, the last counts.
+  Value& child = name != nullptr
+                     ? *std::ranges::find(children.rbegin(), children.rend(), *name, &Value::name)
+                     : children[std::get<size_t>(steps_[depth])];
+  child = Replace(child, part, arena, depth + 1).Named(child.name());
+  // What a schema says of its parts no longer holds.
+  return (name != nullptr ? Value::Object(children) : Value::Array(children))
+      .As(DeclaredType::kStructure);
+}
+
+bool Selector::Overlaps(const Selector& other) const {
+  const size_t shared = std::min(steps_.size(), other.steps_.size());
+  return root_ == other.root_ &&
+         std::equal(steps_.begin(), steps_.begin() + static_cast<ptrdiff_t>(shared),
+                    other.steps_.begin());
+}
+
+bool Selector::is_per_event() const {
+  // Debezium's, and those of CloudEvents.
+  static constexpr std::array<std::string_view, 19> kOfAnEvent = {
+      "op",           "ts_ms",        "ts_us",        "ts_ns",       "transaction",
+      "source.ts_ms", "source.ts_us", "source.ts_ns", "source.lsn",  "source.sequence",
+      "source.txId",  "source.scn",   "source.gtid",  "source.file", "source.pos",
+      "source.row",   "source.snapshot", "id",        "time"};
+  if (root_ != Root::kEnvelope) return root_ == Root::kOffset || root_ == Root::kTimestamp;
+  const std::string path = absl::StrCat(absl::StripPrefix(text_, "envelope."), ".");
+  return std::ranges::any_of(kOfAnEvent, [&](std::string_view start) {
+    return path.starts_with(start) && path[start.size()] == '.';
+  });
+}
+
+Value Selector::Descend(Value value, size_t depth) const {
+  for (const Step& step : absl::MakeConstSpan(steps_).first(depth)) {
     const auto* name = std::get_if<std::string>(&step);
     value = name != nullptr ? value.Field(*name) : value.Item(std::get<size_t>(step));
   }

@@ -34,13 +34,29 @@ class Selector {
   static config::Type<Selector> Type();
   // What the record's envelope identifies it by.
   static Selector Identity();
+  // The value's own field of that name.
+  static Selector OfField(std::string_view name);
 
   Value Pick(const Record& record, Scratch& scratch) const;
+  // The same steps, from another value than the record's.
+  Value PickFrom(const Value& root) const { return Descend(root, steps_.size()); }
+  // Bad data if the selector steps into a string that holds JSON, where it can find nothing.
+  absl::Status CheckReach(const Record& record) const;
+  // A copy of `root` in which the part that the steps pick, and that must exist, is `part`.
+  Value Replace(const Value& root, const Value& part, Arena& arena) const {
+    return Replace(root, part, arena, 0);
+  }
 
   Root root() const { return root_; }
   // The value's own field that the selector goes through, if any.
   std::optional<std::string_view> value_field() const;
   bool is_whole() const { return steps_.empty(); }
+  size_t depth() const { return steps_.size(); }
+  // Whether one of the two picks what the other does, or a part of it.
+  bool Overlaps(const Selector& other) const;
+  // Whether it picks something of the event and not of its subject, such as the offset. A delete
+  // then has another value than the write that it undoes.
+  bool is_per_event() const;
 
   // One spelling for all the ways to write it. The ledger stores a hash of this.
   const std::string& text() const { return text_; }
@@ -50,7 +66,10 @@ class Selector {
 
   absl::Status ParseSteps(std::string_view text);
   absl::Status CheckSteps() const;
-  Value Descend(Value value) const;
+  Value Descend(Value value, size_t depth) const;
+  Value RootOf(const Record& record) const;
+  Value Replace(const Value& root, const Value& part, Arena& arena, size_t depth) const;
+  std::string TextUpTo(size_t depth) const;
 
   Root root_ = Root::kValue;
   std::vector<Step> steps_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "base/text.h"
 
@@ -36,6 +37,12 @@ Value Value::Field(std::string_view name) const {
 
 Value Value::Item(size_t index) const {
   return kind_ == Kind::kArray && index < size_ ? children()[index] : Value();
+}
+
+bool LooksLikeDocument(const Value& value) {
+  const std::string_view text = absl::StripAsciiWhitespace(value.text());
+  return (text.starts_with('{') && text.ends_with('}')) ||
+         (text.starts_with('[') && text.ends_with(']'));
 }
 
 void AppendJson(const Value& value, std::string& out) {

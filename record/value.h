@@ -43,6 +43,12 @@ class Value {
     typed.type_ = type;
     return typed;
   }
+  // A number above 2^63 that was sent as the negative one with the same bits. IDs keep that text.
+  Value SentAsSigned() const {
+    Value marked = *this;
+    marked.was_sent_as_signed_ = true;
+    return marked;
+  }
   // The same value as a field of an object.
   Value Named(std::string_view name) const {
     Value field = *this;
@@ -54,6 +60,7 @@ class Value {
   Kind kind() const { return kind_; }
   DeclaredType type() const { return type_; }
   TimeUnit unit() const { return unit_; }
+  bool was_sent_as_signed() const { return was_sent_as_signed_; }
   bool is_absent() const { return kind_ == Kind::kAbsent; }
   bool is_nullish() const { return kind_ <= Kind::kNull; }
   bool is_container() const { return kind_ >= Kind::kArray; }
@@ -89,7 +96,11 @@ class Value {
   Kind kind_ = Kind::kAbsent;
   TimeUnit unit_ = TimeUnit::kNone;
   DeclaredType type_ = DeclaredType::kNone;
+  bool was_sent_as_signed_ = false;
 };
+
+// Whether it is text that begins as a JSON object or array does.
+bool LooksLikeDocument(const Value& value);
 
 // Compact JSON. Bytes become base64.
 void AppendJson(const Value& value, std::string& out);

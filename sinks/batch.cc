@@ -66,7 +66,8 @@ void Batch::Judge() {
   }
 }
 
-// The last one wins, so a commit of any prefix leaves the newest to come.
+// Keeps each subject's last record. If only a part of the batch is committed, that record is still
+// ahead of the stored offset, so it is not lost.
 void Batch::Compact() {
   absl::flat_hash_map<std::pair<std::string_view, Fingerprint>, size_t> last;
   for (size_t i = 0; i < size_; ++i) {
@@ -81,9 +82,25 @@ void Batch::Compact() {
     } else if (arrival.subject) {
       const auto [entry, is_first] =
           last.try_emplace({arrival.record.partition->topic, *arrival.subject}, i);
-      if (!is_first) items_[std::exchange(entry->second, i)].verdict = Verdict::kReplaced;
+      if (is_first) continue;
+      const size_t earlier = entry->second;
+      const Succession succession = input_.succession != nullptr && *input_.succession
+                                        ? (*input_.succession)(record(earlier), record(i))
+                                        : Succession::kReplaces;
+      if (succession != Succession::kHasNoEffect) entry->second = i;
+      if (succession != Succession::kReplaces) continue;
+      items_[earlier].verdict = Verdict::kReplaced;
+      items_[i].replaces = static_cast<uint32_t>(earlier);
     }
   }
+}
+
+std::optional<size_t> Batch::RestoreReplaced(size_t i) {
+  const std::optional<uint32_t> earlier = std::exchange(items_[i].replaces, std::nullopt);
+  if (!earlier) return std::nullopt;
+  update_.reset();
+  items_[*earlier].verdict = Verdict::kWrite;
+  return *earlier;
 }
 
 void Batch::PrefetchAfter(size_t i) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,6 +48,15 @@ struct RejectPolicy {
   int64_t max_consecutive = 1000;
 };
 
+// What compaction may do with two records that share a subject. Only the sink knows whether it
+// would apply the later one.
+enum class Succession {
+  kReplaces,
+  kFollows,      // The sink may hold it back, or apply only a part. So both are written.
+  kHasNoEffect,  // The sink ignores it, and the earlier one is still the newest.
+};
+using SuccessionRule = std::function<Succession(const Record& earlier, const Record& later)>;
+
 class Batch;
 class Window;
 
@@ -79,6 +89,7 @@ class Batch {
     ChunkId first_chunk_id{};
     absl::Duration deadline = absl::InfiniteDuration();
     const Detour* detour = nullptr;
+    const SuccessionRule* succession = nullptr;
   };
 
   // Why records have been postponed.
@@ -116,6 +127,8 @@ class Batch {
 
   // Counts write `i` as filtered: the sink has, as configured, no use for it.
   void Ignore(size_t i) { Withdraw(i, Verdict::kFiltered); }
+  // For a sink that could not foresee ignoring `i`: makes the record that it replaced a write again.
+  std::optional<size_t> RestoreReplaced(size_t i);
 
   // Leaves the records from `size` on to a later commit.
   void Truncate(size_t size);
@@ -151,6 +164,7 @@ class Batch {
     bool was_planned = false;
     bool follows_write = false;  // An earlier copy in this batch spends its ID.
     std::optional<uint32_t> copy_before;
+    std::optional<uint32_t> replaces;
     uint32_t next_copy = kNoCopy;         // The next record with the same ID in the same scope.
     int64_t time_ms = 0;                  // The time that its delivery would have.
     std::optional<int64_t> delivered_ms;  // The time of its ID's last delivery before it.

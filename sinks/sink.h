@@ -14,6 +14,7 @@
 #include "clients/kafka/settings.h"
 #include "config/options.h"
 #include "idempotency/ledger/ledger.h"
+#include "record/envelopes/unavailable.h"
 #include "sinks/batch.h"
 
 namespace oncesink {
@@ -68,6 +69,8 @@ struct SinkContext {
   std::vector<std::string> id_fields;  // Fields of the value that may be there only for dedup.
   bool value_has_fields = true;
   bool is_replica = false;  // Values are rows of a source table, and keys their primary keys.
+  bool bytes_are_hex = false;  // Inside JSON strings.
+  UnavailableMarker unavailable;  // The decoder has left it out of the value's own fields only.
   kafka::Properties kafka;  // The source's.
   // Why the sink must not write to this topic of the source's cluster; empty if it may.
   std::function<std::string(const std::string&)> objection_to_topic = [](const std::string&) {
@@ -85,6 +88,7 @@ struct SinkConfig {
   bool has_standalone_ledger = false;  // So ledger.type and ledger.url apply.
   // By key: what is wrong with the config, unless the connector is_replica.
   std::vector<std::pair<std::string, std::string>> problems_unless_replica;
+  SuccessionRule succession;  // Unset if the sink applies every record that it does not reject.
 };
 
 // A kind of sink, as the worker registers it.

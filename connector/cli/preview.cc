@@ -174,7 +174,8 @@ class Previewer {
                 {.arrivals = pending.arrivals,
                  .windows = window_by_slot_,
                  .ttl = config_.dedup.ttl,
-                 .policy = {.max_consecutive = std::numeric_limits<int64_t>::max()}});
+                 .policy = {.max_consecutive = std::numeric_limits<int64_t>::max()},
+ .succession = &config_.sink.succession});
     for (size_t i = 0; i < batch.size(); ++i) {
       std::string effect;
       if (batch.is_write(i)) {

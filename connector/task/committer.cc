@@ -171,7 +171,8 @@ absl::Status Committer::Commit(const Pending& pending, absl::Duration deadline) 
                .policy = config_.rejects,
                .rejects_in_a_row = rejects_in_a_row_,
                .first_chunk_id = NewChunkId(),
-               .deadline = deadline});
+               .deadline = deadline,
+               .succession = &config_.sink.succession});
   RETURN_IF_ERROR(Store(lease_, batch));
   CHECK(std::cmp_equal(receipt_.counts.read(), batch.size()));
   rejects_in_a_row_ = batch.rejects_in_a_row();
@@ -199,7 +200,8 @@ absl::Status Committer::Replay(size_t max_records, absl::Duration deadline) {
                .ttl = config_.dedup.ttl,
                .first_chunk_id = NewChunkId(),
                .deadline = deadline,
-               .detour = &replayer_});
+               .detour = &replayer_,
+               .succession = &config_.sink.succession});
   RETURN_IF_ERROR(Store(replayer_.stand_in(), batch));
   // The ledger's count of rejects has gone down by as many as it was given.
   receipt_.counts.rejected += static_cast<int64_t>(batch.size());

@@ -131,6 +131,10 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
     arrival.reason = arena.Copy(reason);
   };
   const absl::StatusOr<bool> wanted = decoder_.Decode(arrival.record, arena);
+  if (wanted.value_or(false)) {
+    if (absl::Status reach = config_.filter.CheckReach(arrival.record); !reach.ok())
+      return reject(At("filter", reach).message());
+  }
   if (!wanted.value_or(true) || !config_.filter.Passes(arrival.record)) {
     arrival.verdict = Verdict::kFiltered;
     // A plan may overrule the filter, and then the ID is needed.
@@ -145,7 +149,14 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
   const std::expected<Fingerprint, std::string> id = message_id_.Of(arrival.record);
   if (id) {
     arrival.id = *id;
-  } else if (config_.dedup.on_missing_id == OnMissingId::kReject &&
+    return;
+  }
+  // Such a record would otherwise pass as one that has no ID.
+  for (const Selector& part : config_.dedup.id) {
+    if (const absl::Status reach = part.CheckReach(arrival.record); !reach.ok())
+      return reject(At("no message ID", reach).message());
+  }
+  if (config_.dedup.on_missing_id == OnMissingId::kReject &&
              !arrival.record.is_tombstone()) {
     reject(id.error());
   }

@@ -50,7 +50,8 @@ absl::Status CheckFormat(int64_t stored) {
 absl::Status CheckRecipe(const IdRecipe& stored, const IdRecipe& configured) {
   if (stored == configured) return absl::OkStatus();
   const std::string change = stored.scope == configured.scope
-                                 ? "dedup.id is not the one that the ledger's IDs were made with"
+                                 ? "dedup.id is not the one that the ledger's IDs were made with, or "
+ "format.json_fields has changed what it picks"
                                  : absl::StrCat("dedup.scope is ", configured.scope, " here and ",
                                                 stored.scope, " in the ledger");
   return NeedsOperator(

@@ -3,30 +3,17 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_join.h"
-#include "absl/time/civil_time.h"
 #include "base/text.h"
-#include "openssl/evp.h"
 #include "record/decimal.h"
 
 namespace oncesink {
 namespace {
 
-// As Java's UUID.nameUUIDFromBytes makes it.
-std::string NameBasedUuid(std::string_view name) {
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  EVP_Digest(name.data(), name.size(), digest.data(), nullptr, EVP_md5(), nullptr);
-  digest[6] = (digest[6] & 0x0F) | 0x30;
-  digest[8] = (digest[8] & 0x3F) | 0x80;
-  return UuidText({reinterpret_cast<const char*>(digest.data()), 16});
-}
-
-std::string JsonString(std::string_view text) {
-  std::string json;
-  AppendJsonString(text, json);
-  return json;
-}
+// In an event of each source that has them, and as the transform that flattens events adds them.
+constexpr std::array<std::string_view, 7> kLogPositions = {
+    "envelope.source.lsn",        "envelope.source.scn",        "envelope.source.commit_scn",
+    "envelope.source.commit_lsn", "envelope.source.change_lsn", "value.__lsn",
+    "value.__source_lsn"};
 
 // What a resent event shares with its original, and no other event with either. Absent if there is
 // no such thing.
@@ -54,59 +41,68 @@ Value IdentityOf(const Value& event, const Value& key, Arena& arena) {
   return Value::Array(arena.CopyAll<Value>(parts));
 }
 
+absl::Status LacksColumn(const Value& unavailable) {
+  return BadData("the row's key has changed, and the event lacks its large, unchanged column ",
+                 Quoted(unavailable.children()[0].name()),
+                 ", which would be lost. Set REPLICA IDENTITY FULL on the source table, and have "
+                 "Debezium snapshot this row again");
+}
+
+// What Debezium writes for a NOT NULL column of which the log does not have the value.
+bool MayBeFiller(const Value& column) {
+  if (column.is_container()) return column.children().empty();
+  std::string_view text = column.text();
+  if (column.kind() == Value::Kind::kBool) return text == "false";
+  if (text.starts_with("1970-01-01")) text.remove_prefix(10);
+  return text.find_first_not_of("0-.:TZ") == std::string_view::npos;
+}
+
+// Unless the table has REPLICA IDENTITY FULL, Postgres logs only the key of a deleted row. Any
+// other column is then null or a filler, and a filler must not find a row.
+Value WithoutFillers(const Value& row, const Value& key, Arena& arena) {
+  const auto is_of_key = [&](const Value& column) {
+    return key.is_container() ? !key.Field(column.name()).is_absent() : key.text() == column.text();
+  };
+  const auto proves_whole = [&](const Value& column) {
+    return !column.is_nullish() && !MayBeFiller(column) && !is_of_key(column);
+  };
+  if (std::ranges::any_of(row.children(), proves_whole)) return row;
+  const absl::Span<Value> columns = arena.CopyAll(row.children());
+  for (Value& column : columns) {
+    if (!is_of_key(column)) column = Value::Null().Named(column.name());
+  }
+  return Value::Object(columns);
+}
+
+// MongoDB's key has the document's _id as JSON text, under the name id.
+Value DocumentWithIdOf(const Value& key, Arena& arena, JsonParser& json) {
+  const Value text = key.Field("id");
+  if (text.kind() != Value::Kind::kString) return {};
+  const absl::StatusOr<Value> id = json.Parse(text.text(), arena);
+  return id.ok() ? Value::Object(arena.CopyAll<Value>({id->Named("_id")})) : Value();
+}
+
 }  // namespace
 
-Debezium::Debezium(DebeziumConfig config) : config_(std::move(config)) {
-  const std::string& marker = config_.unavailable_value;
-  const std::string text = JsonString(marker);
-  const std::string base64 = JsonString(absl::Base64Escape(marker));
-  const std::string hstore = absl::StrCat("{", text, ":", text, "}");
-  const auto code = [](std::string* out, char c) {
-    absl::StrAppend(out, static_cast<int>(static_cast<signed char>(c)));
-  };
-  // An array of dates gets the array of integers.
-  const auto date = [](std::string* out, char c) {
-    absl::StrAppend(out, "\"",
-                    absl::FormatCivilTime(absl::CivilDay(1970, 1, 1) + static_cast<signed char>(c)),
-                    "\"");
-  };
-  disguises_ = {"[" + absl::StrJoin(marker, ",", date) + "]",
-                text,
-                base64,
-                hstore,
-                JsonString(hstore),
-                "[" + text + "]",
-                "[" + base64 + "]",
-                "[" + JsonString(NameBasedUuid(marker)) + "]",
-                "[" + absl::StrJoin(marker, ",", code) + "]"};
-}
+Debezium::Debezium(DebeziumConfig config, bool bytes_are_hex)
+    : config_(std::move(config)),
+      marker_(config_.unavailable_value, bytes_are_hex),
+      marker_as_in_ids_(config_.unavailable_value, /*is_hex=*/false) {}
 
-bool Debezium::IsUnavailable(const Value& column) const {
-  // Spares nearly every column the work below.
-  const size_t marker_size = config_.unavailable_value.size();
-  const size_t size = column.children().size();
-  const bool may_be =
-      column.is_container()
-          ? (size == 1 && !column.children()[0].is_container()) || size == marker_size
-          : column.text().size() >= marker_size && column.text().size() <= 2 * marker_size + 7 &&
-                column.kind() != Value::Kind::kNumber;
-  if (!may_be) return false;
-  std::string json;
-  AppendJson(column.is_container() ? column.As(DeclaredType::kNone) : column, json);
-  return std::ranges::contains(disguises_, json);
-}
-
-absl::StatusOr<bool> Debezium::Open(Record& record, Arena& arena) const {
+absl::StatusOr<bool> Debezium::Open(Record& record, Arena& arena, JsonParser& json) const {
   // The event before it has deleted the row.
   if (record.is_tombstone()) return false;
   const Value event = record.value;
   const std::string_view op = event.Field("op").text();
+  // Flink writes the same events with no source.
+  const auto lacks = [&](const char* name) { return event.Field(name).is_absent(); };
   if (op.size() != 1 || !std::string_view("cudrtm").contains(op) ||
-      event.Field("source").is_absent()) {
+      (lacks("source") && lacks("before") && lacks("after"))) {
     record.value = {};
     return BadData(
-        "not a Debezium change event, which has op and source. Leave out heartbeat, transaction "
-        "and schema topics, flatten no events with a transform, and keep format.value at auto");
+        "not a Debezium change event, which has op, and before or after. Leave out heartbeat, "
+        "transaction and schema topics, flatten no events with a transform, and keep format.value "
+        "at auto");
   }
   Envelope& envelope = arena.Make<Envelope>(1)[0] = {
       .fields = event, .identity = IdentityOf(event, record.key, arena)};
@@ -120,46 +116,73 @@ absl::StatusOr<bool> Debezium::Open(Record& record, Arena& arena) const {
                          ", which has no order with other partitions' events; remove the rows from "
                          "before it yourself, or set on_truncate to ignore");
   }
-  RETURN_IF_ERROR(OpenRow(op, record, envelope, arena));
+  if (op == "d" && !config_.writes_deletes) {
+    envelope.deleted_row = DeletedRow(record, arena, json);
+    record.value = Value::Null();
+    record.deletes = true;
+  }
+  if (op == "d" && record.key.is_nullish()) {
+    record.key = event.Field("before");
+    record.key_is_verbatim = false;
+  }
+  if (!record.deletes) RETURN_IF_ERROR(OpenRow(op, record, envelope, arena));
   return true;
+}
+
+Value Debezium::DeletedRow(const Record& record, Arena& arena, JsonParser& json) const {
+  const Value event = record.envelope->fields;
+  const std::string_view connector = event.Field("source").Field("connector").text();
+  const Value row = marker_.Split(event.Field("before"), arena).known;
+  if (row.is_nullish())
+    return connector == "mongodb" ? DocumentWithIdOf(record.key, arena, json) : Value();
+  const bool may_be_partial =
+      connector == "postgresql" && row.kind() == Value::Kind::kObject && !record.key.is_nullish();
+  return may_be_partial ? WithoutFillers(row, record.key, arena) : row;
 }
 
 absl::Status Debezium::OpenRow(std::string_view op, Record& record, Envelope& envelope,
                                Arena& arena) const {
-  if (op == "d" && record.key.is_nullish()) {
-    record.key = envelope.fields.Field("before");
-    record.key_is_verbatim = false;
-  }
-  if (op == "d" && !config_.writes_deletes) {
-    record.value = Value::Null();
-    record.deletes = true;
-    return absl::OkStatus();
-  }
   const std::string_view side = op == "d" ? "before" : "after";
-  const Value row = envelope.fields.Field(side);
-  if (row.is_nullish()) return BadData("the change event has no row in ", side);
-  const auto is_unavailable = [this](const Value& column) { return IsUnavailable(column); };
-  if (std::ranges::none_of(row.children(), is_unavailable)) {
+  const Value event = envelope.fields;
+  const Value whole = event.Field(side);
+  if (whole.is_nullish()) return BadData("the change event has no row in ", side);
+  const auto [row, unavailable] = marker_.Split(whole, arena);
+  if (unavailable.is_absent()) {
     record.value = row;
     return absl::OkStatus();
   }
+  if (op == "c" || op == "r") return LacksColumn(unavailable);
 
-  const absl::Span<Value> columns = arena.CopyAll(row.children());
-  const size_t known =
-      std::ranges::stable_partition(columns, std::not_fn(is_unavailable)).begin() - columns.begin();
-  if (op == "c" || op == "r") {
-    return BadData("the row's key has changed, and the event lacks its large, unchanged column ",
-                   Quoted(columns[known].name()),
-                   ", which would be lost. Set REPLICA IDENTITY FULL on the source table, and have "
-                   "Debezium snapshot this row again");
-  }
-  record.value = Value::Object(columns.first(known));
-  envelope.unavailable = Value::Object(columns.subspan(known));
   // Nor may a selector find the marker in the envelope.
-  const absl::Span<Value> fields = arena.CopyAll(envelope.fields.children());
-  std::ranges::replace(fields, side, record.value.Named(side), &Value::name);
-  envelope.fields = Value::Object(fields);
+  const auto event_with = [&](const Value& known) {
+    const absl::Span<Value> fields = arena.CopyAll(event.children());
+    std::ranges::replace(fields, side, known.Named(side), &Value::name);
+    return Value::Object(fields);
+  };
+  record.value = row;
+  envelope.unavailable = unavailable;
+  envelope.fields = event_with(row);
+  envelope.value_in_ids = marker_as_in_ids_.Split(whole, arena).known;
+  envelope.fields_in_ids = event_with(envelope.value_in_ids);
   return absl::OkStatus();
+}
+
+absl::Status Debezium::OpenFlattened(Record& record, Arena& arena) const {
+  const auto [row, unavailable] = marker_.Split(record.value, arena);
+  if (unavailable.is_absent()) return absl::OkStatus();
+  if (row.Field("__op").text() == "c") return LacksColumn(unavailable);
+  record.envelope =
+      &(arena.Make<Envelope>(1)[0] = {.unavailable = unavailable, .value_in_ids = record.value});
+  record.value = row;
+  record.is_verbatim = false;
+  return absl::OkStatus();
+}
+
+bool PicksSnapshotPosition(const Selector& selector, const Record& record) {
+  const Value op = selector.root() == Selector::Root::kEnvelope && record.envelope != nullptr
+                       ? record.envelope->fields.Field("op")
+                       : record.value.Field("__op");
+  return op.text() == "r" && std::ranges::contains(kLogPositions, selector.text());
 }
 
 }  // namespace oncesink

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "base/arena.h"
 #include "base/status.h"
+#include "record/envelopes/unavailable.h"
+#include "record/json.h"
 #include "record/record.h"
+#include "record/selector.h"
 
 namespace oncesink {
 
@@ -18,19 +20,27 @@ struct DebeziumConfig {
 // Opens Debezium's change events. Thread-safe.
 class Debezium {
  public:
-  explicit Debezium(DebeziumConfig config);
+  Debezium(DebeziumConfig config, bool bytes_are_hex);
 
   // Makes the decoded record's value the row. Returns whether it is to be delivered. Fails with bad
   // data, or for an event that needs an operator.
-  absl::StatusOr<bool> Open(Record& record, Arena& arena) const;
+  absl::StatusOr<bool> Open(Record& record, Arena& arena, JsonParser& json) const;
+
+  // For a record with no envelope, which may be an event that a transform has flattened: leaves out
+  // the columns that it lacks. Fails with bad data.
+  absl::Status OpenFlattened(Record& record, Arena& arena) const;
 
  private:
   absl::Status OpenRow(std::string_view op, Record& record, Envelope& envelope, Arena& arena) const;
-  bool IsUnavailable(const Value& column) const;
+  Value DeletedRow(const Record& record, Arena& arena, JsonParser& json) const;
 
   const DebeziumConfig config_;
-  // The marker as it looks in columns of other types, as JSON.
-  std::vector<std::string> disguises_;
+  const UnavailableMarker marker_;
+  const UnavailableMarker marker_as_in_ids_;
 };
+
+// Whether the record is a row of a snapshot, and the selector picks its place in the source's log.
+// That is the place of the whole snapshot, and changes that follow it may have lower ones.
+bool PicksSnapshotPosition(const Selector& selector, const Record& record);
 
 }  // namespace oncesink

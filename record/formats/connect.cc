@@ -41,7 +41,8 @@ absl::StatusOr<Value> ApplyToScalar(const ConnectType& type, const Value& json, 
     return make.Bytes(make.arena().Copy(bytes), meaning);
   }
   if (json.kind() == Value::Kind::kString) return make.String(json.text(), meaning);
-  if (json.kind() != Value::Kind::kNumber || meaning.unit == TimeUnit::kNone)
+  const bool has_wrapped = meaning.is_unsigned && json.text().starts_with('-');
+  if (json.kind() != Value::Kind::kNumber || (meaning.unit == TimeUnit::kNone && !has_wrapped))
     return json.As(meaning.type == kJson ? kStructure : meaning.type);
   const std::optional<int64_t> count = ParseInt64(json.text());
   if (!count) return BadData(Describe(json), " is not a whole number of 64 bits");

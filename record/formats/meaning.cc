@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "absl/time/civil_time.h"
@@ -138,6 +139,11 @@ std::string BitString(std::string_view bytes, int32_t length) {
 }  // namespace
 
 Meaning Meaning::OfConnectName(std::string_view name, const Value& parameters, DeclaredType plain) {
+  // Debezium names the column's type there, with column.propagate.source.type.
+  if (plain == kInt64 && absl::StartsWithIgnoreCase(
+                             parameters.Field("__debezium.source.column.type").text(), "BIGINT UNSIGNED"))
+    return {.type = kDecimal, .is_unsigned = true};
+  if (plain == kText && name == "io.confluent.connect.jdbc.data.Json") return {kJsonText};
   absl::Span<const Known> known;
   if (absl::ConsumePrefix(&name, "org.apache.kafka.connect.data.")) known = kConnectNames;
   if (absl::ConsumePrefix(&name, "io.debezium.")) known = kDebeziumNames;
@@ -159,6 +165,8 @@ absl::Status ValueMaker::Overspent(int depth) const {
 
 Value ValueMaker::Integer(int64_t number, const Meaning& meaning) {
   if (meaning.unit != TimeUnit::kNone) return Counted(number, meaning);
+  if (meaning.is_unsigned && number < 0)
+    return Unsigned(static_cast<uint64_t>(number)).SentAsSigned();
   return Value::Number(arena_.Copy(absl::AlphaNum(number).Piece())).As(meaning.type);
 }
 
@@ -225,7 +233,7 @@ absl::StatusOr<Value> ValueMaker::String(std::string_view text, const Meaning& m
     absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
     // What is not JSON is Debezium's marker for a value that it does not have.
     const absl::StatusOr<Value> parsed = json_.Parse(text, arena_);
-    return parsed.ok() ? Value::Json(text, *parsed, arena_) : Value::String(text);
+    return parsed.ok() ? Value::Json(text, *parsed, arena_) : Value::String(text).As(kJsonText);
   }
   // Debezium's ISO forms end in Z, though they have no zone.
   if (meaning.type == kDate || meaning.type == kTime || meaning.type == kTimestamp)

@@ -21,6 +21,7 @@ struct Meaning {
   int32_t size = 0;                 // A decimal's scale, or the number of bits.
 
   bool has_infinities = false;
+  bool is_unsigned = false;  // Its 64 bits are written as a signed number.
 
   // For one of Kafka Connect's or Debezium's names, with its parameters. `plain` is the type that
   // it is written as, and the result for any other name.

@@ -59,13 +59,11 @@ absl::Status BindKey(Binding& binding) {
                  "; add one, or set sink.key");
 }
 
-absl::Status BindColumns(Binding& binding) {
+absl::Status BindColumns(Binding& binding, const Encoding& encoding) {
   const TableConfig& config = *binding.config;
   binding.selectors.resize(binding.table.columns.size());
   for (const Column& column : binding.table.columns) {
-    binding.encodings.push_back({.binary = HasBinaryForm(column.type),
-                                 .zone = config.time_zone,
-                                 .round = config.on_precision_loss == OnPrecisionLoss::kRound});
+    binding.encodings.emplace_back(encoding).binary = HasBinaryForm(column.type);
   }
   // A column that add_column has yet to make is no error.
   const auto is_pending = [&](std::string_view name) {
@@ -107,6 +105,14 @@ absl::Status BindSoftDelete(Binding& binding) {
 
 }  // namespace
 
+Encoding EncodingFor(const TableConfig& config, const SinkContext& context) {
+  return {.zone = config.time_zone,
+          .round = config.on_precision_loss == OnPrecisionLoss::kRound,
+          .bytes_are_hex = context.bytes_are_hex,
+          .parses_json_text = config.parses_json_text,
+          .is_from_debezium = context.is_replica};
+}
+
 std::vector<size_t> Binding::Candidates(std::string_view name) const {
   std::vector<size_t> candidates;
   for (size_t i = 0; i < table.columns.size(); ++i) {
@@ -116,12 +122,16 @@ std::vector<size_t> Binding::Candidates(std::string_view name) const {
   return candidates;
 }
 
-absl::StatusOr<Binding> Binding::Make(const TableConfig& config, Table table) {
+absl::StatusOr<Binding> Binding::Make(const TableConfig& config, const SinkContext& context, Table table) {
   Binding binding = {&config, std::move(table)};
   RETURN_IF_ERROR(BindKey(binding));
-  RETURN_IF_ERROR(BindColumns(binding));
-  if (config.version && (config.mode == Mode::kUpsert || config.mode == Mode::kUpdate)) {
+  RETURN_IF_ERROR(BindColumns(binding, EncodingFor(config, context)));
+  if (config.has_version()) {
     ASSIGN_OR_RETURN(binding.version, Resolve(binding, *config.version, "version"));
+    const Selector* selector = binding.selectors[*binding.version];
+    binding.version_source = selector != nullptr
+                                 ? *selector
+                                 : Selector::OfField(binding.table.columns[*binding.version].name);
   }
   if (config.soft_delete) RETURN_IF_ERROR(BindSoftDelete(binding));
   if (binding.version &&

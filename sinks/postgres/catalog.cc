@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "record/decimal.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -18,6 +19,25 @@ constexpr std::string_view kSearchPath = R"(
   FROM unnest(current_schemas(false)) WITH ORDINALITY path(nspname, place)
   WHERE nspname NOT LIKE 'pg\_%')";
 
+// The types of SqlType::parts, for a row t of pg_type. Before version 14 there are no multiranges.
+constexpr std::string_view kParts = R"(
+  CASE typtype
+    WHEN 'r' THEN ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid)
+    WHEN 'm' THEN ARRAY(SELECT rngtypid FROM pg_range r
+                        WHERE to_jsonb(r) ->> 'rngmultitypid' = t.oid::text)
+    WHEN 'c' THEN ARRAY(SELECT atttypid FROM pg_attribute
+                        WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
+                        ORDER BY attnum) END)";
+
+SqlType::Kind KindOf(std::string_view typtype, bool is_hstore) {
+  using enum SqlType::Kind;
+  if (typtype == "e") return kEnum;
+  if (typtype == "r") return kRange;
+  if (typtype == "m") return kMultirange;
+  if (typtype == "c") return kComposite;
+  return is_hstore ? kHstore : kPlain;
+}
+
 // Row `of[oid]` of the query in Catalog::Types.
 SqlType Peel(const Result& rows, const std::map<Oid, int>& of, Oid oid, int32_t modifier) {
   const int row = of.at(oid);
@@ -30,10 +50,15 @@ SqlType Peel(const Result& rows, const std::map<Oid, int>& of, Oid oid, int32_t 
   SqlType type = {.oid = oid,
                   .modifier = modifier,
                   .name = rows.String(row, 4),
-                  .is_enum = rows.Bytes(row, 1) == "e",
+                  .kind = KindOf(rows.Bytes(row, 1), rows.Bool(row, 7)),
+                  .category = rows.Bytes(row, 8)[0],
+                  .money_point = rows.Bytes(row, 9)[0],
+                  .money_scale = static_cast<int>(rows.Int(row, 10)),
                   .delimiter = rows.Bytes(row, 5)[0]};
   if (const auto element = static_cast<Oid>(rows.Int(row, 6)))
     type.element = std::make_shared<SqlType>(Peel(rows, of, element, modifier));
+  for (const std::string_view part : absl::StrSplit(rows.Bytes(row, 11), ' ', absl::SkipEmpty()))
+    type.parts.push_back(Peel(rows, of, static_cast<Oid>(ParseInt64(part).value_or(0)), -1));
   return type;
 }
 
@@ -91,7 +116,7 @@ absl::StatusOr<std::vector<std::string>> Catalog::Signatures(absl::Span<const Ta
   postgres::Array quoted(postgres::oid::kText);
   for (const TableName& name : names) quoted.Add(name.quoted());
   ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
-    SELECT concat(t, (SELECT xmin FROM pg_class WHERE oid = t),
+    SELECT concat(t, current_setting('lc_monetary'), (SELECT xmin FROM pg_class WHERE oid = t),
                   ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = t AND attnum > 0),
                   ARRAY(SELECT xmin FROM pg_index WHERE indrelid = t),
                   ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = t),
@@ -200,13 +225,17 @@ absl::Status Catalog::LoadIndexes(Table& table) {
 absl::StatusOr<std::vector<SqlType>> Catalog::Types(absl::Span<const Oid> oids,
                                                     absl::Span<const int32_t> modifiers) {
   ASSIGN_OR_RETURN(const Result rows,
-                   db_.Run(R"(
+                   db_.Run(absl::StrCat(R"(
     WITH RECURSIVE reached(id) AS (
       SELECT unnest($1::oid[])
-      UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM pg_type JOIN reached ON oid = id)
+      UNION SELECT unnest(ARRAY[typbasetype, typelem] || )", kParts, R"()
+            FROM pg_type t JOIN reached ON oid = id)
     SELECT oid, typtype, typbasetype, typtypmod, format_type(oid, -1), typdelim,
-           CASE WHEN typinput = 'array_in'::regproc THEN typelem END
-    FROM pg_type JOIN reached ON oid = id)",
+           CASE WHEN typinput = 'array_in'::regproc THEN typelem END,
+           EXISTS (SELECT FROM pg_proc WHERE oid = typinput AND proname = 'hstore_in'), typcategory,
+           coalesce(substring((1 / 9.0)::money::text FROM '0([.,])1'), '.'), scale(0::money::numeric),
+           coalesce(array_to_string()", kParts, R"(, ' '), '')
+    FROM pg_type t JOIN reached ON oid = id)"),
                            {TextParam(absl::StrCat("{", absl::StrJoin(oids, ","), "}"))}));
   std::map<Oid, int> row_of;
   for (int i = 0; i < rows.rows(); ++i) row_of[static_cast<Oid>(rows.Int(i, 0))] = i;

@@ -16,12 +16,20 @@ namespace oncesink::postgres_sink {
 
 // A type with its domains peeled off. The server applies their constraints.
 struct SqlType {
+  enum class Kind { kPlain, kEnum, kRange, kMultirange, kComposite, kHstore };
+
   Oid oid = 0;
   int32_t modifier = -1;  // Such as varchar's length.
   // Without the modifier: a cast to varchar(n) would cut silently, where an assignment refuses.
   std::string name;
-  bool is_enum = false;
+  Kind kind = Kind::kPlain;
+  char category = 'U';  // As in pg_type.
   bool is_domain = false;
+  // Money's decimal point and the digits after it, by the server's lc_monetary.
+  char money_point = '.';
+  int money_scale = 2;
+  // A range's bound, a multirange's range, or a composite's fields.
+  std::vector<SqlType> parts;
   char delimiter = ',';
   std::shared_ptr<const SqlType> element;  // Of an array.
 };

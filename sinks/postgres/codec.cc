@@ -15,6 +15,7 @@ namespace oncesink::postgres_sink {
 namespace {
 
 namespace oid = postgres::oid;
+using internal::EncodeText;
 using internal::Trimmed;
 
 // Postgres adds the size of a length word to the modifiers of character types.
@@ -37,63 +38,88 @@ absl::Status EncodeBool(const Value& value, const Encoding& encoding, std::strin
   return absl::OkStatus();
 }
 
-absl::Status EncodeText(const Value& value, const SqlType& type, std::string& out) {
-  if (value.kind() == Value::Kind::kBytes && !IsUtf8(value.text()))
-    return BadData("binary data is not valid UTF-8");
-  const size_t start = out.size();
-  AppendText(value, out);
-  std::string_view text = std::string_view(out).substr(start);
-  if (text.contains('\0'))
-    return BadData(Describe(value), " holds a NUL character, which Postgres cannot store as text");
+using Uuid = std::array<char, 16>;
 
-  // The server would silently cut these types, and the trailing spaces of a varchar.
-  if ((type.oid == oid::kName && text.size() > postgres::kMaxNameBytes) ||
-      (type.oid == oid::kChar && text.size() > 1)) {
-    return BadData(Describe(value), " is too long");
-  }
-  const int64_t limit = type.modifier - kModifierBias;
-  if (type.oid == oid::kVarchar && limit > 0 && std::cmp_greater(text.size(), limit) &&
-      std::cmp_greater(CountCharacters(text), limit)) {
-    return BadData(Describe(value), " has ", CountCharacters(text), " characters, and only ", limit,
-                   " fit");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status EncodeUuid(const Value& value, const Encoding& encoding, std::string& out) {
-  std::string_view text = absl::StripPrefix(Trimmed(value), "urn:uuid:");
+std::optional<Uuid> ParseUuid(std::string_view text) {
+  absl::ConsumePrefix(&text, "urn:uuid:");
   if (text.starts_with('{') && text.ends_with('}')) text = text.substr(1, text.size() - 2);
-  std::array<char, 16> bytes{};
+  Uuid bytes{};
   for (size_t i = 0; i < bytes.size(); ++i) {
     if (i > 0 && i % 2 == 0 && text.starts_with('-')) text.remove_prefix(1);
     const int high = text.size() < 2 ? -1 : kHexValues[static_cast<uint8_t>(text[0])];
     const int low = high < 0 ? -1 : kHexValues[static_cast<uint8_t>(text[1])];
-    if (low < 0 || (i + 1 == bytes.size() && text.size() > 2))
-      return BadData(Describe(value), " is not a UUID");
+    if (low < 0) return std::nullopt;
     bytes[i] = static_cast<char>(high << 4 | low);
     text.remove_prefix(2);
   }
-  const std::string_view uuid(bytes.data(), bytes.size());
-  encoding.binary ? out += uuid : out += absl::BytesToHexString(uuid);
+  return text.empty() ? std::optional(bytes) : std::nullopt;
+}
+
+// The bytes that a string spells.
+absl::StatusOr<std::string> ParseBytes(const Value& value, const Encoding& encoding) {
+  std::string_view text = value.text();
+  // With its dashes, a UUID is also valid base64.
+  const std::optional<Uuid> uuid = text.contains('-') ? ParseUuid(text) : std::nullopt;
+  if (uuid && value.type() == DeclaredType::kUuid) return std::string(uuid->data(), uuid->size());
+  if (uuid) return BadData(Describe(value), " is a UUID; give it a column of type uuid");
+
+  std::string bytes;
+  const bool is_string = value.kind() == Value::Kind::kString;
+  if (absl::ConsumePrefix(&text, "\\x") || encoding.bytes_are_hex) {
+    if (is_string && absl::HexStringToBytes(text, &bytes)) return bytes;
+    return BadData(Describe(value), " is not an even number of hex digits");
+  }
+  // Padding is required, or most short words would pass for base64.
+  if (is_string && text.size() % 4 == 0 && !text.contains(' ') && !text.contains('.') &&
+      (absl::Base64Unescape(text, &bytes) || absl::WebSafeBase64Unescape(text, &bytes)))
+    return bytes;
+  return BadData(Describe(value),
+                 " is neither padded base64 nor \\x followed by hex digits; for plain hex, set "
+                 "format.binary");
+}
+
+void AppendBytes(std::string_view bytes, std::string_view text_prefix, const Encoding& encoding,
+                 std::string& out) {
+  if (encoding.binary) {
+    out += bytes;
+  } else {
+    absl::StrAppend(&out, text_prefix, absl::BytesToHexString(bytes));
+  }
+}
+
+absl::Status EncodeUuid(const Value& value, const Encoding& encoding, std::string& out) {
+  if (const std::optional<Uuid> uuid = ParseUuid(Trimmed(value))) {
+    AppendBytes({uuid->data(), uuid->size()}, "", encoding, out);
+    return absl::OkStatus();
+  }
+  const std::string bytes = value.kind() == Value::Kind::kBytes
+                                ? std::string(value.text())
+                                : ParseBytes(value, encoding).value_or("");
+  if (bytes.size() != Uuid().size()) return BadData(Describe(value), " is not a UUID, nor 16 bytes");
+  AppendBytes(bytes, "", encoding, out);
   return absl::OkStatus();
 }
 
 absl::Status EncodeBytes(const Value& value, const Encoding& encoding, std::string& out) {
-  std::string decoded;
-  std::string_view bytes = value.text();
-  if (value.kind() != Value::Kind::kBytes) {
-    // Padding is required, or most short words would pass for base64.
-    const bool ok = value.kind() == Value::Kind::kString &&
-                    (bytes.starts_with("\\x")
-                         ? absl::HexStringToBytes(bytes.substr(2), &decoded)
-                         : bytes.size() % 4 == 0 && !bytes.contains(' ') && !bytes.contains('.') &&
-                               (absl::Base64Unescape(bytes, &decoded) ||
-                                absl::WebSafeBase64Unescape(bytes, &decoded)));
-    if (!ok)
-      return BadData(Describe(value), " is neither padded base64 nor \\x followed by hex digits");
-    bytes = decoded;
+  if (value.kind() == Value::Kind::kBytes) {
+    AppendBytes(value.text(), "\\x", encoding, out);
+    return absl::OkStatus();
   }
-  encoding.binary ? out += bytes : out += "\\x" + absl::BytesToHexString(bytes);
+  ASSIGN_OR_RETURN(const std::string bytes, ParseBytes(value, encoding));
+  AppendBytes(bytes, "\\x", encoding, out);
+  return absl::OkStatus();
+}
+
+absl::Status EncodeJson(const Value& value, const SqlType& type, const Encoding& encoding,
+                        std::string& out) {
+  if (type.oid == oid::kJsonb && encoding.binary) out += '\1';  // The format's version.
+  const bool is_untyped = value.type() == DeclaredType::kNone;
+  const bool is_document =
+      value.type() == DeclaredType::kJsonText ||
+      ((is_untyped || value.type() == DeclaredType::kText) &&
+       encoding.parses_json_text.value_or(encoding.is_from_debezium && is_untyped));
+  if (value.kind() == Value::Kind::kString && is_document) return EncodeText(value, type, out);
+  AppendJson(value, out);
   return absl::OkStatus();
 }
 
@@ -121,79 +147,8 @@ absl::Status EncodePoint(const Value& value, const SqlType& type, std::string& o
   return absl::OkStatus();
 }
 
-absl::Status EncodeArray(const Value& array, const SqlType& element, const Encoding& encoding,
-                         std::string& out) {
-  if (array.kind() != Value::Kind::kArray) return BadData(Describe(array), " is not an array");
-  const bool holds_arrays =
-      element.oid == oid::kJson || element.oid == oid::kJsonb || element.element != nullptr;
-  std::string text;
-  out += '{';
-  for (const Value& item : array.children()) {
-    if (&item != array.children().data()) out += element.delimiter;
-    if (item.is_nullish()) {
-      out += "NULL";
-    } else if (item.kind() == Value::Kind::kArray && !holds_arrays) {
-      if (item.children().empty())
-        return BadData("Postgres cannot keep an empty array inside an array");
-      RETURN_IF_ERROR(EncodeArray(item, element, encoding, out));
-    } else {
-      text.clear();
-      RETURN_IF_ERROR(Encode(item, element, encoding, text));
-      out += '"';
-      for (const char c : text) {
-        if (c == '"' || c == '\\') out += '\\';
-        out += c;
-      }
-      out += '"';
-    }
-  }
-  out += '}';
-  return absl::OkStatus();
-}
-
-// The server would read the bounds by its own date style and zone.
-absl::Status EncodeTimeRange(const Value& value, Oid bound_type, const Encoding& encoding,
-                             std::string& out) {
-  const std::string_view text = Trimmed(value);
-  if (absl::EqualsIgnoreCase(text, "empty")) return EncodeText(value, {}, out);
-  const size_t comma = text.find(',');
-  if (comma == std::string_view::npos || !std::string_view("[(").contains(text.front()) ||
-      !std::string_view("])").contains(text.back())) {
-    return BadData(Describe(value), " is not a range such as [2024-10-04,2024-10-05)");
-  }
-  out += text.front();
-  for (const std::string_view bound :
-       {text.substr(1, comma - 1), text.substr(comma + 1, text.size() - comma - 2)}) {
-    const std::string_view bare =
-        absl::StripSuffix(absl::StripPrefix(absl::StripAsciiWhitespace(bound), "\""), "\"");
-    if (!bare.empty())
-      RETURN_IF_ERROR(Encode(Value::String(bare), {.oid = bound_type}, encoding, out));
-    out += ',';
-  }
-  out.back() = text.back();
-  return absl::OkStatus();
-}
-
-}  // namespace
-
-bool HasBinaryForm(const SqlType& type) {
-  constexpr std::array kBinary = {
-      oid::kBool,    oid::kInt2, oid::kInt4,    oid::kInt8,      oid::kFloat4,     oid::kFloat8,
-      oid::kNumeric, oid::kText, oid::kVarchar, oid::kBpchar,    oid::kUuid,       oid::kJson,
-      oid::kJsonb,   oid::kDate, oid::kBytea,   oid::kTimestamp, oid::kTimestampTz};
-  return std::ranges::contains(kBinary, type.oid);
-}
-
-bool IsTimeType(const SqlType& type) {
-  constexpr std::array kTimes = {oid::kDate, oid::kTimestamp, oid::kTimestampTz,
-                                 oid::kTime, oid::kTimeTz,    oid::kInterval};
-  return type.element != nullptr ? IsTimeType(*type.element)
-                                 : std::ranges::contains(kTimes, type.oid);
-}
-
-absl::Status Encode(const Value& value, const SqlType& type, const Encoding& encoding,
-                    std::string& out) {
-  if (type.element != nullptr) return EncodeArray(value, *type.element, encoding, out);
+absl::Status EncodeSpelling(const Value& value, const SqlType& type, const Encoding& encoding,
+                            std::string& out) {
   switch (type.oid) {
     case oid::kBool:
       return EncodeBool(value, encoding, out);
@@ -211,15 +166,9 @@ absl::Status Encode(const Value& value, const SqlType& type, const Encoding& enc
                  : internal::EncodeNumeric(value, type, encoding, out);
     case oid::kUuid:
       return EncodeUuid(value, encoding, out);
-    case oid::kJsonb:
-      if (encoding.binary) out += '\1';  // The format's version.
-      [[fallthrough]];
     case oid::kJson:
-      if (encoding.json_comes_as_text && value.kind() == Value::Kind::kString &&
-          value.type() == DeclaredType::kNone)
-        return EncodeText(value, type, out);
-      AppendJson(value, out);
-      return absl::OkStatus();
+    case oid::kJsonb:
+      return EncodeJson(value, type, encoding, out);
     case oid::kBit:
     case oid::kVarbit:
       return EncodeText(value.kind() == Value::Kind::kBool
@@ -240,18 +189,67 @@ absl::Status Encode(const Value& value, const SqlType& type, const Encoding& enc
       return internal::EncodeTimeOfDay(value, type, encoding, out);
     case oid::kInterval:
       return internal::EncodeInterval(value, type, encoding, out);
-    case oid::kDateRange:
-      return EncodeTimeRange(value, oid::kDate, encoding, out);
-    case oid::kTimestampRange:
-      return EncodeTimeRange(value, oid::kTimestamp, encoding, out);
-    case oid::kTimestampTzRange:
-      return EncodeTimeRange(value, oid::kTimestampTz, encoding, out);
     default:
+      if (type.kind == SqlType::Kind::kHstore) return internal::EncodeHstore(value, type, out);
+      if (!type.parts.empty()) return internal::EncodeLiteral(value, type, encoding, out);
       return EncodeText(value, type, out);
   }
 }
 
+}  // namespace
+
+bool HasBinaryForm(const SqlType& type) {
+  constexpr std::array kBinary = {
+      oid::kBool,    oid::kInt2, oid::kInt4,    oid::kInt8,      oid::kFloat4,     oid::kFloat8,
+      oid::kNumeric, oid::kText, oid::kVarchar, oid::kBpchar,    oid::kUuid,       oid::kJson,
+      oid::kJsonb,   oid::kDate, oid::kBytea,   oid::kTimestamp, oid::kTimestampTz};
+  return std::ranges::contains(kBinary, type.oid);
+}
+
+bool IsTimeType(const SqlType& type) {
+  constexpr std::array kTimes = {oid::kDate, oid::kTimestamp, oid::kTimestampTz,
+                                 oid::kTime, oid::kTimeTz,    oid::kInterval};
+  return type.element != nullptr ? IsTimeType(*type.element)
+                                 : std::ranges::contains(kTimes, type.oid);
+}
+
+absl::Status Encode(const Value& sent, const SqlType& type, const Encoding& encoding,
+                    std::string& out) {
+  if (type.element != nullptr) return internal::EncodeArray(sent, *type.element, encoding, out);
+  // A plain string means nothing but its text, and most values are one, or a number for a number.
+  const bool is_plain = sent.type() == DeclaredType::kNone || sent.type() == DeclaredType::kText;
+  if (is_plain && (sent.kind() == Value::Kind::kString ||
+                   (sent.kind() == Value::Kind::kNumber && type.category == 'N')))
+    return EncodeSpelling(sent, type, encoding, out);
+  std::string storage;
+  ASSIGN_OR_RETURN(const Value value, internal::Interpret(sent, type, encoding, storage));
+  return EncodeSpelling(value, type, encoding, out);
+}
+
 namespace internal {
+
+absl::Status EncodeText(const Value& value, const SqlType& type, std::string& out) {
+  if (value.kind() == Value::Kind::kBytes && !IsUtf8(value.text()))
+    return BadData("binary data is not valid UTF-8");
+  const size_t start = out.size();
+  AppendText(value, out);
+  std::string_view text = std::string_view(out).substr(start);
+  if (text.contains('\0'))
+    return BadData(Describe(value), " holds a NUL character, which Postgres cannot store as text");
+
+  // The server would silently cut these types, and the trailing spaces of a varchar.
+  if ((type.oid == oid::kName && text.size() > postgres::kMaxNameBytes) ||
+      (type.oid == oid::kChar && text.size() > 1)) {
+    return BadData(Describe(value), " is too long");
+  }
+  const int64_t limit = type.modifier - kModifierBias;
+  if (type.oid == oid::kVarchar && limit > 0 && std::cmp_greater(text.size(), limit) &&
+      std::cmp_greater(CountCharacters(text), limit)) {
+    return BadData(Describe(value), " has ", CountCharacters(text), " characters, and only ", limit,
+                   " fit");
+  }
+  return absl::OkStatus();
+}
 
 std::string_view Trimmed(const Value& value) {
   if (value.kind() == Value::Kind::kNumber) return value.text();
@@ -259,6 +257,9 @@ std::string_view Trimmed(const Value& value) {
 }
 
 int InfinitySign(std::string_view text) {
+  // Debezium's, for decimals that it writes as strings.
+  if (text == "POSITIVE_INFINITY") return 1;
+  if (text == "NEGATIVE_INFINITY") return -1;
   const int sign = absl::ConsumePrefix(&text, "-") ? -1 : 1;
   if (sign > 0) absl::ConsumePrefix(&text, "+");
   return absl::EqualsIgnoreCase(text, "infinity") || absl::EqualsIgnoreCase(text, "inf") ? sign : 0;

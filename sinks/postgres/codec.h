@@ -17,7 +17,11 @@ struct Encoding {
   TimeUnit unit = TimeUnit::kNone;
   std::optional<absl::TimeZone> zone;
   bool round = false;
-  bool json_comes_as_text = false;  // Where no schema says what a string is.
+  bool bytes_are_hex = false;  // Inside JSON strings. Otherwise they are base64.
+  // Whether a string that goes to a JSON column is the document, or else a JSON string.
+  std::optional<bool> parses_json_text;
+  // With no schema, its JSON columns are strings. MongoDB's values come in wrappers.
+  bool is_from_debezium = false;
 };
 
 bool HasBinaryForm(const SqlType& type);
@@ -28,6 +32,18 @@ absl::Status Encode(const Value& value, const SqlType& type, const Encoding& enc
                     std::string& out);
 
 namespace internal {
+// The value that is meant, spelled for this type, which may then lie in `storage`. Bad data if the
+// type holds no such thing, however alike the two are spelled.
+absl::StatusOr<Value> Interpret(const Value& sent, const SqlType& type, const Encoding& encoding,
+                                std::string& storage);
+
+absl::Status EncodeText(const Value& value, const SqlType& type, std::string& out);
+absl::Status EncodeArray(const Value& array, const SqlType& element, const Encoding& encoding,
+                         std::string& out);
+// For ranges, multiranges and composites.
+absl::Status EncodeLiteral(const Value& value, const SqlType& type, const Encoding& encoding,
+                           std::string& out);
+absl::Status EncodeHstore(const Value& value, const SqlType& type, std::string& out);
 absl::Status EncodeInteger(const Value& value, const SqlType& type, const Encoding& encoding,
                            std::string& out);
 absl::Status EncodeFloat(const Value& value, const SqlType& type, const Encoding& encoding,

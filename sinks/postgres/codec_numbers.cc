@@ -67,6 +67,7 @@ bool KeepsDigits(Float number, std::string_view written) {
 template <typename Float, typename Bits>
 absl::Status AppendFloat(const Value& value, const Encoding& encoding, std::string& out) {
   std::string_view text = Trimmed(value);
+  if (const int sign = InfinitySign(text)) text = sign > 0 ? "Infinity" : "-Infinity";
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   Float number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -119,11 +120,19 @@ struct Precision {
 };
 
 Precision PrecisionOf(const SqlType& type) {
-  if (type.oid == oid::kMoney) return {17, 2};
+  if (type.oid == oid::kMoney) return {19 - type.money_scale, type.money_scale};
   if (type.modifier < 0) return {};
   const int32_t packed = type.modifier - 4;
   const int32_t scale = ((packed & 0x7FF) ^ 0x400) - 0x400;  // Eleven bits, signed.
   return {(packed >> 16) - scale, scale};
+}
+
+// Money takes no exponent. Brackets mean a negative amount under every lc_monetary.
+void AppendMoney(const Decimal& number, const SqlType& type, std::string& out) {
+  std::string digits = absl::StrCat(std::string(type.money_scale + 1, '0'), number.digits,
+                                    std::string(number.exponent + type.money_scale, '0'));
+  if (type.money_scale > 0) digits.insert(digits.size() - type.money_scale, 1, type.money_point);
+  absl::StrAppend(&out, number.negative ? "(" : "", digits, number.negative ? ")" : "");
 }
 
 }  // namespace
@@ -155,8 +164,13 @@ absl::Status EncodeNumeric(const Value& value, const SqlType& type, const Encodi
   if (!number) {
     const int infinity = InfinitySign(text);
     if (infinity == 0 && !absl::EqualsIgnoreCase(text, "nan")) return NotANumber(value);
+    if (type.oid == oid::kMoney) return OutOfRange(value);
     const NumericSign sign = infinity > 0 ? kInfinity : infinity < 0 ? kMinusInfinity : kNan;
-    encoding.binary ? AppendNumericHeader(0, 0, sign, 0, out) : void(out += text);
+    if (encoding.binary) {
+      AppendNumericHeader(0, 0, sign, 0, out);
+    } else {
+      out += infinity > 0 ? "Infinity" : infinity < 0 ? "-Infinity" : "NaN";
+    }
     return absl::OkStatus();
   }
 
@@ -174,10 +188,7 @@ absl::Status EncodeNumeric(const Value& value, const SqlType& type, const Encodi
   if (encoding.binary) {
     AppendBinaryNumeric(*number, scale, out);
   } else if (type.oid == oid::kMoney) {
-    // Money takes no exponent.
-    const std::string cents = "00" + number->digits + std::string(number->exponent + 2, '0');
-    absl::StrAppend(&out, number->negative ? "-" : "", cents.substr(0, cents.size() - 2), ".",
-                    cents.substr(cents.size() - 2));
+    AppendMoney(*number, type, out);
   } else {
     // Zeros up to the written scale, then an exponent, so that 1e100000 stays short.
     const int64_t zeros = number->scale() < scale ? number->exponent + scale : 0;

@@ -2,7 +2,9 @@
 #include <limits>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "base/bytes.h"
 #include "base/civil.h"
 #include "record/decimal.h"
@@ -16,6 +18,10 @@ namespace oid = postgres::oid;
 constexpr absl::CivilDay kUnixEpoch(1970, 1, 1);
 constexpr absl::CivilDay kPostgresEpoch(2000, 1, 1);
 constexpr absl::Duration kDay = absl::Hours(24);
+// What Postgres holds, with years counted as ISO 8601 does.
+constexpr int64_t kFirstYear = -4712;
+constexpr int64_t kLastYearOfDates = 5'874'897;
+constexpr int64_t kLastYearOfTimestamps = 294'276;
 
 constexpr absl::Duration SinceUnixEpoch(absl::CivilDay day) {
   return absl::Hours((day - kUnixEpoch) * 24);
@@ -64,12 +70,24 @@ absl::StatusOr<absl::Duration> Fitted(absl::Duration time, int32_t places, const
   return absl::Floor(time + step / 2, step);
 }
 
-// Beyond these, the unit is far more likely wrong than the date right.
-absl::Status CheckYear(absl::Duration since_epoch, const Value& value) {
-  constexpr absl::Duration kFirst = SinceUnixEpoch(absl::CivilDay(1, 1, 1));
-  constexpr absl::Duration kEnd = SinceUnixEpoch(absl::CivilDay(10000, 1, 1));
-  if (since_epoch >= kFirst && since_epoch < kEnd) return absl::OkStatus();
-  return BadData(Describe(value), " is outside the years 1 to 9999");
+absl::Status CheckYear(absl::Duration since_epoch, const Value& value, int64_t last_year) {
+  // For a bare number beyond the usual years, the unit is far more likely wrong than the date right.
+  if (since_epoch >= SinceUnixEpoch(absl::CivilDay(1, 1, 1)) &&
+      since_epoch < SinceUnixEpoch(absl::CivilDay(10000, 1, 1)))
+    return absl::OkStatus();
+  if (Decimal::Parse(Trimmed(value)))
+    return BadData(Describe(value), " is out of range: it is outside the years 1 to 9999");
+  if (since_epoch >= SinceUnixEpoch(absl::CivilDay(kFirstYear, 1, 1)) &&
+      since_epoch < SinceUnixEpoch(absl::CivilDay(last_year + 1, 1, 1)))
+    return absl::OkStatus();
+  return BadData(Describe(value), " is out of range");
+}
+
+// Postgres has no year 0, and counts back from 1 BC.
+void AppendDate(absl::CivilDay day, std::string_view time_of_day, std::string& out) {
+  const bool is_bc = day.year() < 1;
+  absl::StrAppendFormat(&out, "%04d-%02d-%02d%s%s", is_bc ? 1 - day.year() : day.year(),
+                        day.month(), day.day(), time_of_day, is_bc ? " BC" : "");
 }
 
 absl::StatusOr<WrittenTime> Written(const Value& value) {
@@ -129,6 +147,16 @@ absl::StatusOr<absl::Duration> Timestamp(const Value& value, bool zoned, const E
   return local.pre - absl::UnixEpoch() + (wall - whole);
 }
 
+// MySQL's times may be negative, and run to 838 hours.
+bool IsLongerThanADay(std::string_view time) {
+  const std::optional<int64_t> hours = ParseInt64(time.substr(0, time.find(':')));
+  return time.contains(':') && hours && (*hours >= 24 || time.starts_with('-'));
+}
+
+absl::Status NotWithinADay(const Value& value) {
+  return BadData(Describe(value), " is not within a day; use a column of type interval");
+}
+
 // Postgres rounds an interval's fractions of years and months, and what is finer than `places`.
 bool WouldBeRounded(std::string_view interval, int32_t places) {
   const auto mentions = [&](std::string_view a, std::string_view b) {
@@ -168,14 +196,14 @@ absl::Status EncodeDate(const Value& value, const Encoding& encoding, std::strin
     if (!written.day) return BadData(Describe(value), " has no date");
     time = SinceUnixEpoch(*written.day) + absl::Nanoseconds(written.nanos_of_day.value_or(0));
   }
-  RETURN_IF_ERROR(CheckYear(*time, value));
+  RETURN_IF_ERROR(CheckYear(*time, value, kLastYearOfDates));
   if (*time % kDay != absl::ZeroDuration())
     return BadData(Describe(value), " has a time of day, which a date would lose");
   const absl::CivilDay day = kUnixEpoch + *time / kDay;
   if (encoding.binary) {
     AppendBigEndian(static_cast<int32_t>(day - kPostgresEpoch), out);
   } else {
-    absl::StrAppendFormat(&out, "%04d-%02d-%02d", day.year(), day.month(), day.day());
+    AppendDate(day, "", out);
   }
   return absl::OkStatus();
 }
@@ -184,13 +212,14 @@ absl::Status EncodeTimestamp(const Value& value, const SqlType& type, const Enco
                              std::string& out) {
   if (AppendInfinity<int64_t>(value, encoding, out)) return absl::OkStatus();
   ASSIGN_OR_RETURN(absl::Duration time, Timestamp(value, type.oid == oid::kTimestampTz, encoding));
-  RETURN_IF_ERROR(CheckYear(time, value));
+  RETURN_IF_ERROR(CheckYear(time, value, kLastYearOfTimestamps));
   ASSIGN_OR_RETURN(time, Fitted(time, type.modifier, value, encoding));
   if (encoding.binary) {
     AppendBigEndian(absl::ToInt64Microseconds(time - SinceUnixEpoch(kPostgresEpoch)), out);
   } else {
-    out +=
-        absl::FormatTime("%E4Y-%m-%d %H:%M:%E6S+00", absl::UnixEpoch() + time, absl::UTCTimeZone());
+    const absl::Time moment = absl::UnixEpoch() + time;
+    AppendDate(absl::ToCivilDay(moment, absl::UTCTimeZone()),
+               absl::FormatTime(" %H:%M:%E6S+00", moment, absl::UTCTimeZone()), out);
   }
   return absl::OkStatus();
 }
@@ -201,6 +230,7 @@ absl::Status EncodeTimeOfDay(const Value& value, const SqlType& type, const Enco
     out += value.text();
     return absl::OkStatus();
   }
+  if (IsLongerThanADay(Trimmed(value))) return NotWithinADay(value);
   ASSIGN_OR_RETURN(std::optional<absl::Duration> time, Counted(value, encoding));
   std::optional<int32_t> offset;
   if (!time) {
@@ -211,7 +241,7 @@ absl::Status EncodeTimeOfDay(const Value& value, const SqlType& type, const Enco
     offset = written.utc_offset_seconds;
   }
   if (*time < absl::ZeroDuration() || *time >= kDay)
-    return BadData(Describe(value), " is not within a day");
+    return NotWithinADay(value);
   if (type.oid == oid::kTime && offset.value_or(0) != 0)
     return BadData(Describe(value), " has an offset, which the column would lose");
   // With no date, any other zone's offset depends on the season.
@@ -254,8 +284,16 @@ absl::Status EncodeInterval(const Value& value, const SqlType& type, const Encod
   if (text.empty() || text.contains('\0')) return BadData(Describe(value), " is not an interval");
   if (!encoding.round && WouldBeRounded(absl::AsciiStrToLower(text), places))
     return TooPrecise(value);
-  // Postgres reads ISO 8601 durations only in upper case.
-  out += text[0] == 'p' ? absl::AsciiStrToUpper(text) : text;
+  if (text[0] == 'p' || text[0] == 'P') {
+    // Postgres reads ISO 8601 durations only in upper case.
+    out += absl::AsciiStrToUpper(text);
+    return absl::OkStatus();
+  }
+  // Under IntervalStyle sql_standard, a minus on the first field would spread to all the others.
+  if (absl::StripLeadingAsciiWhitespace(absl::StripPrefix(text, "@")).starts_with('-') &&
+      InfinitySign(text) == 0)
+    out += absl::StrContainsIgnoreCase(text, "millenn") ? "0 centuries " : "0 millennia ";
+  out += text;
   return absl::OkStatus();
 }
 

@@ -89,6 +89,10 @@ void DeclareTable(Options& options, TableConfig& t) {
               Choice<OnPrecisionLoss>({"reject", "round"}), Default("reject"),
               "For a number or time with more digits than its column keeps. Nothing is ever "
               "rounded to an integer.");
+  options.Add("on_json_text", t.parses_json_text, Choice<bool>({"string", "parse"}),
+              Unset("`string`; `parse` under Debezium with no schema"),
+              "For a string that goes to a `json` or `jsonb` column: whether it is stored as a JSON "
+              "string, or is the document.");
   options.Add("version", t.version, ColumnName(), Unset(),
               "A record never overwrites a row in which this column is higher.");
   options.Add("on_tombstone", t.on_tombstone, Choice<OnTombstone>({"delete", "ignore"}),
@@ -173,6 +177,15 @@ config::Type<config::Map<TableConfig>> TablesType(const TableConfig& base) {
 }
 
 }  // namespace
+
+const Selector* TableConfig::SelectorOf(std::string_view column) const {
+  auto entry = columns.find(column);
+  if (entry == columns.end()) {
+    entry = std::ranges::find_if(
+        columns, [&](const auto& other) { return absl::EqualsIgnoreCase(other.first, column); });
+  }
+  return entry != columns.end() ? &entry->second : nullptr;
+}
 
 void DeclareConfig(Options& options, Config& config) {
   options.Add("type", std::ignore, config::Word({"postgres"}), config::Required(),

@@ -31,12 +31,16 @@ struct TableConfig {
   config::Map<TimeUnit> time_units;
   std::optional<absl::TimeZone> time_zone;
   OnPrecisionLoss on_precision_loss = OnPrecisionLoss::kReject;
+  std::optional<bool> parses_json_text;
   std::optional<std::string> version;
   std::optional<OnTombstone> on_tombstone;
   std::optional<std::string> soft_delete;
   std::optional<OnUnknownField> on_unknown_field;
   bool create = false;
 
+  // Its entry in `columns`, ignoring case if none has exactly that name. Null if it has none.
+  const Selector* SelectorOf(std::string_view column) const;
+  bool has_version() const { return version && (mode == Mode::kUpsert || mode == Mode::kUpdate); }
   bool needs_key() const {
     return mode == Mode::kUpsert || mode == Mode::kUpdate || on_tombstone == OnTombstone::kDelete ||
            soft_delete;

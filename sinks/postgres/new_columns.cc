@@ -23,7 +23,7 @@ std::string TypeFor(DeclaredType type) {
   constexpr std::array kNames = {"",          "boolean",          "smallint", "integer", "bigint",
                                  "real",      "double precision", "numeric",  "text",    "bytea",
                                  "uuid",      "varbit",           "date",     "time",    "timetz",
-                                 "timestamp", "timestamptz",      "interval", "jsonb",   "jsonb"};
+                                 "timestamp", "timestamptz",      "interval", "jsonb", "jsonb", "jsonb"};
   static_assert(kNames.size() == std::to_underlying(DeclaredType::kStructure) + 1);
   return absl::StrCat(kNames.at(std::to_underlying(ItemOf(type))), IsArray(type) ? "[]" : "");
 }

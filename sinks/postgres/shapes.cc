@@ -19,7 +19,7 @@ bool ComparesAsBytes(const Column& column) {
                                  oid::kNumeric, oid::kText, oid::kVarchar,   oid::kUuid,
                                  oid::kBytea,   oid::kDate, oid::kTimestamp, oid::kTimestampTz};
   return column.exact_collation &&
-         (column.type.is_enum || std::ranges::contains(kTypes, column.type.oid));
+         (column.type.kind == SqlType::Kind::kEnum || std::ranges::contains(kTypes, column.type.oid));
 }
 
 Order OrderOf(const Binding& binding) {
@@ -37,12 +37,21 @@ Order OrderOf(const Binding& binding) {
 // The table is "t", and the rows to write are "s", with the table's names for their columns.
 class Sql {
  public:
-  Sql(const Binding& binding, const std::vector<uint32_t>& columns)
-      : binding_(binding), columns_(columns), table_(binding.table.name.quoted() + " AS t") {}
+  Sql(const Binding& binding, const std::vector<uint32_t>& columns, Action action = Action::kWrite)
+      : binding_(binding),
+        columns_(columns),
+        stored_(columns),
+        table_(binding.table.name.quoted() + " AS t") {
+    if (action != Action::kSnapshot) return;
+    std::erase(stored_, *binding.version);
+    stores_lowest_version_ = binding.table.columns[*binding.version].not_null;
+  }
 
   std::string Insert() const {
-    return absl::Substitute("INSERT INTO $0 ($1) OVERRIDING SYSTEM VALUE SELECT $1 FROM s", table_,
-                            Join(columns_, ", ", "$0"));
+    return absl::Substitute("INSERT INTO $0 ($1$2) OVERRIDING SYSTEM VALUE SELECT $1$3 FROM s",
+                            table_, Join(stored_, ", ", "$0"),
+                            stores_lowest_version_ ? ", " + Name(*binding_.version) : "",
+                            stores_lowest_version_ ? ", 0" : "");
   }
 
   std::string OnConflict(bool overwrite) const {
@@ -108,7 +117,7 @@ class Sql {
   std::string Match() const { return Join(binding_.key, " AND ", "t.$0 = s.$0"); }
 
   std::string Sets(std::string_view from) const {
-    std::vector<uint32_t> settable = columns_;
+    std::vector<uint32_t> settable = stored_;
     std::erase_if(settable, [&](size_t column) {
       return binding_.is_key(column) || binding_.table.columns[column].always_identity;
     });
@@ -122,6 +131,8 @@ class Sql {
 
   const Binding& binding_;
   const std::vector<uint32_t>& columns_;
+  std::vector<uint32_t> stored_;
+  bool stores_lowest_version_ = false;
   const std::string table_;
 };
 
@@ -180,7 +191,7 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
   const Sql sql(binding_, columns);
   const auto has = [&](size_t column) { return Has(columns, table.columns[column]); };
   const bool finds_rows = action == Action::kTombstone || mode == Mode::kUpdate;
-  if (finds_rows ||
+  if (finds_rows || action == Action::kSnapshot ||
       (mode == Mode::kUpsert && std::ranges::all_of(binding_.key, has) && IsPartial(columns))) {
     SetJoinSql(action, columns, shape);
     // A join visits its rows in any order.
@@ -202,7 +213,7 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
   const auto fits_a_new_row = [&](const Column& column) {
     return !column.is_required() || table.has_triggers || Has(columns, column);
   };
-  if (!finds_rows && std::ranges::all_of(table.columns, fits_a_new_row))
+  if (action == Action::kWrite && !finds_rows && std::ranges::all_of(table.columns, fits_a_new_row))
     shape.copy = CopyFor(columns);
   return shape;
 }
@@ -210,10 +221,10 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
 // Deletes, updates, and upserts that update first.
 void Shapes::SetJoinSql(Action action, const std::vector<uint32_t>& columns, Shape& shape) const {
   const TableConfig& config = *binding_.config;
-  const Sql sql(binding_, columns);
+  const Sql sql(binding_, columns, action);
   const std::string change =
       action == Action::kTombstone && !binding_.soft_delete ? sql.Delete() : sql.Update();
-  const bool writes = action == Action::kWrite;
+  const bool writes = action != Action::kTombstone;
 
   // Row-level security hides a row from UPDATE and DELETE without an error.
   const bool may_be_hidden = binding_.table.row_security && !change.empty();
@@ -229,7 +240,7 @@ void Shapes::SetJoinSql(Action action, const std::vector<uint32_t>& columns, Sha
                     may_be_hidden ? " RETURNING s.ctid) " : ") ");
   if (writes && config.mode == Mode::kUpsert) {
     absl::StrAppend(&shape.sql, ", added AS (", sql.Insert(), " WHERE ", sql.IsMissing(),
-                    sql.OnConflict(true), ") ");
+                    sql.OnConflict(action == Action::kWrite), ") ");
   }
   absl::StrAppend(&shape.sql, "SELECT", failures.empty() ? "" : " ctid FROM s WHERE ",
                   absl::StrJoin(failures, " OR "));
@@ -247,7 +258,7 @@ const CopyPlan* Shapes::CopyFor(const std::vector<uint32_t>& columns) {
   for (uint32_t i = 0; i < binding_.table.columns.size(); ++i) {
     const Column& column = binding_.table.columns[i];
     const bool present = std::ranges::binary_search(columns, i);
-    if (present && !binding_.encodings[i].binary && !column.type.is_enum) return nullptr;
+    if (present && !binding_.encodings[i].binary && column.type.kind != SqlType::Kind::kEnum) return nullptr;
     if (present || (!column.has_default && !column.generated && binding_.encodings[i].binary))
       copied.push_back(i);
   }

@@ -10,7 +10,12 @@
 
 namespace oncesink::postgres_sink {
 
-enum class Action { kWrite, kTombstone };
+enum class Action {
+  kWrite,
+  // A write that `version` may hold back, but that leaves no version of its own in the row.
+  kSnapshot,
+  kTombstone,
+};
 
 // Writes the SQL for each set of columns that one table's rows turn out to have.
 class Shapes {

@@ -1,15 +1,26 @@
 #include "sinks/postgres/statement_target.h"
 
-namespace oncesink::postgres_sink {
+#include <algorithm>
 
-StatementTarget::StatementTarget(const TableConfig& config) {
+#include "sinks/postgres/binding.h"
+
+namespace oncesink::postgres_sink {
+namespace {
+
+bool HoldsMoney(const SqlType& type) {
+  return type.oid == postgres::oid::kMoney || (type.element != nullptr && HoldsMoney(*type.element)) ||
+         std::ranges::any_of(type.parts, HoldsMoney);
+}
+
+}  // namespace
+
+StatementTarget::StatementTarget(const TableConfig& config, const SinkContext& context) : context_(context) {
   for (const Template::Part& part : config.statement->parts()) {
     shape_.sql += part.text;
     if (!part.hole) continue;
     // As text: the server infers the types anew for each run, and binary would be misread if one
     // changed.
-    Encoding encoding = {.zone = config.time_zone,
-                         .round = config.on_precision_loss == OnPrecisionLoss::kRound};
+    Encoding encoding = EncodingFor(config, context);
     if (const auto unit = config.time_units.find(part.hole->selector.text());
         unit != config.time_units.end())
       encoding.unit = unit->second;
@@ -36,7 +47,8 @@ absl::Status StatementTarget::Describe(postgres::Connection& db, Catalog& catalo
     return NeedsOperator("sink.statement has ", parameters_.size(), " holes, but Postgres sees ",
                          oids->size(), " parameters", kAboutHoles);
   }
-  if (*oids == oids_) return absl::OkStatus();
+  // The server's lc_monetary may have changed.
+  if (*oids == oids_ && std::ranges::none_of(types_, HoldsMoney)) return absl::OkStatus();
   ASSIGN_OR_RETURN(types_, catalog.Types(*oids, {}));
   oids_ = *oids;
   return absl::OkStatus();
@@ -55,7 +67,13 @@ absl::Status StatementTarget::Build(const Record& record, Row& row, Cells& cells
   Selector::Scratch scratch;
   for (uint32_t i = 0; i < parameters_.size(); ++i) {
     const auto& [hole, encoding] = parameters_[i];
-    ASSIGN_OR_RETURN(const Value value, hole->Pick(record, scratch));
+    ASSIGN_OR_RETURN(Value value, hole->Pick(record, scratch));
+    if (context_.unavailable.Matches(value)) {
+      if (!hole->optional)
+        return BadData(hole->selector.text(), " is Debezium's marker for a value that has not "
+                       "changed; to allow that, write {{", hole->selector.text(), "?}}");
+      value = {};
+    }
     const absl::Status status = cells.Add(row, i, value, types_[i], encoding);
     if (!status.ok())
       return At(absl::StrCat(hole->selector.text(), " (", types_[i].name, ")"), status);

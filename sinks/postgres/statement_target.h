@@ -5,13 +5,14 @@
 #include "sinks/postgres/catalog.h"
 #include "sinks/postgres/config.h"
 #include "sinks/postgres/row.h"
+#include "sinks/sink.h"
 
 namespace oncesink::postgres_sink {
 
 // Binds records to the parameters of the user's statement.
 class StatementTarget final : public Target {
  public:
-  explicit StatementTarget(const TableConfig& config);
+  StatementTarget(const TableConfig& config, const SinkContext& context);
 
   // Asks which types the parameters have now. Must be called in a transaction, before Build.
   absl::Status Describe(postgres::Connection& db, Catalog& catalog);
@@ -29,6 +30,7 @@ class StatementTarget final : public Target {
     Encoding encoding;
   };
 
+  const SinkContext& context_;
   Shape shape_;
   std::vector<Parameter> parameters_;
   std::vector<Oid> oids_;

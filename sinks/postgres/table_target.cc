@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "base/bytes.h"
 #include "base/text.h"
+#include "record/envelopes/debezium.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -16,15 +18,15 @@ constexpr size_t kMaxRememberedFields = 10'000;
 constexpr size_t kMaxWarnings = 1000;
 constexpr size_t kMaxRememberedName = 256;
 
-// A key, value or header is its own bytes. Only a JSON string inside one can be base64.
-Value RawBytes(const Selector& selector, const Record& record, const Value& picked) {
-  if (picked.is_nullish()) return picked;
-  if (selector.root() == Selector::Root::kHeaders) return Value::Bytes(picked.text());
-  if (selector.root() == Selector::Root::kKey && selector.is_whole() && record.key_is_verbatim)
-    return Value::Bytes(*record.key_bytes);
-  if (selector.root() == Selector::Root::kValue && selector.is_whole() && record.is_verbatim)
-    return Value::Bytes(*record.value_bytes);
-  return picked;
+// An optional field is absent from record after record, and is then no misspelling.
+constexpr size_t kMaxMissesExamined = 1000;
+
+// Whether they differ only as orderId and order_id do.
+bool AreNearlyAlike(std::string_view a, std::string_view b) {
+  const auto letters = [](std::string_view name) {
+    return absl::AsciiStrToLower(absl::StrReplaceAll(name, {{"_", ""}, {"-", ""}, {" ", ""}}));
+  };
+  return letters(a) == letters(b);
 }
 
 }  // namespace
@@ -41,10 +43,11 @@ bool IsReadElsewhere(std::string_view field, const TableConfig& config) {
          });
 }
 
-TableTarget::TableTarget(Binding binding, const SinkContext& context)
+TableTarget::TableTarget(Binding binding, const SinkContext& context, MisleadingKeys& misleading_keys)
     : binding_(std::move(binding)),
       context_(context),
       shapes_(binding_),
+      key_finder_(binding_, misleading_keys),
       picks_(binding_.table.columns.size()),
       scratch_(picks_.size()) {}
 
@@ -124,69 +127,61 @@ absl::Status TableTarget::OnUnknown(const Value& field) {
     return BadData(problem(),
                    ", and cannot get one: Postgres allows no such name or no more columns, or "
                    "another differs only in case");
-  if (policy == OnUnknownField::kReject) return BadData(problem());
+  if (policy == OnUnknownField::kReject) return BadData(problem(), NearMatch(field.name()));
   if (warned_.size() < kMaxWarnings &&
       warned_.emplace(field.name().substr(0, kMaxRememberedName)).second) {
-    context_.log.Warning(problem(),
-                         ", which is left out; add the column, or set sink.on_unknown_field");
+    const std::string near = NearMatch(field.name());
+    context_.log.Warning(problem(), ", which is left out",
+                         near.empty() ? "; add the column, or set sink.on_unknown_field" : near);
   }
   return absl::OkStatus();
 }
 
-void TableTarget::PickSelected(const Record& record) {
+std::string TableTarget::NearMatch(std::string_view field) const {
+  for (size_t i = 0; i < picks_.size(); ++i) {
+    const Column& column = binding_.table.columns[i];
+    if (binding_.selectors[i] != nullptr || column.generated || !picks_[i].is_absent() ||
+        !AreNearlyAlike(column.name, field))
+      continue;
+    return absl::StrCat("; column ", column.name, " nearly matches: to fill it, set sink.columns.",
+                        column.name, " to ", Selector::OfField(field).text());
+  }
+  return "";
+}
+
+absl::Status TableTarget::PickSelected(const Record& record) {
   for (size_t column = 0; column < picks_.size(); ++column) {
     const Selector* selector = binding_.selectors[column];
     if (selector == nullptr) continue;
-    if (record.is_tombstone() && !binding_.is_key(column) && binding_.version != column) continue;
-    const Value value = selector->Pick(record, scratch_[column]);
-    if (record.is_tombstone() && value.is_nullish()) continue;
-    picks_[column] = binding_.table.columns[column].type.oid == oid::kBytea
-                         ? RawBytes(*selector, record, value)
-                         : value;
-  }
-}
-
-Value TableTarget::FromRecordKey(const Record& record, size_t column) const {
-  const Column& definition = binding_.table.columns[column];
-  if (record.key.kind() != Value::Kind::kObject) {
-    if (binding_.key.size() != 1 || record.key.is_nullish()) return {};
-    return definition.type.oid == oid::kBytea && record.key_is_verbatim
-               ? Value::Bytes(*record.key_bytes)
-               : record.key;
-  }
-  // A tombstone has no value, but its key may have the field that the column is read from.
-  const Selector* selector = binding_.selectors[column];
-  const std::string_view field =
-      selector != nullptr ? selector->value_field().value_or(definition.name) : definition.name;
-  for (const std::string_view name : {std::string_view(definition.name), field}) {
-    if (const Value exact = record.key.Field(name); !exact.is_absent() && !exact.is_container())
-      return exact;
-  }
-  const auto matches = [&](const Value& part) {
-    return absl::EqualsIgnoreCase(part.name(), definition.name);
-  };
-  return std::ranges::count_if(record.key.children(), matches) == 1
-             ? *std::ranges::find_if(record.key.children(), matches)
-             : Value();
-}
-
-absl::Status TableTarget::PickKey(const Record& record) {
-  const Mode mode = binding_.config->mode;
-  const bool finds_a_row = record.is_tombstone() || mode == Mode::kUpdate;
-  for (const size_t column : binding_.key) {
     const Column& definition = binding_.table.columns[column];
-    Value& pick = picks_[column];
-    // When appending, a Kafka key such as a customer's ID must not take the place of a serial.
-    const bool server_chooses =
-        !finds_a_row && (definition.generated || (mode == Mode::kInsert && definition.has_default));
-    if (pick.is_absent() && !server_chooses) pick = FromRecordKey(record, column);
-    if (!pick.is_nullish() || (mode == Mode::kInsert && !finds_a_row)) continue;
-    if (pick.is_absent() && (definition.has_default || definition.generated) && !finds_a_row)
-      continue;
-    return BadData("key column ", definition.name,
-                   pick.is_absent() ? " is in neither the value nor the record's key" : " is null");
+    const Value value = PickFor(definition, *selector, record, scratch_[column]);
+    if (value.is_absent()) {
+      if (const absl::Status reach = selector->CheckReach(record); !reach.ok())
+        return At("column " + definition.name, reach);
+      WarnOfMisspelling(*selector, column, record);
+    }
+    // As in value.after.body, where a change event is read with no envelope.
+    if (!context_.unavailable.Matches(value)) picks_[column] = value;
   }
   return absl::OkStatus();
+}
+
+// The field of the column's own name is not unknown, so nothing else would tell.
+void TableTarget::WarnOfMisspelling(const Selector& selector, size_t column, const Record& record) {
+  const std::optional<std::string_view> wanted = selector.value_field();
+  if (!wanted || misses_examined_ == kMaxMissesExamined) return;
+  ++misses_examined_;
+  if (!record.value.Field(*wanted).is_absent()) return;
+  const std::string& name = binding_.table.columns[column].name;
+  for (const Value& field : record.value.children()) {
+    if (!AreNearlyAlike(field.name(), *wanted) && !AreNearlyAlike(field.name(), name)) continue;
+    if (!IsReadElsewhere(field.name(), *binding_.config) &&
+        warned_.emplace(selector.text()).second) {
+      context_.log.Warning("sink.columns.", name, " is ", selector.text(), ", which record ",
+                           record.place(), " lacks; it has ",
+                           Selector::OfField(field.name()).text());
+    }
+  }
 }
 
 void TableTarget::PickSoftDelete(const Record& record) {
@@ -204,28 +199,63 @@ void TableTarget::PickSoftDelete(const Record& record) {
   }
 }
 
-absl::Status TableTarget::CheckPicks(const Record& record) const {
-  if (record.is_tombstone()) return absl::OkStatus();
-  if (record.value.kind() != Value::Kind::kObject &&
-      (record.value.is_nullish() || binding_.config->columns.empty())) {
-    return BadData("the value is ", Describe(record.value),
-                   ", not an object whose fields could be columns",
-                   record.value.is_nullish() ? "; a tombstone has no bytes at all"
-                                             : "; map it with sink.columns");
+// For a value that is no object, and so fills no column by name.
+absl::Status TableTarget::CheckIsMapped(const Record& record) const {
+  bool wants_a_field = binding_.config->columns.empty();
+  for (size_t i = 0; i < picks_.size() && !record.value.is_nullish(); ++i) {
+    const Selector* selector = binding_.selectors[i];
+    if (selector == nullptr || selector->root() != Selector::Root::kValue) continue;
+    if (!picks_[i].is_absent()) return absl::OkStatus();
+    wants_a_field |= selector->value_field().has_value();
   }
-  if (binding_.version && picks_[*binding_.version].is_nullish()) {
-    return BadData("version column ", binding_.table.columns[*binding_.version].name,
-                   " has no value");
+  if (record.value.is_nullish())
+    return BadData("the value is null, not an object whose fields could be columns; a tombstone "
+                   "has no bytes at all");
+  if (!wants_a_field) return absl::OkStatus();
+  const bool is_string = record.value.kind() == Value::Kind::kString;
+  return BadData("the value is ", is_string ? "the string " : "", Describe(record.value),
+                 ", not an object whose fields could be columns; ",
+                 is_string ? "if it holds JSON, set format.json_fields to value. Otherwise " : "",
+                 "map value as a whole with sink.columns");
+}
+
+absl::StatusOr<Action> TableTarget::PickForWrite(const Record& record) {
+  const bool is_object = record.value.kind() == Value::Kind::kObject;
+  if (is_object) RETURN_IF_ERROR(PickFields(record.value));
+  RETURN_IF_ERROR(PickSelected(record));
+  if (!is_object) RETURN_IF_ERROR(CheckIsMapped(record));
+  RETURN_IF_ERROR(key_finder_.CompleteWrite(record, absl::MakeSpan(picks_)));
+  if (!binding_.version) return Action::kWrite;
+
+  Value& version = picks_[*binding_.version];
+  const auto is_given = [this](size_t column) { return !picks_[column].is_absent(); };
+  if (PicksSnapshotPosition(binding_.version_source, record) &&
+      std::ranges::all_of(binding_.key, is_given)) {
+    // The rows of an incremental snapshot have none.
+    if (version.is_nullish()) version = {};
+    return Action::kSnapshot;
   }
-  return absl::OkStatus();
+  if (!version.is_nullish()) return Action::kWrite;
+  return BadData("version column ", binding_.table.columns[*binding_.version].name,
+                 " has no value");
+}
+
+absl::Status TableTarget::PickForDelete(const Record& record) {
+  if (binding_.version) {
+    const Value version = binding_.version_source.Pick(record, scratch_[*binding_.version]);
+    if (!version.is_nullish()) picks_[*binding_.version] = version;
+  }
+  return key_finder_.FindDeleted(record, absl::MakeSpan(picks_));
 }
 
 absl::Status TableTarget::Build(const Record& record, Row& row, Cells& cells) {
   std::ranges::fill(picks_, Value());
-  if (record.value.kind() == Value::Kind::kObject) RETURN_IF_ERROR(PickFields(record.value));
-  PickSelected(record);
-  RETURN_IF_ERROR(CheckPicks(record));
-  RETURN_IF_ERROR(PickKey(record));
+  Action action = Action::kTombstone;
+  if (record.is_tombstone()) {
+    RETURN_IF_ERROR(PickForDelete(record));
+  } else {
+    ASSIGN_OR_RETURN(action, PickForWrite(record));
+  }
   if (binding_.soft_delete) PickSoftDelete(record);
 
   present_.clear();
@@ -239,7 +269,8 @@ absl::Status TableTarget::Build(const Record& record, Row& row, Cells& cells) {
   }
   if (present_.empty())
     return BadData("no field of the value has a column in ", binding_.table.name.shown());
-  row.shape = &shapes_.For(record.is_tombstone() ? Action::kTombstone : Action::kWrite, present_);
+  if (!record.is_tombstone()) key_finder_.ObserveWrite(record, picks_);
+  row.shape = &shapes_.For(action, present_);
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "sinks/postgres/binding.h"
+#include "sinks/postgres/key_finder.h"
 #include "sinks/postgres/row.h"
 #include "sinks/postgres/shapes.h"
 #include "sinks/sink.h"
@@ -19,7 +20,7 @@ bool IsReadElsewhere(std::string_view field, const TableConfig& config);
 // Makes rows of one table from records.
 class TableTarget final : public Target {
  public:
-  TableTarget(Binding binding, const SinkContext& context);
+  TableTarget(Binding binding, const SinkContext& context, MisleadingKeys& misleading_keys);
 
   const Binding& binding() const { return binding_; }
   bool HasColumnFor(std::string_view field) { return MatchOf(field).kind != Match::Kind::kUnknown; }
@@ -44,17 +45,21 @@ class TableTarget final : public Target {
   absl::Status PickFields(const Value& object);
   absl::Status PickIgnoringCase(const Value& field, const Match& match);
   absl::Status OnUnknown(const Value& field);
-  void PickSelected(const Record& record);
-  absl::Status PickKey(const Record& record);
-  Value FromRecordKey(const Record& record, size_t column) const;
+  std::string NearMatch(std::string_view field) const;
+  absl::Status PickSelected(const Record& record);
+  void WarnOfMisspelling(const Selector& selector, size_t column, const Record& record);
+  absl::StatusOr<Action> PickForWrite(const Record& record);
+  absl::Status PickForDelete(const Record& record);
   void PickSoftDelete(const Record& record);
-  absl::Status CheckPicks(const Record& record) const;
+  absl::Status CheckIsMapped(const Record& record) const;
 
   const Binding binding_;
   const SinkContext& context_;
   Shapes shapes_;
+  KeyFinder key_finder_;
   absl::flat_hash_map<std::string, Match> matches_;
   absl::flat_hash_set<std::string> warned_;
+  size_t misses_examined_ = 0;
 
   // Of the record at hand, by column.
   std::vector<Value> picks_;

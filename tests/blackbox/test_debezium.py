@@ -1,7 +1,8 @@
-"""examples/replica.json behind the real Debezium connector, with both killed on the way."""
+"""Replicas behind the real Debezium connector."""
 
 import json
 
+import psycopg
 import pytest
 
 from harness import ROOT, unique, wait_for
@@ -86,11 +87,33 @@ def cells(db):
     return {(row.get("id"), name, str(value)[:80]) for row in rows for name, value in row.items()}
 
 
-@pytest.mark.slow
-def test_replica_equals_its_source(job, own_postgres):
+@pytest.fixture
+def source(own_postgres):
     Database(own_postgres.address).on_server("ALTER SYSTEM SET wal_level = logical")
     own_postgres.stop()
-    source = Database(own_postgres.start())
+    return Database(own_postgres.start())
+
+
+def configure(debezium, source, prefix, more):
+    (debezium.dir / "connector.properties").write_text(f"""
+        name=source
+        connector.class=io.debezium.connector.postgresql.PostgresConnector
+        plugin.name=pgoutput
+        database.hostname=127.0.0.1
+        database.port={source.port}
+        database.user=postgres
+        database.password=unused
+        database.dbname={source.name}
+        topic.prefix={prefix}
+        topic.creation.default.partitions=3
+        topic.creation.default.replication.factor=1
+        {more}
+    """)
+
+
+@pytest.mark.slow
+def test_replica_equals_its_source(job, source):
+    """examples/replica.json, with both the worker and Debezium killed on the way."""
     source.run(SCHEMA)
     add_rows(source, 10)
 
@@ -117,20 +140,7 @@ def test_replica_equals_its_source(job, own_postgres):
             raise
 
     with Server("debezium") as debezium:
-        (debezium.dir / "connector.properties").write_text(f"""
-            name=source
-            connector.class=io.debezium.connector.postgresql.PostgresConnector
-            plugin.name=pgoutput
-            database.hostname=127.0.0.1
-            database.port={source.port}
-            database.user=postgres
-            database.password=unused
-            database.dbname={source.name}
-            topic.prefix={prefix}
-            topic.creation.default.partitions=3
-            topic.creation.default.replication.factor=1
-            interval.handling.mode=string
-        """)
+        configure(debezium, source, prefix, "interval.handling.mode=string")
         # A clean stop saves the offset after the snapshot, to which the kill then goes back.
         debezium.start(job.kafka.bootstrap)
         worker = job.start()
@@ -158,4 +168,72 @@ def test_replica_equals_its_source(job, own_postgres):
     counts = job.counts()
     assert counts["duplicates"] > 2000 and counts["rejected"] == 0
     assert worker.terminate() == 0
+    job.kafka.delete_matching(prefix)
+
+
+@pytest.mark.slow
+def test_the_recipe_for_stale_events(job, source):
+    """As docs/debezium.md gives it, with a snapshot that is taken while a transaction is open."""
+    source.run("""
+        CREATE TABLE accounts (id integer PRIMARY KEY, balance integer);
+        CREATE TABLE signals (id text PRIMARY KEY, type text, data text);
+        INSERT INTO accounts VALUES (1, 0), (2, 0), (3, 0);
+        CREATE PUBLICATION dbz_publication FOR ALL TABLES""")
+    # Making the slot would wait for the open transaction.
+    source.run("SELECT pg_create_logical_replication_slot('debezium', 'pgoutput')")
+    prefix = unique("bank")
+    topic = f"{prefix}.public.accounts"
+    job.use_table(
+        "(id integer PRIMARY KEY, balance integer, lsn bigint, deleted boolean)",
+        version="lsn",
+        columns={"lsn": "envelope.source.lsn"},
+        soft_delete="deleted",
+    )
+    job.connector |= {"envelope": "debezium", "topics": [topic]}
+
+    def await_equal():
+        def read_all():
+            assert worker.process.poll() is None, worker.log
+            return job.counts()["read"] == len(job.kafka.read(topic))
+
+        def replica():
+            return job.db.rows("SELECT id, balance FROM t WHERE NOT deleted ORDER BY id")
+
+        wait_for(lambda: replica() == source.rows("TABLE accounts ORDER BY id"), "equal rows", 30)
+        wait_for(read_all, "the topic to be read")
+        assert replica() == source.rows("TABLE accounts ORDER BY id")
+
+    def changes(op):
+        payloads = [json.loads(m.value())["payload"] for m in job.kafka.read(topic) if m.value()]
+        return [payload["source"]["lsn"] for payload in payloads if payload["op"] == op]
+
+    with Server("debezium") as debezium, psycopg.connect(source.url) as slow:
+        slow.execute("UPDATE accounts SET balance = 100 WHERE id = 1")
+        source.run("CREATE TABLE filler AS SELECT generate_series(1, 1000)")
+        configure(debezium, source, prefix, "signal.data.collection=public.signals")
+        debezium.start(job.kafka.bootstrap)
+        worker = job.start()
+        await_equal()
+        slow.commit()
+        wait_for(lambda: changes("u"), "the open transaction's update")
+        assert changes("u")[0] < min(changes("r"))
+        await_equal()
+
+        # An incremental snapshot mends a row, though it has no LSN.
+        source.run("UPDATE accounts SET balance = 7 WHERE id = 2")
+        await_equal()
+        job.db.run("UPDATE t SET balance = -1")
+        wanted = json.dumps({"data-collections": ["public.accounts"], "type": "incremental"})
+        source.run("INSERT INTO signals VALUES ('1', 'execute-snapshot', %s)", [wanted])
+        await_equal()
+        assert changes("r").count(None) == 3
+
+        source.run("UPDATE accounts SET balance = 8 WHERE id > 1")
+        await_equal()
+        stale = [m for m in job.kafka.read(topic) if b'"op":"u"' in m.value()]
+        source.run("UPDATE accounts SET balance = 9; DELETE FROM accounts WHERE id = 3")
+        await_equal()
+        for message in stale:
+            job.send(message.value(), key=message.key(), topic=topic)
+        await_equal()
     job.kafka.delete_matching(prefix)
