@@ -210,6 +210,12 @@ class Converter {
   ValueMaker& make_;
 };
 
+// Apicurio's serializer writes the message's name where Confluent's writes its indexes: a length,
+// and then a message whose first field is that name.
+bool StartsWithMessageName(std::string_view data) {
+  return data.size() > 3 && data[1] == '\n' && data[2] > 0 && data[0] == data[2] + 2;
+}
+
 class ProtobufSchema final : public Schema {
  public:
   absl::Status Parse(absl::Span<const SchemaText> texts) {
@@ -222,7 +228,12 @@ class ProtobufSchema final : public Schema {
   absl::StatusOr<Value> Decode(std::string_view data, std::optional<std::string_view> frame,
                                ValueMaker& make) const override {
     ByteReader indexes(frame.value_or(data));
-    ASSIGN_OR_RETURN(const pb::Descriptor* type, FindMessage(indexes));
+    const pb::Descriptor* type = FindMessage(indexes);
+    if (type == nullptr && !frame && StartsWithMessageName(data))
+      return BadData(
+          "it has Apicurio's framing, which names its Protobuf message, and only Confluent's can "
+          "be read; have the producer write message indexes");
+    if (type == nullptr) return BadData("the frame names a message that the schema does not have");
     if (!frame) data = indexes.Rest();
     if (data.size() > kMaxProtobufBytes)
       return BadData("a Protobuf message may be ", kMaxProtobufBytes >> 20, " MiB at most");
@@ -236,23 +247,39 @@ class ProtobufSchema final : public Schema {
 
  private:
   // A count and that many indexes are a path through the file's messages. None means the first.
-  absl::StatusOr<const pb::Descriptor*> FindMessage(ByteReader& indexes) const {
+  const pb::Descriptor* FindMessage(ByteReader& indexes) const {
     const int64_t count = indexes.has_more() ? indexes.SignedVarint() : 0;
     const pb::Descriptor* type = nullptr;
     for (int64_t i = 0; i < std::max<int64_t>(count, 1); ++i) {
       const int64_t index = count > 0 ? indexes.SignedVarint() : 0;
-      if (count < 0 || !indexes.ok() || index < 0 ||
-          index >= (type != nullptr ? type->nested_type_count() : file_->message_type_count()))
-        return BadData("the frame names a message that the schema does not have");
-      type = type != nullptr ? type->nested_type(static_cast<int>(index))
-                             : file_->message_type(static_cast<int>(index));
+      if (count < 0 || !indexes.ok() || index < 0) return nullptr;
+      if (type != nullptr) {
+        type = FindNested(*type, index);
+      } else if (index < file_.descriptor->message_type_count()) {
+        type = file_.descriptor->message_type(static_cast<int>(index));
+      }
+      if (type == nullptr) return nullptr;
     }
     return type;
   }
 
+  // Confluent's readers count the messages that the registry's text declares.
+  const pb::Descriptor* FindNested(const pb::Descriptor& outer, int64_t index) const {
+    int64_t declared = 0;
+    for (int i = 0; i < outer.nested_type_count(); ++i) {
+      const pb::Descriptor* nested = outer.nested_type(i);
+      if (file_.implied_types.contains(nested->full_name())) continue;
+      if (declared++ == index) return nested;
+    }
+    // An index past those is from a producer that also counts the implied ones, as Python's does.
+    if (index >= outer.nested_type_count()) return nullptr;
+    const pb::Descriptor* nested = outer.nested_type(static_cast<int>(index));
+    return nested->map_key() == nullptr ? nested : nullptr;
+  }
+
   pb::DescriptorPool pool_;
   mutable pb::DynamicMessageFactory factory_{&pool_};
-  const pb::FileDescriptor* file_ = nullptr;
+  ProtobufFile file_;
 };
 
 }  // namespace
