@@ -40,6 +40,7 @@ class FirstError final : public pb::io::ErrorCollector, public pb::DescriptorPoo
 // Confluent's registry writes a map out as a nested message with `option map_entry = true`. This
 // renames that option, and keeps every token on its line.
 absl::StatusOr<std::string> RenameMapEntryOptions(std::string_view text) {
+  if (!text.contains("map_entry")) return std::string(text);
   FirstError errors;
   pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
   pb::io::Tokenizer tokens(&input, &errors);

@@ -181,6 +181,8 @@ def test_registry_outage_makes_no_dead_letter(job, registry):
         (404, b"<html>"),
         (401, b"planted-secret"),
         (500, b'{"error_code": 50001}'),
+        # With the subject, and then without.
+        (404, b'{"error_code": 40403}'),
         (404, b'{"error_code": 40403}'),
     ]
     log = job.drain().stderr
@@ -370,7 +372,7 @@ def test_protobuf_types(job, registry, tmp_path, conf, as_text):
     )
     send(job, serializer, row(id="1"), full)
     if as_text:
-        # This is how a real registry gives them back, custom options and all.
+        # As a registry gives back what was registered as text, custom options and all.
         registry.schemas[0]["schema"] = (
             texts[0] + 'import "acme/options.proto"; option (acme.owner) = "us";'
         )
