@@ -16,7 +16,11 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+)
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from harness import unique, wait_for
@@ -78,6 +82,10 @@ class Kafka:
         self.created.add(name)
         self._await_leaders(name, partitions)
         return name
+
+    def setting(self, topic: str, name: str) -> str:
+        (result,) = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return str(result.result(30)[name].value)
 
     def grow(self, topic: str, partitions: int) -> None:
         self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result(30)

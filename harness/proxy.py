@@ -1,6 +1,7 @@
-"""A loopback TCP proxy that loses replies, and stalls or cuts connections."""
+"""Loopback TCP proxies that lose replies, delay requests, and stall or cut connections."""
 
 import contextlib
+import re
 import socket
 import threading
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ class Proxy:
     def _pump(self, link: Link, source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 18):
+            while data := self._receive(link, source):
                 self._flowing.wait()
                 if link.hung:
                     continue
@@ -91,6 +92,9 @@ class Proxy:
                 sink.sendall(data)
         if not link.hung:
             link.cut()
+
+    def _receive(self, link: Link, source: socket.socket) -> bytes:
+        return source.recv(1 << 18)
 
     def _watch(self, link: Link, data: bytes) -> None:
         while (marks := self._marks) and (at := data.find(marks[link.marks_seen])) >= 0:
@@ -106,3 +110,55 @@ class Proxy:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
         self.cut()
+
+
+class LateEndProxy(Proxy):
+    """Stands before a Kafka broker, and makes one request to end a transaction arrive late.
+
+    Its sender loses the connection, and asks again. What that producer writes to `ledger` from then
+    on is lost, so that its next transaction stays half written until `deliver`.
+    """
+
+    PRODUCE, ADD_PARTITIONS, END = 0, 24, 26
+
+    def __init__(self, port: int) -> None:
+        self.late_request = b""
+        self.was_reused = False  # Whether its producer has begun another transaction.
+        self._ledger = b""
+        self._ends_to_pass = 0
+        self._producer = b""
+        super().__init__(port)
+
+    def delay_end(self, ledger: str, after: int) -> None:
+        """Lets so many ends pass first."""
+        self.late_request, self.was_reused, self._producer = b"", False, b""
+        self._ledger, self._ends_to_pass = ledger.encode(), after
+
+    def deliver(self) -> None:
+        with socket.create_connection(("127.0.0.1", self.target)) as server:
+            server.sendall(self.late_request)
+            server.recv(1)
+        self._ledger = b""
+        self.cut()
+
+    def _receive(self, link: Link, source: socket.socket) -> bytes:
+        if source is link.server:
+            return super()._receive(link, source)
+        while size := source.recv(4, socket.MSG_WAITALL):
+            request = size + source.recv(int.from_bytes(size), socket.MSG_WAITALL)
+            api = int.from_bytes(request[4:6])
+            producer = self._ledger and re.search(
+                re.escape(self._ledger) + b"/[0-9a-f]{24}", request
+            )
+            if producer and api == self.END and not self.late_request:
+                if self._ends_to_pass == 0:
+                    self._producer, self.late_request = producer[0], request
+                    break
+                self._ends_to_pass -= 1
+            if producer and producer[0] == self._producer:
+                self.was_reused |= api == self.ADD_PARTITIONS
+                # The ledger's name is there once more, as the topic.
+                if api == self.PRODUCE and request.count(self._ledger) > 1:
+                    continue
+            return request
+        return b""

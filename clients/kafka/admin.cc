@@ -13,6 +13,7 @@ namespace {
 constexpr int kTimeoutMs = 10'000;
 constexpr int kInterruptCheckMs = 20;
 constexpr int kSafeReplicas = 3;
+constexpr int kSafeReplicasInSync = 2;
 constexpr absl::Duration kPatienceForLeader = absl::Seconds(2);
 
 // As Kafka's own tools print it.
@@ -201,45 +202,57 @@ absl::Status Admin::DeleteTopic(const std::string& name) {
   return Unavailable("Kafka still lists the deleted topic ", name);
 }
 
-absl::Status Admin::CreateTopic(const NewTopic& topic, bool with_wishes) {
-  ASSIGN_OR_RETURN(const Metadata metadata, AskForMetadata(/*all_topics=*/false));
-  // The brokers' own default is one replica.
-  const int replicas = with_wishes && metadata->broker_cnt >= kSafeReplicas
-                           ? kSafeReplicas
-                           : NewTopic::kBrokersDefault;
+absl::StatusOr<Event> Admin::AskToCreate(const NewTopic& topic, bool replicated, bool with_wishes) {
+  const int replicas = replicated ? kSafeReplicas : NewTopic::kBrokersDefault;
   const Owned<rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy> request(
       rd_kafka_NewTopic_new(topic.name.c_str(), topic.partitions, replicas, nullptr, 0));
   Client::Values settings = topic.settings;
+  if (replicated) settings.emplace("min.insync.replicas", absl::StrCat(kSafeReplicasInSync));
   if (with_wishes) settings.insert_range(topic.wishes);
   for (const auto& [name, value] : settings)
     rd_kafka_NewTopic_set_config(request.get(), name.c_str(), value.c_str());
-  ASSIGN_OR_RETURN(const Event event,
-                   Ask(RD_KAFKA_ADMIN_OP_CREATETOPICS, [&](auto* options, auto* queue) {
-                     auto* one = request.get();
-                     rd_kafka_CreateTopics(client_->get(), &one, 1, options, queue);
-                   }));
+  return Ask(RD_KAFKA_ADMIN_OP_CREATETOPICS, [&](auto* options, auto* queue) {
+    auto* one = request.get();
+    rd_kafka_CreateTopics(client_->get(), &one, 1, options, queue);
+  });
+}
 
-  const auto* answer = ItemsOf(rd_kafka_CreateTopics_result_topics, event.get()).at(0);
-  switch (const rd_kafka_resp_err_t code = rd_kafka_topic_result_error(answer)) {
-    case RD_KAFKA_RESP_ERR_NO_ERROR:
-    case RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS:
-      return absl::OkStatus();
-    case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
-    case RD_KAFKA_RESP_ERR_INVALID_CONFIG:
-    case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:
-    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
-      if (with_wishes) return CreateTopic(topic, /*with_wishes=*/false);
-      return NeedsOperator("Kafka will not create topic ", topic.name, ": ",
-                           absl::NullSafeStringView(rd_kafka_topic_result_error_string(answer)));
-    default:
-      return Failure(code, "creating topic " + topic.name, "Create");
+// The brokers' own defaults are one replica, and one in sync. Metadata lists only the brokers that
+// are up, so the controller is left to say whether the cluster has enough for more.
+absl::Status Admin::CreateTopic(const NewTopic& topic) {
+  absl::Status refusal;
+  for (const bool replicated : {true, false}) {
+    for (const bool with_wishes : {true, false}) {
+      if (with_wishes && topic.wishes.empty()) continue;
+      ASSIGN_OR_RETURN(const Event event, AskToCreate(topic, replicated, with_wishes));
+      const auto* answer = ItemsOf(rd_kafka_CreateTopics_result_topics, event.get()).at(0);
+      switch (const rd_kafka_resp_err_t code = rd_kafka_topic_result_error(answer)) {
+        case RD_KAFKA_RESP_ERR_NO_ERROR:
+        case RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS:
+          return absl::OkStatus();
+        case RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR:
+          refusal = Failure(code, "creating topic " + topic.name);
+          break;
+        case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
+        case RD_KAFKA_RESP_ERR_INVALID_CONFIG:
+        case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:
+        case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+          refusal =
+              NeedsOperator("Kafka will not create topic ", topic.name, ": ",
+                            absl::NullSafeStringView(rd_kafka_topic_result_error_string(answer)));
+          break;
+        default:
+          return Failure(code, "creating topic " + topic.name, "Create");
+      }
+    }
   }
+  return refusal;
 }
 
 absl::StatusOr<TopicSettings> Admin::Ensure(const NewTopic& topic) {
   ASSIGN_OR_RETURN(std::optional<TopicSettings> existing, SettingsOf(topic.name));
   if (existing) return *std::move(existing);
-  RETURN_IF_ERROR(CreateTopic(topic, /*with_wishes=*/true));
+  RETURN_IF_ERROR(CreateTopic(topic));
 
   const absl::Time deadline = absl::Now() + absl::Milliseconds(kTimeoutMs);
   for (; absl::Now() < deadline && !interrupted_; absl::SleepFor(absl::Milliseconds(5))) {

@@ -44,7 +44,8 @@ class Admin {
                                               std::string_view rights = "Read");
   // Nothing if the topic does not exist.
   absl::StatusOr<std::optional<TopicSettings>> SettingsOf(const std::string& topic);
-  // Makes the topic unless it exists, and waits until its partitions have leaders.
+  // Makes the topic unless it exists, and waits until its partitions have leaders. It gets three
+  // replicas, of which a write needs two, unless the cluster refuses; then it gets the defaults.
   absl::StatusOr<TopicSettings> Ensure(const NewTopic& topic);
   // Waits until the brokers no longer list it.
   absl::Status DeleteTopic(const std::string& name);
@@ -74,7 +75,8 @@ class Admin {
   absl::Status FindStandIn();
   absl::StatusOr<Metadata> AskForMetadata(bool all_topics);
   absl::StatusOr<Event> AskAbout(absl::Span<const std::string> topics, bool with_rights);
-  absl::Status CreateTopic(const NewTopic& topic, bool with_wishes);
+  absl::Status CreateTopic(const NewTopic& topic);
+  absl::StatusOr<Event> AskToCreate(const NewTopic& topic, bool replicated, bool with_wishes);
 
   const std::atomic<bool>& interrupted_;
   std::unique_ptr<Client> client_;

@@ -7,11 +7,14 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/numbers.h"
 
 namespace oncesink::kafka {
 namespace {
 
 constexpr int16_t kFetchApi = 1;
+constexpr int16_t kEndTxnApi = 26;
+constexpr int kLongestReconnectBackoffMs = 2000;
 // Our own messages tell of these once, and not for each handle and attempt.
 constexpr std::string_view kToldByUs[] = {"FAIL",      "CONFWARN", "TXNERR", "FATAL",
                                           "TERMINATE", "ADDPARTS", "GETPID"};
@@ -34,14 +37,19 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Create(Setup setup) {
 }
 
 absl::Status Client::Start() {
+  int backoff_ms = 0;
+  std::ignore =
+      absl::SimpleAtoi(PropertyOr(setup_.properties, "reconnect.backoff.ms", "0"), &backoff_ms);
   Values values = setup_.defaults;
-  values.insert({{"client.id", "oncesink"},
-                 {"log.thread.name", "false"},
-                 {"socket.keepalive.enable", "true"},
-                 // Half of this passes before each new handle connects.
-                 {"reconnect.backoff.ms", "20"},
-                 {"reconnect.backoff.max.ms", "2000"},
-                 {"topic.metadata.refresh.interval.ms", "10000"}});
+  values.insert(
+      {{"client.id", "oncesink"},
+       {"log.thread.name", "false"},
+       {"socket.keepalive.enable", "true"},
+       // Half of this passes before each new handle connects.
+       {"reconnect.backoff.ms", "20"},
+       // librdkafka refuses one below the first backoff.
+       {"reconnect.backoff.max.ms", absl::StrCat(std::max(backoff_ms, kLongestReconnectBackoffMs))},
+       {"topic.metadata.refresh.interval.ms", "10000"}});
   for (const auto& [name, value] : setup_.properties) {
     if (IsGroupProperty(name) && !setup_.joins_group) continue;
     ASSIGN_OR_RETURN(values[name], value.Get());
@@ -99,14 +107,18 @@ void Client::SetCallbacks(rd_kafka_conf_t* conf) {
         [](rd_kafka_t*, rd_kafka_resp_err_t event, rd_kafka_topic_partition_list_t* partitions,
            void* self) { From(self).setup_.on_rebalance(event, partitions); });
   }
-  if (setup_.on_fetch) {
+  if (setup_.on_fetch || setup_.on_unanswered_end) {
     rd_kafka_conf_interceptor_add_on_new(
         conf, "oncesink",
         [](rd_kafka_t* handle, const rd_kafka_conf_t*, void* self, char*, size_t) {
           const auto on_response = [](rd_kafka_t*, int, const char*, int32_t, int16_t api, int16_t,
-                                      int32_t, size_t size, int64_t, rd_kafka_resp_err_t,
+                                      int32_t, size_t size, int64_t, rd_kafka_resp_err_t code,
                                       void* client) {
-            if (api == kFetchApi) From(client).setup_.on_fetch(size);
+            const Setup& setup = From(client).setup_;
+            if (api == kFetchApi && setup.on_fetch) setup.on_fetch(size);
+            // The code is the transport's, and says nothing of what a broker has answered.
+            if (api == kEndTxnApi && code != RD_KAFKA_RESP_ERR_NO_ERROR && setup.on_unanswered_end)
+              setup.on_unanswered_end();
             return RD_KAFKA_RESP_ERR_NO_ERROR;
           };
           return rd_kafka_interceptor_add_on_response_received(handle, "oncesink", on_response,

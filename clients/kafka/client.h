@@ -63,6 +63,9 @@ class Client {
     std::function<void(rd_kafka_resp_err_t, rd_kafka_topic_partition_list_t*)> on_rebalance;
     // Runs on librdkafka's threads, with the size of each fetch response as it was sent.
     std::function<void(size_t)> on_fetch;
+    // Runs on librdkafka's threads, when a request to end a transaction times out or loses its
+    // connection. librdkafka then sends it again.
+    std::function<void()> on_unanswered_end;
     // Runs on librdkafka's threads, when there is something to poll.
     std::function<void()> on_ready;
     // Makes the handle a producer. Runs inside a poll or a flush.

@@ -17,6 +17,10 @@ constexpr int kLongSliceMs = 2000;
 constexpr absl::Duration kSlack = absl::Seconds(2);
 constexpr size_t kMostTopicHandles = 1000;
 constexpr int64_t kBatchHeaderBytes = 61;
+// A dead worker's open transaction holds up readers for this long.
+constexpr int64_t kDefaultTimeoutMs = 10'000;
+constexpr int64_t kShortestTransactionMs = 1000;
+constexpr int64_t kMostRequestsInFlight = 5;  // Of an idempotent producer.
 
 int64_t VarintBytes(uint64_t number) { return (std::bit_width(number << 1 | 1) + 6) / 7; }
 
@@ -29,6 +33,35 @@ int64_t SizedBytes(std::optional<std::string_view> bytes) {
 void* DataOf(std::optional<std::string_view> bytes) {
   if (!bytes) return nullptr;
   return const_cast<char*>(bytes->empty() ? "" : bytes->data());
+}
+
+// librdkafka refuses to make a producer whose properties do not fit its timeout, or idempotence.
+// The user's are shared with consumers and often copied from other programs, so they give way.
+void FitProperties(int64_t timeout_ms, Client::Setup& client) {
+  struct Range {
+    std::vector<std::string> names;  // All that librdkafka has for one property.
+    int64_t least;
+    int64_t most;
+  };
+  const Range ranges[] = {
+      {{"socket.timeout.ms"}, 0, std::max(timeout_ms, kShortestTransactionMs)},
+      {{"message.timeout.ms", "delivery.timeout.ms", "topic.message.timeout.ms",
+        "topic.delivery.timeout.ms"},
+       0,
+       timeout_ms},
+      // A flush does not wait for it.
+      {{"linger.ms", "queue.buffering.max.ms"}, 0, timeout_ms / 2},
+      {{"max.in.flight", "max.in.flight.requests.per.connection"}, 1, kMostRequestsInFlight},
+      {{"retries", "message.send.max.retries"}, 1, INT32_MAX},
+      {{"queue.buffering.backpressure.threshold"}, 1, 1}};
+  for (const auto& [names, least, most] : ranges) {
+    for (const std::string& name : names) {
+      double wished = 0;
+      if (!absl::SimpleAtod(PropertyOr(client.properties, name, ""), &wished)) continue;
+      if (wished < static_cast<double>(least)) client.fixed[name] = absl::StrCat(least);
+      if (wished > static_cast<double>(most)) client.fixed[name] = absl::StrCat(most);
+    }
+  }
 }
 
 }  // namespace
@@ -61,18 +94,21 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Create(const Setup& setup,
                 {"message.max.bytes", "1000000000"},
                 {"queue.buffering.max.messages", "0"},
                 {"queue.buffering.max.kbytes", "2147483647"}},
-      .on_failed_delivery = [self = self.get()](const rd_kafka_message_t& message) {
-        self->OnFailedDelivery(message);
-      }};
-  // A dead worker's open transaction holds up readers for this long.
-  constexpr const char* kTimeoutMs = "10000";
+      .on_unanswered_end = [self = self.get()] { self->may_end_late_ = true; },
+      .on_failed_delivery =
+          [self = self.get()](const rd_kafka_message_t& message) {
+            self->OnFailedDelivery(message);
+          }};
   const char* timeout = self->id_.empty() ? "message.timeout.ms" : "transaction.timeout.ms";
-  client.defaults[timeout] = kTimeoutMs;
+  int64_t timeout_ms = 0;
+  // To librdkafka 0 means for ever, and every wait here has a bound.
+  if (!absl::SimpleAtoi(PropertyOr(setup.properties, timeout, ""), &timeout_ms) || timeout_ms == 0)
+    timeout_ms = kDefaultTimeoutMs;
+  client.defaults[timeout] = absl::StrCat(timeout_ms);
+  FitProperties(timeout_ms, client);
   if (!self->id_.empty()) client.fixed["transactional.id"] = self->id_;
   ASSIGN_OR_RETURN(self->client_, Client::Create(std::move(client)));
 
-  int64_t timeout_ms = 0;
-  std::ignore = absl::SimpleAtoi(PropertyOr(setup.properties, timeout, kTimeoutMs), &timeout_ms);
   self->timeout_ = absl::Milliseconds(timeout_ms) + kSlack;
   RETURN_IF_ERROR(self->Connect());
   return self;
@@ -103,6 +139,7 @@ Producer::~Producer() {
 }
 
 absl::Status Producer::Begin() {
+  if (may_end_late_) return Unavailable("Kafka did not answer when a transaction was ended");
   RETURN_IF_ERROR(Failure(Error(rd_kafka_begin_transaction(client_->get()))));
   must_abort_ = in_doubt_ = true;
   return absl::OkStatus();

@@ -51,6 +51,7 @@ class Producer {
                                                           const std::atomic<bool>& interrupted);
   ~Producer();
 
+  // Fails if the producer may_end_late.
   absl::Status Begin();
   // Copies the record into the queue, whose size the caller bounds.
   absl::Status Send(const Outgoing& record);
@@ -61,6 +62,10 @@ class Producer {
   // Aborts the open transaction, if there is one. Returns whether none is left in doubt.
   bool Settle();
 
+  // Whether a request to end a transaction went unanswered, and may still reach the broker. It
+  // does not say which transaction it is for, so it would end this producer's next one halfway.
+  // A commit that was repeated and succeeded stands, but the next needs another transactional ID.
+  bool may_end_late() const { return may_end_late_; }
   // What made Flush fail, where that may be the fault of single records.
   const std::vector<Refusal>& refusals() const { return refusals_; }
   int64_t max_batch_bytes() const { return max_batch_bytes_; }
@@ -81,6 +86,7 @@ class Producer {
   int64_t max_batch_bytes_ = 0;
   bool must_abort_ = false;
   bool in_doubt_ = false;
+  std::atomic<bool> may_end_late_ = false;
   absl::Status first_failure_;
   std::vector<Refusal> refusals_;
   std::unique_ptr<Client> client_;

@@ -10,6 +10,7 @@ namespace oncesink {
 namespace {
 
 constexpr int32_t kPartitions = 3;
+constexpr int kClaimAttempts = 3;
 constexpr size_t kLongestTopicName = 249;
 constexpr int64_t kSmallestBatchLimit = 4096;
 constexpr size_t kFirstLetterBytes = 128 << 10;
@@ -253,9 +254,15 @@ void KafkaLedger::DropIdleLetterIndex() {
 // Claiming.
 
 absl::StatusOr<Lease> KafkaLedger::Claim(const ClaimRequest& request) {
-  absl::StatusOr<Lease> lease = TryClaim(request);
-  if (!lease.ok()) Abort();
-  return lease;
+  for (int attempt = 1;; ++attempt) {
+    absl::StatusOr<Lease> lease = TryClaim(request);
+    // The announcement may leave its producer unfit for the claim's second transaction.
+    const bool is_unfit = producer_ != nullptr && producer_->may_end_late();
+    if (!lease.ok()) Abort();
+    if (!is_unfit || OutcomeOf(lease.status()) != Outcome::kUnavailable ||
+        attempt == kClaimAttempts)
+      return lease;
+  }
 }
 
 void KafkaLedger::Abort() {
@@ -289,6 +296,7 @@ absl::StatusOr<Lease> KafkaLedger::TryClaim(const ClaimRequest& request) {
   // The broker remembers an ID for days, so a sink that retries keeps the one that it has.
   const auto own = state_.writers().find(writer_id_);
   if (own == state_.writers().end() || own->second.partitions != writer.partitions) Abort();
+  if (producer_ != nullptr && producer_->may_end_late()) Abort();
   const bool announced = producer_ != nullptr;
   if (!announced) writer_id_ = NewWriterId();
 
@@ -389,7 +397,8 @@ absl::Status KafkaLedger::Write(const Lease& lease, const LedgerUpdate& update) 
 absl::StatusOr<kafka::Producer*> KafkaLedger::Begin(const Lease& lease,
                                                     absl::Span<const Position> from) {
   if (producer_ == nullptr || lease.token != claim_.token) return Fenced("the lease has ended");
-  if (producer_->max_batch_bytes() > max_batch_bytes_) RETURN_IF_ERROR(Renew());
+  if (producer_->may_end_late() || producer_->max_batch_bytes() > max_batch_bytes_)
+    RETURN_IF_ERROR(Renew());
   for (const Position& position : from) {
     const auto held = held_.find(position.partition);
     if (held == held_.end() || held->second != position.next)

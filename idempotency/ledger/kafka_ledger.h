@@ -42,7 +42,8 @@ class KafkaLedger final : public Ledger {
   absl::Status Commit(const LedgerUpdate& update);
   // Ends the lease too: a producer that has failed may have been fenced without hearing of it.
   void Abort();
-  // Gives the last lease a new producer, unless someone else has claimed.
+  // Gives the last lease a new producer, unless someone else has claimed. It has a new ID, since
+  // taking the old one again would undo a rival's fence.
   absl::Status Renew();
   // From the next Begin on, no batch of several records is larger.
   void LimitBatches(int64_t bytes) { max_batch_bytes_ = std::min(max_batch_bytes_, bytes); }

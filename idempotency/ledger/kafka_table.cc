@@ -33,7 +33,11 @@ absl::Status KafkaTable::Put(kafka::Producer& producer, const std::string& key,
     RETURN_IF_ERROR(Send(producer, key, part, record));
   }
   RETURN_IF_ERROR(EraseParts(producer, key, parts));
-  parts > 1 ? void(parts_[key] = parts) : void(parts_.erase(key));
+  if (parts > 1) {
+    parts_[key] = parts;
+  } else {
+    parts_.erase(key);
+  }
   return absl::OkStatus();
 }
 
