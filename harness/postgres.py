@@ -10,20 +10,21 @@ from harness import unique
 
 
 class Database:
-    def __init__(self, server_url: str) -> None:
+    def __init__(self, server_url: str, encoding: str = "UTF8") -> None:
         self.server_url = server_url
         self.name = unique("db")
         self.url = urlsplit(server_url)._replace(path="/" + self.name).geturl()
         self.port = int(urlsplit(server_url).port or 5432)
         self._connection: psycopg.Connection[tuple[Any, ...]] | None = None
-        self.on_server(f"CREATE DATABASE {self.name}")
+        options = "" if encoding == "UTF8" else f"ENCODING {encoding} LOCALE 'C' TEMPLATE template0"
+        self.on_server(f"CREATE DATABASE {self.name} {options}")
 
     def url_at(self, port: int | None = None, user: str = "postgres") -> str:
         return f"postgresql://{user}@127.0.0.1:{port or self.port}/{self.name}"
 
     def connection(self) -> psycopg.Connection[tuple[Any, ...]]:
         if self._connection is None:
-            self._connection = psycopg.connect(self.url, autocommit=True)
+            self._connection = psycopg.connect(self.url, autocommit=True, client_encoding="UTF8")
         return self._connection
 
     def disconnect(self) -> None:
@@ -44,6 +45,10 @@ class Database:
     def one(self, sql: str, params: Sequence[object] | None = None) -> Any:
         (value,) = self.column(sql, params)
         return value
+
+    def set_default(self, name: str, value: str) -> None:
+        """For later sessions. This object's own goes on as it was."""
+        self.run(f"ALTER DATABASE {self.name} SET {name} = '{value}'")
 
     def on_server(self, sql: str) -> None:
         with psycopg.connect(self.server_url, autocommit=True) as connection:

@@ -1,13 +1,17 @@
 #include "clients/postgres/connection.h"
 
+#include <algorithm>
+
 #include "absl/log/check.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 
 namespace oncesink::postgres {
 namespace {
 
 constexpr int kBinary = 1;
+constexpr std::string_view kIdleSessionTimeout = "57P05";
 
 std::string OneLine(std::string_view text) {
   return absl::StrJoin(absl::StrSplit(text, absl::ByAnyChar("\n\t "), absl::SkipEmpty()), " ");
@@ -20,14 +24,38 @@ std::string WithoutAdvice(std::string_view message) {
   return absl::StrJoin(lines, "; ");
 }
 
-std::string ErrorField(const Result& result, int field) {
-  const char* text = PQresultErrorField(result.get(), field);
+std::string ErrorField(const PGresult* result, int field) {
+  const char* text = PQresultErrorField(result, field);
   return text != nullptr ? text : "";
+}
+
+std::string ErrorField(const Result& result, int field) { return ErrorField(result.get(), field); }
+
+// libpq passes on an error that answers no statement as a notice.
+void KeepFarewell(void* farewell, const PGresult* notice) {
+  if (ErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED) != "FATAL") return;
+  *static_cast<ServerError*>(farewell) = {.sqlstate = ErrorField(notice, PG_DIAG_SQLSTATE),
+                                          .message = ErrorField(notice, PG_DIAG_MESSAGE_PRIMARY)};
 }
 
 }  // namespace
 
+// A role's idle_session_timeout is no outage. Any other end may be a failover, of which the caller
+// must hear.
+absl::Status Connection::DropIfClosedForIdleness() {
+  if (connection_ == nullptr || in_transaction()) return absl::OkStatus();
+  const bool is_open = PQconsumeInput(raw()) != 0;
+  PQisBusy(raw());  // Parses what has come.
+  const ServerError farewell = std::exchange(farewell_, {});
+  if (farewell.sqlstate == kIdleSessionTimeout) {
+    connection_.reset();
+    return absl::OkStatus();
+  }
+  return is_open && farewell.message.empty() ? absl::OkStatus() : Break(farewell.message);
+}
+
 absl::Status Connection::Open() {
+  RETURN_IF_ERROR(DropIfClosedForIdleness());
   if (connection_ != nullptr) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string written_url, settings_.url.Get());
   const absl::StatusOr<std::string> url = ToLibpqUrl(written_url);
@@ -54,7 +82,8 @@ absl::Status Connection::Open() {
   }
   connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
   if (PQstatus(raw()) != CONNECTION_OK || PQsetnonblocking(raw(), 1) != 0) return Break();
-  PQsetNoticeProcessor(raw(), [](void*, const char*) {}, nullptr);
+  farewell_ = {};
+  PQsetNoticeReceiver(raw(), KeepFarewell, &farewell_);
   return absl::OkStatus();
 }
 
@@ -179,7 +208,8 @@ absl::Status Connection::Commit() {
 void Connection::Rollback() {
   const ServerError cause = last_error_;
   Flush().IgnoreError();
-  if (connection_ != nullptr && PQtransactionStatus(raw()) != PQTRANS_IDLE) {
+  if (std::exchange(ends_with_transaction_, false)) connection_.reset();
+  if (in_transaction()) {
     if (PQtransactionStatus(raw()) == PQTRANS_ACTIVE || !Run("ROLLBACK").ok()) connection_.reset();
   }
   last_error_ = cause;
@@ -190,8 +220,35 @@ bool Connection::stores_utf8() const {
   return encoding != nullptr && std::string_view(encoding) == "UTF8";
 }
 
+bool Connection::in_transaction() const {
+  return connection_ != nullptr && PQtransactionStatus(raw()) != PQTRANS_IDLE;
+}
+
+void Connection::OnSilence(absl::Duration interval, std::function<void()> look) {
+  silence_interval_ = interval;
+  on_silence_ = std::move(look);
+}
+
+void Connection::Interrupt() {
+  interrupted_ = true;
+  waiter_.Interrupt();
+}
+
+absl::Status Connection::Wait(bool writing) {
+  for (absl::Duration left = settings_.timeout;;) {
+    const absl::Duration step = on_silence_ ? std::min(left, silence_interval_) : left;
+    absl::Status ready = waiter_.Wait(PQsocket(raw()), writing, step);
+    if (ready.ok() || interrupted_) return ready;
+    if (step == left) return Unavailable("no answer for ", absl::FormatDuration(settings_.timeout));
+    const absl::Time began = absl::Now();
+    on_silence_();
+    left -= step;
+    left -= std::clamp(absl::Now() - began, absl::ZeroDuration(), left);
+  }
+}
+
 absl::Status Connection::Exchange(bool writing) {
-  const absl::Status ready = waiter_.Wait(PQsocket(raw()), writing, settings_.timeout);
+  const absl::Status ready = Wait(writing);
   if (!ready.ok()) return Break(ready.message());
   // One read may leave half of a TLS record inside OpenSSL, where poll cannot see it.
   for (int reads = PQsslInUse(raw()) != 0 ? 2 : 1; reads > 0; --reads) {
@@ -229,6 +286,7 @@ void Connection::Note(const Result& result, size_t statement) {
       .sqlstate = ErrorField(result, PG_DIAG_SQLSTATE),
       .message = ErrorField(result, PG_DIAG_MESSAGE_PRIMARY),
       .context = ErrorField(result, PG_DIAG_CONTEXT),
+      .table = ErrorField(result, PG_DIAG_TABLE_NAME),
       .routine = ErrorField(result, PG_DIAG_SOURCE_FUNCTION),
       .points_into_sql = !ErrorField(result, PG_DIAG_STATEMENT_POSITION).empty() ||
                          !ErrorField(result, PG_DIAG_INTERNAL_POSITION).empty(),
@@ -245,8 +303,13 @@ absl::Status Connection::Verdict() {
   if (last_error_.message.empty()) return absl::OkStatus();
   if (last_error_.sqlstate.empty()) return Break();
   absl::Status status = last_error_.ToStatus();
+  if (OutcomeOf(status) != Outcome::kUnavailable) return status;
   // The server may have become a standby, and only a new connection finds the primary.
-  if (OutcomeOf(status) == Outcome::kUnavailable) connection_.reset();
+  if (PQtransactionStatus(raw()) == PQTRANS_INERROR) {
+    ends_with_transaction_ = true;  // The caller may yet go back to a savepoint.
+  } else {
+    connection_.reset();
+  }
   return status;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -49,13 +51,22 @@ class Connection {
   // What the server said in the last failed call; empty if it said nothing.
   const ServerError& last_error() const { return last_error_; }
   bool stores_utf8() const;
+  // Also if it has failed, and waits for a rollback.
+  bool in_transaction() const;
+  const Settings& settings() const { return settings_; }
   absl::Duration timeout() const { return settings_.timeout; }
 
+  // Has later waits call `look` whenever the server has been silent for another `interval`.
+  // It must not use this connection. Null turns it off.
+  void OnSilence(absl::Duration interval, std::function<void()> look);
+
   // Fails the current wait and every later one.
-  void Interrupt() { waiter_.Interrupt(); }
+  void Interrupt();
 
  private:
   absl::Status Open();
+  absl::Status DropIfClosedForIdleness();
+  absl::Status Wait(bool writing);
   absl::Status Send(const std::string& sql, const Params& params);
   absl::Status SendScript(const std::string& sql);
   absl::Status Exchange(bool writing);
@@ -73,6 +84,11 @@ class Connection {
   std::string last_queued_;
   absl::Status queue_status_;
   ServerError last_error_;
+  ServerError farewell_;  // Why the server closed the connection while it was idle.
+  bool ends_with_transaction_ = false;
+  absl::Duration silence_interval_;
+  std::function<void()> on_silence_;
+  std::atomic<bool> interrupted_ = false;
 };
 
 }  // namespace oncesink::postgres

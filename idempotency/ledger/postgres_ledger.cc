@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/escaping.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "base/hash.h"
 #include "idempotency/ledger/postgres_schema.h"
 
 namespace oncesink {
@@ -18,8 +18,6 @@ using postgres::Result;
 using postgres::TextParam;
 namespace oid = postgres::oid;
 
-// How long the previous owner gets to finish its commit before its backend is ended.
-constexpr absl::Duration kGrace = absl::Seconds(3);
 constexpr int kClaimAttempts = 3;
 constexpr std::string_view kLockNotAvailable = "55P03";
 
@@ -119,22 +117,39 @@ Params LetterParams(const postgres::Param& ledger, const LetterRef& letter) {
 
 postgres::Param BytesParam(std::optional<std::string> bytes) { return {std::move(bytes), true}; }
 
-int64_t LockKey(std::string_view name) { return LoadBigEndian<int64_t>(StableHash(name).data()); }
+// Every encoding of a database can hold this.
+std::string AsAscii(std::string_view text) {
+  std::string ascii;
+  for (const char c : text) {
+    if (absl::ascii_isascii(c)) {
+      ascii += c;
+    } else {
+      absl::StrAppendFormat(&ascii, "\\x%02x", static_cast<uint8_t>(c));
+    }
+  }
+  return ascii;
+}
 
 }  // namespace
 
-PostgresLedger::PostgresLedger(postgres::Connection& db, LedgerConfig config)
+PostgresLedger::PostgresLedger(postgres::Connection& db, LedgerConfig config, Durability durability)
     : db_(db),
       config_(std::move(config)),
       name_(TextParam(config_.name)),
-      tag_(absl::StrCat("oncesink ", config_.name.substr(0, 36), " ",
-                        ShortHash(config_.prefix + "/" + config_.name))),
-      claim_lock_(LockKey(tag_)) {}
+      durability_(durability),
+      transaction_(db, config_),
+      takeover_(db, config_) {}
 
 std::string PostgresLedger::Sql(std::string_view text) const {
   return absl::StrReplaceAll(text, {{"{schema}", postgres::QuoteName(config_.prefix)},
                                     {"{positions}", kPositions},
                                     {"{position_columns}", kPositionColumns}});
+}
+
+// Outside a transaction, the settings last to the end of the pipeline.
+absl::StatusOr<Result> PostgresLedger::Query(std::string_view text, const Params& params) {
+  db_.Queue(transaction_.LedgerSettings());
+  return db_.Run(Sql(text), params);
 }
 
 absl::Status PostgresLedger::NeedsSetup(std::string_view problem) const {
@@ -177,7 +192,8 @@ absl::Status PostgresLedger::CreateTables() {
   ASSIGN_OR_RETURN(const Result schema, db_.Run("SELECT FROM pg_namespace WHERE nspname = $1",
                                                 {TextParam(config_.prefix)}));
   const absl::Status created = db_.RunScript(
-      absl::StrCat("SELECT pg_advisory_xact_lock(", LockKey(config_.prefix), ");",
+      absl::StrCat(transaction_.OwnTimeouts(), ";", transaction_.ShortLockWait(),
+                   ";SELECT pg_advisory_xact_lock(", AdvisoryLockKey(config_.prefix), ");",
                    schema.rows() == 0 ? Sql("CREATE SCHEMA IF NOT EXISTS {schema};") : "",
                    PostgresLedgerTables(config_.prefix)));
   // A duplicate in the catalog: another worker made them at the same moment.
@@ -193,16 +209,15 @@ absl::StatusOr<std::optional<LedgerState>> PostgresLedger::Read() {
 absl::StatusOr<std::optional<LedgerState>> PostgresLedger::ReadRows() {
   ASSIGN_OR_RETURN(
       const Result connector,
-      db_.Run(Sql("SELECT format, scope, id_hash FROM {schema}.connectors WHERE ledger = $1"),
-              {name_}));
+      Query("SELECT format, scope, id_hash FROM {schema}.connectors WHERE ledger = $1", {name_}));
   if (connector.rows() == 0) return std::nullopt;
   RETURN_IF_ERROR(CheckFormat(connector.Int(0, 0)));
   LedgerState state = {{connector.String(0, 1), connector.String(0, 2)}};
 
-  ASSIGN_OR_RETURN(const Result rows, db_.Run(Sql(R"(
+  ASSIGN_OR_RETURN(const Result rows, Query(R"(
     SELECT {position_columns}, owner, token FROM {schema}.partitions
-    WHERE ledger = $1 ORDER BY topic, partition)"),
-                                              {name_}));
+    WHERE ledger = $1 ORDER BY topic, partition)",
+                                            {name_}));
   for (int i = 0; i < rows.rows(); ++i) {
     const Counts counts = {rows.Int(i, 7), rows.Int(i, 8), rows.Int(i, 9), rows.Int(i, 10)};
     std::optional<ReplayQueue> replays = UnpackReplays(rows.String(i, 13));
@@ -222,21 +237,21 @@ absl::StatusOr<std::optional<LedgerState>> PostgresLedger::ReadRows() {
 absl::StatusOr<std::vector<ChunkRef>> PostgresLedger::ListChunks(
     absl::Span<const Partition> partitions) {
   ASSIGN_OR_RETURN(const Result rows,
-                   db_.Run(Sql(R"(
+                   Query(R"(
     SELECT topic, partition, id, committed_ms FROM {schema}.chunks
-    WHERE ledger = $1 AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))"),
-                           {name_, Column(partitions, [](const Partition& p) { return p.topic; }),
-                            Column(partitions, [](const Partition& p) { return p.index; })}));
+    WHERE ledger = $1 AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))",
+                         {name_, Column(partitions, [](const Partition& p) { return p.topic; }),
+                          Column(partitions, [](const Partition& p) { return p.index; })}));
   std::vector<ChunkRef> chunks(rows.rows());
   for (int i = 0; i < rows.rows(); ++i) chunks[i] = ChunkAt(rows, i);
   return chunks;
 }
 
 absl::StatusOr<std::vector<Chunk>> PostgresLedger::LoadChunks(absl::Span<const ChunkRef> chunks) {
-  ASSIGN_OR_RETURN(const Result rows, db_.Run(Sql(R"(
+  ASSIGN_OR_RETURN(const Result rows, Query(R"(
     SELECT topic, partition, id, committed_ms, entries FROM {schema}.chunks
-    WHERE ledger = $1 AND id = ANY($2::int8[]))"),
-                                              {name_, Ids(chunks)}));
+    WHERE ledger = $1 AND id = ANY($2::int8[]))",
+                                            {name_, Ids(chunks)}));
   std::vector<Chunk> loaded(rows.rows());
   for (int i = 0; i < rows.rows(); ++i) loaded[i] = {ChunkAt(rows, i), rows.String(i, 4)};
   return loaded;
@@ -247,14 +262,14 @@ absl::Status PostgresLedger::ScanDeadLetters(const LetterRef& first, LetterVisit
   if (!state) return absl::OkStatus();
   LetterRef from = first;
   for (std::string_view comparison = ">=";; comparison = ">") {
-    ASSIGN_OR_RETURN(const Result rows, db_.Run(Sql(absl::StrCat(R"(
+    ASSIGN_OR_RETURN(const Result rows, Query(absl::StrCat(R"(
       SELECT topic, partition, record_offset, topic_id, timestamp_ms, key, value, headers,
              fingerprint, reason, rejected_ms
       FROM {schema}.dead_letters
       WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) )",
-                                                                 comparison, R"( ($2, $3, $4, $5)
-      ORDER BY topic, partition, record_offset, topic_id LIMIT 50)")),
-                                                LetterParams(name_, from)));
+                                                           comparison, R"( ($2, $3, $4, $5)
+      ORDER BY topic, partition, record_offset, topic_id LIMIT 50)"),
+                                              LetterParams(name_, from)));
     if (rows.rows() == 0) return absl::OkStatus();
     for (int i = 0; i < rows.rows(); ++i) {
       const DeadLetter letter = LetterAt(rows, i);
@@ -268,20 +283,37 @@ absl::Status PostgresLedger::ScanDeadLetters(const LetterRef& first, LetterVisit
 absl::Status PostgresLedger::Delete() {
   ASSIGN_OR_RETURN(const bool exist, TablesExist());
   if (!exist) return absl::OkStatus();
+  return PastBlockers({}, [this] { return TryDelete(); });
+}
+
+absl::Status PostgresLedger::TryDelete() {
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
-  QueueBegin();
-  db_.Queue("SELECT pg_advisory_xact_lock($1)", {IntParam(claim_lock_)});
+  QueueClaimLock();
   // The partitions go first: their locks wait out a commit that would add to the others.
   for (const char* table : {"partitions", "chunks", "dead_letters", "connectors"})
     db_.Queue(Sql(absl::StrCat("DELETE FROM {schema}.", table, " WHERE ledger = $1")), {name_});
-  return db_.Commit();
+  return transaction_.Commit(durability_);
 }
 
-void PostgresLedger::QueueBegin() {
-  db_.Queue("BEGIN ISOLATION LEVEL READ COMMITTED");
-  db_.Queue(R"(SELECT set_config('application_name', $1, true),
-                      set_config('idle_in_transaction_session_timeout', $2, true))",
-            {TextParam(tag_), IntParam(absl::ToInt64Milliseconds(db_.timeout() + kGrace))});
+void PostgresLedger::QueueClaimLock() {
+  transaction_.QueueBegin();
+  db_.Queue(transaction_.OwnTimeouts());
+  db_.Queue(transaction_.ShortLockWait());
+  db_.Queue("SELECT pg_advisory_xact_lock($1)", {IntParam(transaction_.claim_lock())});
+}
+
+absl::Status PostgresLedger::PastBlockers(const PostgresTakeover::Partitions& partitions,
+                                          absl::FunctionRef<absl::Status()> attempt) {
+  for (int attempts = 1;; ++attempts) {
+    absl::Status status = attempt();
+    if (status.ok() || db_.last_error().sqlstate != kLockNotAvailable) return status;
+    if (attempts == kClaimAttempts) {
+      return Unavailable(
+          "another session keeps the ledger's rows locked. If it is a frozen worker "
+          "under another role, grant this one pg_signal_backend and pg_read_all_stats");
+    }
+    RETURN_IF_ERROR(takeover_.EndHolders(partitions));
+  }
 }
 
 absl::StatusOr<Lease> PostgresLedger::Claim(const ClaimRequest& request) {
@@ -291,26 +323,19 @@ absl::StatusOr<Lease> PostgresLedger::Claim(const ClaimRequest& request) {
   ASSIGN_OR_RETURN(const bool exist, state ? true : TablesExist());
   if (!exist) RETURN_IF_ERROR(CreateTables());
 
-  for (int attempt = 1;; ++attempt) {
-    absl::StatusOr<Lease> lease = TryClaim(request);
-    if (lease.ok() || db_.last_error().sqlstate != kLockNotAvailable) return lease;
-    if (attempt == kClaimAttempts) {
-      return Unavailable(
-          "another session keeps the ledger's rows locked. If it is a frozen worker "
-          "under another role, grant this one pg_signal_backend and pg_read_all_stats");
-    }
-    RETURN_IF_ERROR(EndBlockers(request));
-  }
+  absl::StatusOr<Lease> lease;
+  RETURN_IF_ERROR(PastBlockers({Topics(request.partitions), Indexes(request.partitions)}, [&] {
+    lease = TryClaim(request);
+    return lease.status();
+  }));
+  return lease;
 }
 
 absl::StatusOr<Lease> PostgresLedger::TryClaim(const ClaimRequest& request) {
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
   const Params claimed = {name_, Topics(request.partitions), Indexes(request.partitions)};
-  QueueBegin();
-  // The wait must end with the server's error, before our own timeout drops the connection.
-  db_.Queue("SELECT set_config('lock_timeout', $1, true)",
-            {IntParam(absl::ToInt64Milliseconds(std::min(kGrace, db_.timeout() / 2)))});
-  db_.Queue("SELECT pg_advisory_xact_lock($1)", {IntParam(claim_lock_)});
+  QueueClaimLock();
+  db_.Queue(transaction_.LedgerSettings());
   // A locking read waits out a commit that is still in doubt.
   db_.Queue(Sql(R"(
     SELECT FROM {schema}.partitions
@@ -336,31 +361,12 @@ absl::StatusOr<Lease> PostgresLedger::TryClaim(const ClaimRequest& request) {
     WHERE ledger = $1 AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))"),
       {claimed[0], claimed[1], claimed[2], TextParam(request.owner), TextParam(request.token)});
   ASSIGN_OR_RETURN(state, ReadRows());
-  RETURN_IF_ERROR(db_.Commit());
+  RETURN_IF_ERROR(transaction_.Commit(durability_));
 
   Lease lease = {request.token};
   for (const Position& wanted : request.partitions)
     lease.positions.push_back(state->Find(wanted.partition)->position);
   return lease;
-}
-
-// No timeout frees a lock that is held in the middle of a COPY. Blockers are found by what they
-// hold now: behind a pooler, a remembered process ID may be serving someone else.
-absl::Status PostgresLedger::EndBlockers(const ClaimRequest& request) {
-  return db_
-      .Run(Sql(R"(
-    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE datname = current_database() AND application_name = $4
-      AND xact_start < clock_timestamp() - $5 * interval '1 ms'
-      AND (backend_xid IN (
-             SELECT xmax FROM {schema}.partitions WHERE ledger = $1
-             AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))
-           OR pid IN (
-             SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted
-             AND (classid::int8 << 32 | objid::int8) = $6)))"),
-           {name_, Topics(request.partitions), Indexes(request.partitions), TextParam(tag_),
-            IntParam(absl::ToInt64Milliseconds(kGrace)), IntParam(claim_lock_)})
-      .status();
 }
 
 void PostgresLedger::QueueMissing(absl::Span<const Position> positions) {
@@ -377,16 +383,18 @@ absl::Status PostgresLedger::Write(const Lease& lease, const LedgerUpdate& updat
 }
 
 absl::Status PostgresLedger::Begin(const Lease& lease, absl::Span<const Position> from) {
-  QueueBegin();
-  ASSIGN_OR_RETURN(
-      const Result held,
-      db_.Run(Sql(R"(
+  const auto place = [](const Position& p) {
+    return absl::StrCat(p.partition.topic, ":", p.partition.index, ":", std::to_underlying(p.next));
+  };
+  transaction_.QueueBegin();
+  // The sink's statements would inherit settings for the planner, so this has no join to misplan.
+  ASSIGN_OR_RETURN(const Result held, db_.Run(Sql(R"(
     SELECT FROM {schema}.partitions
-    WHERE ledger = $1 AND token = $5 AND (topic, partition, next_offset) IN
-          (SELECT * FROM unnest($2::text[], $3::int8[], $4::int8[]))
+    WHERE ledger = $1 AND topic = ANY($2::text[]) AND partition = ANY($3::int8[]::int4[])
+      AND concat_ws(':', topic, partition, next_offset) = ANY($4::text[]) AND token = $5
     ORDER BY topic, partition FOR UPDATE)"),
-              {name_, Topics(from), Indexes(from),
-               Column(from, [](const Position& p) { return p.next; }), TextParam(lease.token)}));
+                                              {name_, Topics(from), Indexes(from),
+                                               Column(from, place), TextParam(lease.token)}));
   if (std::cmp_not_equal(held.rows(), from.size()))
     return Fenced("the ledger has another owner or position");
   return absl::OkStatus();
@@ -396,11 +404,13 @@ absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
   std::vector<Position> to;
   to.reserve(update.moves.size());
   for (const LedgerUpdate::Move& move : update.moves) to.push_back(move.to);
+  db_.Queue(transaction_.LedgerSettings());
   db_.Queue(Sql(R"(
     UPDATE {schema}.partitions p
     SET ({position_columns}) = ROW(m.*)
     FROM {positions} m({position_columns})
-    WHERE ledger = $1 AND p.topic = m.topic AND p.partition = m.partition)"),
+    WHERE ledger = $1 AND p.topic = m.topic AND p.partition = m.partition
+      AND p.topic = ANY($2::text[]) AND p.partition = ANY($3::int8[]::int4[]))"),
             PositionParams(name_, to));
   QueueChunks(update);
   for (const DeadLetter& letter : update.letters) QueueLetter(letter);
@@ -410,7 +420,7 @@ absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
       WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) = ($2, $3, $4, $5))"),
               LetterParams(name_, letter));
   }
-  const absl::Status status = db_.Commit();
+  const absl::Status status = transaction_.Commit(durability_);
   // Nothing here is a single record's fault.
   return IsBadData(status) ? NeedsOperator("the commit was refused: ", status.message()) : status;
 }
@@ -444,7 +454,7 @@ void PostgresLedger::QueueLetter(const DeadLetter& letter) {
              BytesParam(letter.packed_headers),
              BytesParam(letter.fingerprint.transform(
                  [](const Fingerprint& f) { return std::string(f.view()); })),
-             TextParam(db_.stores_utf8() ? letter.reason : absl::CHexEscape(letter.reason)),
+             TextParam(db_.stores_utf8() ? letter.reason : AsAscii(letter.reason)),
              IntParam(letter.rejected_ms)});
 }
 

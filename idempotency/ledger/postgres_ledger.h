@@ -5,13 +5,15 @@
 
 #include "clients/postgres/connection.h"
 #include "idempotency/ledger/ledger.h"
+#include "idempotency/ledger/postgres_takeover.h"
+#include "idempotency/ledger/postgres_transaction.h"
 
 namespace oncesink {
 
 // The ledger as four tables in one schema.
 class PostgresLedger final : public Ledger {
  public:
-  PostgresLedger(postgres::Connection& db, LedgerConfig config);
+  PostgresLedger(postgres::Connection& db, LedgerConfig config, Durability durability);
 
   absl::StatusOr<std::optional<LedgerState>> Read() override;
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
@@ -32,12 +34,15 @@ class PostgresLedger final : public Ledger {
 
  private:
   std::string Sql(std::string_view text) const;
-  void QueueBegin();
+  absl::StatusOr<postgres::Result> Query(std::string_view text, const postgres::Params& params);
   absl::StatusOr<bool> TablesExist();
   absl::Status CreateTables();
   absl::StatusOr<std::optional<LedgerState>> ReadRows();
   absl::StatusOr<Lease> TryClaim(const ClaimRequest& request);
-  absl::Status EndBlockers(const ClaimRequest& request);
+  absl::Status TryDelete();
+  void QueueClaimLock();
+  absl::Status PastBlockers(const PostgresTakeover::Partitions& partitions,
+                            absl::FunctionRef<absl::Status()> attempt);
   void QueueMissing(absl::Span<const Position> positions);
   void QueueChunks(const LedgerUpdate& update);
   void QueueLetter(const DeadLetter& letter);
@@ -46,8 +51,9 @@ class PostgresLedger final : public Ledger {
   postgres::Connection& db_;
   const LedgerConfig config_;
   const postgres::Param name_;
-  const std::string tag_;  // Marks this ledger's transactions in pg_stat_activity.
-  const int64_t claim_lock_;
+  const Durability durability_;
+  PostgresTransaction transaction_;
+  PostgresTakeover takeover_;
 };
 
 }  // namespace oncesink

@@ -22,7 +22,9 @@ class InKafka final : public StandaloneLedger {
 
 class InPostgres final : public StandaloneLedger {
  public:
-  explicit InPostgres(const LedgerConfig& config) : db_({*config.url}), ledger_(db_, config) {}
+  // What is sent on the strength of a commit cannot be taken back after a failover.
+  explicit InPostgres(const LedgerConfig& config)
+      : db_({*config.url}), ledger_(db_, config, Durability::kOnStandbys) {}
 
   Ledger& ledger() override { return ledger_; }
   absl::Status CheckAccess(bool /*thorough*/) override { return ledger_.CheckAccess(); }

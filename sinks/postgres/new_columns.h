@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "record/record.h"
 #include "sinks/postgres/config.h"
+#include "sinks/postgres/server_names.h"
 
 namespace oncesink::postgres_sink {
 
@@ -16,10 +17,11 @@ namespace oncesink::postgres_sink {
 // or that the next string is a date.
 class NewColumns {
  public:
-  NewColumns(const TableConfig& config, size_t existing)
-      : config_(config), existing_(existing), key_(config.key) {}
+  // `existing` counts towards Postgres's limit on columns. It is 0 for a table that is to be made.
+  NewColumns(const TableConfig& config, size_t existing, ServerNames& names);
 
-  void Observe(const Record& record, absl::FunctionRef<bool(std::string_view)> has_column);
+  // Fails only if the server does. A field that can have no column is passed over.
+  absl::Status Observe(const Record& record, absl::FunctionRef<bool(std::string_view)> has_column);
 
   // Both are empty if no record has shown a column yet.
   std::string CreateTable(const TableName& table);
@@ -31,11 +33,14 @@ class NewColumns {
     std::string type;  // Empty while only null has been seen.
   };
 
-  Wanted* Want(std::string_view name);
+  absl::StatusOr<bool> CanBeColumn(std::string_view name);
+  absl::StatusOr<bool> CanBeKey(const std::vector<std::string>& names);
+  Wanted& Want(std::string_view name);
   void Observe(std::string_view name, const Value& value);
 
   const TableConfig& config_;
-  const size_t existing_;
+  const size_t room_;  // For this many columns from records.
+  ServerNames& names_;
   std::vector<std::string> key_;  // The config's, or else the fields of the first record's key.
   std::vector<Wanted> wanted_;
   absl::flat_hash_map<std::string, size_t> by_lower_name_;

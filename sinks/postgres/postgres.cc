@@ -19,11 +19,16 @@ class PostgresSink final : public Sink {
       : config_(std::move(config)),
         context_(std::move(context)),
         db_(config_->server),
-        ledger_(db_, context_.ledger),
+        // Rows and positions are lost together, but dead letters' copies and the group's offsets
+        // in Kafka would outlive them.
+        ledger_(db_, context_.ledger, Durability::kOnDisk),
+        takeover_(db_, context_.ledger),
         router_(*config_, context_, db_) {}
 
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) override {
     RETURN_IF_ERROR(ledger_.CheckAccess());
+    // This comes before the claim, and a frozen owner may have added a column.
+    const PostgresTakeover::Watch watch(takeover_);
     return router_.Check(topics);
   }
 
@@ -48,6 +53,8 @@ class PostgresSink final : public Sink {
  private:
   absl::Status TryCommit(const Lease& lease, Batch& batch) {
     const absl::Cleanup rollback = [this] { db_.Rollback(); };
+    // No claim can begin while this waits, not even that of the frozen worker's partitions.
+    const PostgresTakeover::Watch watch(takeover_);
     RETURN_IF_ERROR(ledger_.Begin(lease, batch.StartingPositions()));
     // An error at COMMIT could not be traced to its record.
     db_.Queue("SET CONSTRAINTS ALL IMMEDIATE");
@@ -63,6 +70,7 @@ class PostgresSink final : public Sink {
   const SinkContext context_;
   postgres::Connection db_;
   PostgresLedger ledger_;
+  PostgresTakeover takeover_;
   Router router_;
   Cells cells_;                 // Kept for its memory.
   bool has_committed_ = false;  // Since the tables were last forgotten.

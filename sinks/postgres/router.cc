@@ -34,7 +34,12 @@ std::string Sketch(const TableName& table, const Record& record) {
 }  // namespace
 
 Router::Router(const Config& config, const SinkContext& context, postgres::Connection& db)
-    : config_(config), context_(context), db_(db), catalog_(db, context.ledger.prefix) {}
+    : config_(config),
+      context_(context),
+      db_(db),
+      transaction_(db, context.ledger),
+      catalog_(db, context.ledger.prefix),
+      names_(db) {}
 
 bool Router::Forget() { return !std::exchange(tables_, {}).empty(); }
 
@@ -87,7 +92,7 @@ absl::StatusOr<std::vector<Target*>> Router::Route(Batch& batch) {
   for (const auto& [key, all_writes] : groups) {
     const absl::Span<const size_t> writes(
         all_writes.data(), std::ranges::lower_bound(all_writes, batch.size()) - all_writes.begin());
-    const absl::StatusOr<Target*> target = Prepare(key, writes, batch);
+    const absl::StatusOr<Target*> target = PrepareOrUndo(key, writes, batch);
     if (const absl::Status status = Blame(*key.first, target.status()); !IsBadData(status))
       RETURN_IF_ERROR(status);
     for (const size_t i : writes)
@@ -127,6 +132,22 @@ absl::Status Router::DropChanged(const Groups& groups) {
   return absl::OkStatus();
 }
 
+// A table that a record names may fail a query, and the other records need the transaction.
+absl::StatusOr<Target*> Router::PrepareOrUndo(const Key& key, absl::Span<const size_t> writes,
+                                              const Batch& batch) {
+  if (key.first->mode == Mode::kSql || key.first->table.is_per_topic() || tables_.contains(key))
+    return Prepare(key, writes, batch);
+  db_.Queue("SAVEPOINT routing");
+  absl::StatusOr<Target*> target = Prepare(key, writes, batch);
+  if (!IsBadData(target.status())) RETURN_IF_ERROR(target.status());
+  if (!target.ok()) {
+    tables_.erase(key);
+    db_.Queue("ROLLBACK TO routing");
+  }
+  RETURN_IF_ERROR(db_.Run("RELEASE routing").status());
+  return target;
+}
+
 absl::StatusOr<Target*> Router::Prepare(const Key& key, absl::Span<const size_t> writes,
                                         const Batch& batch) {
   const TableConfig& config = *key.first;
@@ -137,14 +158,15 @@ absl::StatusOr<Target*> Router::Prepare(const Key& key, absl::Span<const size_t>
   }
 
   TableTarget* target = tables_.contains(key) ? tables_[key].get() : nullptr;
+  std::vector<const Record*> records;
+  if (config.changes_schema()) {
+    for (const size_t i : writes) records.push_back(&batch.record(i));
+  }
   if (target == nullptr) {
     bool exists = false;
     ASSIGN_OR_RETURN(const TableName name, Locate(key, exists));
     if (!exists) {
-      NewColumns columns(config, 0);
-      for (const size_t i : writes)
-        columns.Observe(batch.record(i), [](std::string_view) { return false; });
-      const std::string create = columns.CreateTable(name);
+      ASSIGN_OR_RETURN(const std::string create, NewTable(config, name, records));
       if (create.empty()) return &missing_table_;
       RETURN_IF_ERROR(RunDdl(create));
     }
@@ -152,25 +174,42 @@ absl::StatusOr<Target*> Router::Prepare(const Key& key, absl::Span<const size_t>
   }
   if (config.on_unknown_field != OnUnknownField::kAddColumn) return target;
 
-  std::vector<const Record*> records;
-  for (const size_t i : writes) records.push_back(&batch.record(i));
   const TableName name = target->binding().table.name;
-  const std::string alter = MissingColumns(*target, records);
+  ASSIGN_OR_RETURN(const std::string alter, MissingColumns(*target, records));
   if (alter.empty()) return target;
   RETURN_IF_ERROR(RunDdl(alter));
   return Open(key, name);
 }
 
+// The statement that makes it, if any of the records can.
+absl::StatusOr<std::string> Router::NewTable(const TableConfig& config, const TableName& name,
+                                             absl::Span<const Record* const> records) {
+  NewColumns columns(config, 0, names_);
+  for (const Record* record : records)
+    RETURN_IF_ERROR(columns.Observe(*record, [](std::string_view) { return false; }));
+  return columns.CreateTable(name);
+}
+
 // The statement that adds them, if there are any.
-std::string Router::MissingColumns(TableTarget& target, absl::Span<const Record* const> records) {
+absl::StatusOr<std::string> Router::MissingColumns(TableTarget& target,
+                                                   absl::Span<const Record* const> records) {
   const Binding& binding = target.binding();
-  NewColumns columns(*binding.config, binding.table.columns.size());
   const auto has_column = [&](std::string_view name) {
     return binding.config->columns.contains(name) ? !binding.Candidates(name).empty()
                                                   : target.HasColumnFor(name);
   };
-  for (const Record* record : records) columns.Observe(*record, has_column);
-  return columns.AlterTable(binding.table.name);
+  const auto alter = [&](size_t existing) -> absl::StatusOr<std::string> {
+    NewColumns columns(*binding.config, existing, names_);
+    for (const Record* record : records) RETURN_IF_ERROR(columns.Observe(*record, has_column));
+    return columns.AlterTable(binding.table.name);
+  };
+  ASSIGN_OR_RETURN(std::string sql, alter(binding.table.columns.size()));
+  if (sql.empty()) return sql;
+  // Columns that were dropped still count towards the limit.
+  ASSIGN_OR_RETURN(const postgres::Result ever,
+                   db_.Run("SELECT relnatts FROM pg_class WHERE oid = $1::regclass",
+                           {postgres::TextParam(binding.table.name.quoted())}));
+  return alter(ever.Int(0, 0));
 }
 
 absl::StatusOr<std::string> Router::Preview(const Record& record) {
@@ -192,9 +231,7 @@ absl::StatusOr<std::string> Router::PreviewRow(const Key& key, const Record& rec
     RETURN_IF_ERROR(Blame(config, name.status()));
     if (!exists && !previewed_ddl_.contains(name->shown())) {
       if (record.is_tombstone()) return "";
-      NewColumns columns(config, 0);
-      columns.Observe(record, [](std::string_view) { return false; });
-      const std::string create = columns.CreateTable(*name);
+      ASSIGN_OR_RETURN(const std::string create, NewTable(config, *name, {&record}));
       if (create.empty()) return MissingTable::Problem();
       previewed_ddl_.insert(name->shown());
       return absl::StrCat(create, "\n", Sketch(*name, record));
@@ -204,9 +241,8 @@ absl::StatusOr<std::string> Router::PreviewRow(const Key& key, const Record& rec
     RETURN_IF_ERROR(Blame(config, Bind(key, std::move(table)).status()));
   }
   TableTarget& target = *tables_[key];
-  const std::string alter = config.on_unknown_field == OnUnknownField::kAddColumn
-                                ? MissingColumns(target, {&record})
-                                : "";
+  if (config.on_unknown_field != OnUnknownField::kAddColumn) return target.Preview(record);
+  ASSIGN_OR_RETURN(const std::string alter, MissingColumns(target, {&record}));
   if (alter.empty()) return target.Preview(record);
   return absl::StrCat(previewed_ddl_.insert(alter).second ? alter + "\n" : "",
                       Sketch(target.binding().table.name, record));
@@ -215,6 +251,7 @@ absl::StatusOr<std::string> Router::PreviewRow(const Key& key, const Record& rec
 absl::StatusOr<TableName> Router::Locate(const Key& key, bool& exists) {
   const TableConfig& config = *key.first;
   TableName wanted = key.second;
+  RETURN_IF_ERROR(At("sink.table", names_.Check(wanted.name)));
   // A name from a record stays in one schema, and does not roam the search path.
   if (wanted.schema.empty() && !config.table.is_per_topic()) {
     ASSIGN_OR_RETURN(wanted.schema, catalog_.DefaultSchema());
@@ -302,9 +339,12 @@ absl::StatusOr<std::vector<std::string>> Router::Check(absl::Span<const std::str
 
 absl::StatusOr<std::vector<std::string>> Router::CheckOne(const Key& key) {
   const TableConfig& config = *key.first;
+  const absl::Cleanup rollback = [this] { db_.Rollback(); };
+  transaction_.QueueBegin();
+  // It writes nothing, and may have to outwait a frozen worker's lock.
+  db_.Queue(transaction_.OwnTimeouts());
+  RETURN_IF_ERROR(db_.Run("SET LOCAL lock_timeout = 0").status());
   if (config.mode == Mode::kSql) {
-    const absl::Cleanup rollback = [this] { db_.Rollback(); };
-    RETURN_IF_ERROR(db_.Run("BEGIN").status());
     StatementTarget statement(config);
     RETURN_IF_ERROR(statement.Describe(db_, catalog_));
     RETURN_IF_ERROR(statement.Rehearse(db_));

@@ -7,8 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "idempotency/ledger/postgres_transaction.h"
 #include "sinks/postgres/catalog.h"
 #include "sinks/postgres/config.h"
+#include "sinks/postgres/server_names.h"
 #include "sinks/postgres/statement_target.h"
 #include "sinks/postgres/table_target.h"
 #include "sinks/sink.h"
@@ -21,7 +23,7 @@ class MissingTable final : public Target {
   static absl::Status Problem() {
     return BadData(
         "cannot create the table from this record, which needs every column of sink.key, and 1 to "
-        "1600 fields");
+        "1600 fields, with names that Postgres allows");
   }
 
   bool Ignores(const Record& record) const override { return record.is_tombstone(); }
@@ -55,11 +57,16 @@ class Router {
   absl::StatusOr<Key> KeyFor(const Record& record) const;
   absl::StatusOr<Groups> GroupWrites(Batch& batch) const;
   absl::Status DropChanged(const Groups& groups);
+  absl::StatusOr<Target*> PrepareOrUndo(const Key& key, absl::Span<const size_t> writes,
+                                        const Batch& batch);
   absl::StatusOr<Target*> Prepare(const Key& key, absl::Span<const size_t> writes,
                                   const Batch& batch);
   absl::StatusOr<TableName> Locate(const Key& key, bool& exists);
   absl::StatusOr<TableTarget*> Bind(const Key& key, Table table);
-  static std::string MissingColumns(TableTarget& target, absl::Span<const Record* const> records);
+  absl::StatusOr<std::string> NewTable(const TableConfig& config, const TableName& name,
+                                       absl::Span<const Record* const> records);
+  absl::StatusOr<std::string> MissingColumns(TableTarget& target,
+                                             absl::Span<const Record* const> records);
   absl::StatusOr<std::string> PreviewRow(const Key& key, const Record& record);
   absl::StatusOr<TableTarget*> Open(const Key& key, const TableName& name);
   absl::Status RunDdl(const std::string& sql);
@@ -68,7 +75,9 @@ class Router {
   const Config& config_;
   const SinkContext& context_;
   postgres::Connection& db_;
+  PostgresTransaction transaction_;
   Catalog catalog_;
+  ServerNames names_;
   std::map<Key, std::unique_ptr<TableTarget>> tables_;
   std::map<const TableConfig*, StatementTarget> statements_;
   MissingTable missing_table_;

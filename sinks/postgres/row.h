@@ -95,6 +95,14 @@ class Cells {
   std::string bytes_;
 };
 
+// What a cell fills: a column, or a hole of a user's statement.
+struct Destination {
+  std::string label;  // As a reason names it.
+  const SqlType* type = nullptr;
+  bool binary = false;          // Its cells are in the binary form.
+  bool absent_is_null = false;  // A new row that has no cell for it gets NULL.
+};
+
 // Where records go: a table, or a user's statement. Used by one thread at a time.
 class Target {
  public:
@@ -106,6 +114,8 @@ class Target {
   virtual absl::Status Build(const Record& record, Row& row, Cells& cells) = 0;
   // Bytes that are equal exactly for rows with the same key. Empty if the row has none.
   virtual std::string KeyOf(const Row& row, const Cells& cells) const = 0;
+  // By Cell::column.
+  virtual std::vector<Destination> Destinations() const { return {}; }
 
   // After a conflict, COPY rests for a number of commits that doubles while conflicts go on.
   bool copy_is_resting() const { return copy_rest_ > 0; }
