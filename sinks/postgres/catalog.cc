@@ -215,6 +215,7 @@ absl::StatusOr<std::vector<SqlType>> Catalog::Types(absl::Span<const Oid> oids,
     if (!row_of.contains(oids[i]))
       return Unavailable("a type was dropped while the catalog was read");
     types.push_back(Peel(rows, row_of, oids[i], modifiers.empty() ? -1 : modifiers[i]));
+    types.back().declared_oid = oids[i];
   }
   return types;
 }

@@ -24,6 +24,7 @@ struct SqlType {
   bool is_domain = false;
   char delimiter = ',';
   std::shared_ptr<const SqlType> element;  // Of an array.
+  Oid declared_oid = 0;                    // Before the domains were peeled off.
 };
 
 struct Column {

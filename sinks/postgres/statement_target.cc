@@ -64,6 +64,17 @@ absl::Status StatementTarget::Build(const Record& record, Row& row, Cells& cells
   return absl::OkStatus();
 }
 
+std::vector<Destination> StatementTarget::Destinations() const {
+  std::vector<Destination> all;
+  all.reserve(parameters_.size());
+  for (const auto& [hole, encoding] : parameters_) {
+    const SqlType& type = types_[all.size()];
+    all.push_back(
+        {absl::StrCat(hole->selector.text(), " (", type.name, ")"), &type, encoding.binary});
+  }
+  return all;
+}
+
 absl::StatusOr<std::string> StatementTarget::Preview(const Record& record) {
   Row row;
   Cells cells;

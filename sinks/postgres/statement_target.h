@@ -21,6 +21,7 @@ class StatementTarget final : public Target {
   bool Ignores(const Record& record) const override { return record.is_tombstone(); }
   absl::Status Build(const Record& record, Row& row, Cells& cells) override;
   std::string KeyOf(const Row&, const Cells&) const override { return ""; }
+  std::vector<Destination> Destinations() const override;
   absl::StatusOr<std::string> Preview(const Record& record);
 
  private:

@@ -48,6 +48,16 @@ TableTarget::TableTarget(Binding binding, const SinkContext& context)
       picks_(binding_.table.columns.size()),
       scratch_(picks_.size()) {}
 
+std::vector<Destination> TableTarget::Destinations() const {
+  std::vector<Destination> all;
+  all.reserve(binding_.table.columns.size());
+  for (const Column& column : binding_.table.columns) {
+    all.push_back({absl::StrCat("column ", column.name, " (", column.declared_type, ")"),
+                   &column.type, binding_.encodings[all.size()].binary, !column.has_default});
+  }
+  return all;
+}
+
 void TableTarget::OnNewCommit() {
   Target::OnNewCommit();
   shapes_.Trim();

@@ -29,6 +29,7 @@ class TableTarget final : public Target {
   }
   absl::Status Build(const Record& record, Row& row, Cells& cells) override;
   std::string KeyOf(const Row& row, const Cells& cells) const override;
+  std::vector<Destination> Destinations() const override;
   void OnNewCommit() override;
   absl::StatusOr<std::string> Preview(const Record& record);
 
