@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
+#include "sinks/postgres/refused_value.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -51,9 +52,12 @@ absl::Status Writer::Write() {
     if (!attempt.status.ok() && !IsBadData(attempt.status)) return attempt.status;
     if (attempt.rows > 0)
       savepoint_ = attempt.status.ok() ? Savepoint::kToKeep : Savepoint::kToUndo;
-    Learn(attempt);
+    RETURN_IF_ERROR(Learn(attempt));
   }
   if (savepoint_ == Savepoint::kToUndo) db_.Queue("ROLLBACK TO stretch");
+  // Or the ledger's rows would be locked under one transaction ID and changed under another, which
+  // costs a MultiXact for each commit.
+  if (savepoint_ != Savepoint::kNone) db_.Queue("RELEASE stretch");
   return absl::OkStatus();
 }
 
@@ -67,7 +71,7 @@ size_t Writer::StretchEnd() {
   return std::clamp(end, at_ + 1, batch_.size());
 }
 
-void Writer::Learn(const Attempt& attempt) {
+absl::Status Writer::Learn(const Attempt& attempt) {
   if (attempt.status.ok()) {
     if (attempt.end - at_ >= stride_) stride_ *= 2;
     at_ = attempt.end;
@@ -75,19 +79,32 @@ void Writer::Learn(const Attempt& attempt) {
     // The same stretch goes again, as an upsert.
   } else if (attempt.rows == 1 || attempt.proven) {
     const size_t bad = *attempt.suspect;
-    if (bad < batch_.size()) batch_.Reject(bad, attempt.status.message());
+    if (bad < batch_.size()) RETURN_IF_ERROR(Reject(bad, attempt.status.message()));
     // Bad rows tend to keep their distance, and work that is done past one is done twice.
     const size_t distance = bad - std::min(last_reject_, bad);
     stride_ = std::max((std::min(stride_, 4 * (distance + 1)) + 2 * distance) / 2, size_t{2});
     last_reject_ = bad;
     // The rows before it were undone, and go again up to here.
-    attempt.proven ? void(suspects_.insert(bad)) : void(at_ = bad + 1);
+    if (attempt.proven) {
+      suspects_.insert(bad);
+    } else {
+      at_ = bad + 1;
+    }
     bad_before_ = 0;
   } else if (attempt.suspect && suspects_.insert(*attempt.suspect).second) {
     bad_before_ = 0;
   } else {
     bad_before_ = attempt.end;
   }
+  return absl::OkStatus();
+}
+
+// For a row that has just failed.
+absl::Status Writer::Reject(size_t i, std::string_view reason) {
+  ASSIGN_OR_RETURN(const std::optional<std::string> place,
+                   FindRefusedValue(db_, "ROLLBACK TO stretch", rows_[i], cells_));
+  batch_.Reject(i, place ? absl::StrCat(*place, ": ", reason) : std::string(reason));
+  return absl::OkStatus();
 }
 
 const Row* Writer::RowAt(size_t i) {

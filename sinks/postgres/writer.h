@@ -34,7 +34,8 @@ class Writer {
   };
 
   size_t StretchEnd();
-  void Learn(const Attempt& attempt);
+  absl::Status Learn(const Attempt& attempt);
+  absl::Status Reject(size_t i, std::string_view reason);
 
   const Row* RowAt(size_t i);
   Attempt Try(size_t end);
