@@ -32,6 +32,7 @@ struct SqlType {
   std::vector<SqlType> parts;
   char delimiter = ',';
   std::shared_ptr<const SqlType> element;  // Of an array.
+  Oid declared_oid = 0;                    // Before the domains were peeled off.
 };
 
 struct Column {
