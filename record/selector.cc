@@ -232,6 +232,11 @@ bool Selector::Overlaps(const Selector& other) const {
                     other.steps_.begin());
 }
 
+bool Selector::reads_row() const {
+  return root_ == Root::kValue ||
+         (root_ == Root::kEnvelope && !steps_.empty() && steps_[0] == Step("after"));
+}
+
 bool Selector::is_per_event() const {
   // Debezium's, and those of CloudEvents.
   static constexpr std::array<std::string_view, 19> kOfAnEvent = {

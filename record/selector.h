@@ -54,6 +54,8 @@ class Selector {
   size_t depth() const { return steps_.size(); }
   // Whether one of the two picks what the other does, or a part of it.
   bool Overlaps(const Selector& other) const;
+  // Whether it picks from the value, or from the row that a change event writes.
+  bool reads_row() const;
   // Whether it picks something of the event and not of its subject, such as the offset. A delete
   // then has another value than the write that it undoes.
   bool is_per_event() const;

@@ -95,12 +95,15 @@ void Batch::Compact() {
   }
 }
 
-std::optional<size_t> Batch::RestoreReplaced(size_t i) {
-  const std::optional<uint32_t> earlier = std::exchange(items_[i].replaces, std::nullopt);
-  if (!earlier) return std::nullopt;
+bool Batch::RestoreReplaced(size_t i) {
+  if (!items_[i].replaces) return false;
   update_.reset();
-  items_[*earlier].verdict = Verdict::kWrite;
-  return *earlier;
+  // All of them, since the sink may ignore the next one too.
+  while (const std::optional<uint32_t> earlier = std::exchange(items_[i].replaces, std::nullopt)) {
+    i = *earlier;
+    items_[i].verdict = Verdict::kWrite;
+  }
+  return true;
 }
 
 void Batch::PrefetchAfter(size_t i) const {

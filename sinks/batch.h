@@ -127,8 +127,9 @@ class Batch {
 
   // Counts write `i` as filtered: the sink has, as configured, no use for it.
   void Ignore(size_t i) { Withdraw(i, Verdict::kFiltered); }
-  // For a sink that could not foresee ignoring `i`: makes the record that it replaced a write again.
-  std::optional<size_t> RestoreReplaced(size_t i);
+  // For a sink that could not foresee ignoring `i`: makes writes again of the records that it has
+  // replaced. Returns whether there were any, and the sink must then start over.
+  bool RestoreReplaced(size_t i);
 
   // Leaves the records from `size` on to a later commit.
   void Truncate(size_t size);

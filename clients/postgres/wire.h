@@ -20,8 +20,7 @@ inline constexpr Oid kBool = 16, kBytea = 17, kName = 19, kInt8 = 20, kInt2 = 21
                      kText = 25, kJson = 114, kFloat4 = 700, kFloat8 = 701, kMoney = 790,
                      kBpchar = 1042, kVarchar = 1043, kDate = 1082, kTime = 1083, kTimestamp = 1114,
                      kTimestampTz = 1184, kInterval = 1186, kTimeTz = 1266, kNumeric = 1700,
-                     kUuid = 2950, kJsonb = 3802, kChar = 18, kTimestampRange = 3908,
-                     kTimestampTzRange = 3910, kDateRange = 3912, kPoint = 600, kBit = 1560,
+                     kUuid = 2950, kJsonb = 3802, kChar = 18, kPoint = 600, kBit = 1560,
                      kVarbit = 1562;
 }  // namespace oid
 

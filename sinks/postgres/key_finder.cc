@@ -11,15 +11,8 @@ namespace {
 namespace oid = postgres::oid;
 using Root = Selector::Root;
 
-bool ReadsChangedRow(const Selector& selector) {
-  static const Selector kAfter = *Selector::Parse("envelope.after");
-  return !selector.is_whole() && selector.Overlaps(kAfter);
-}
-
 // Whether a write's column would come from its row. With no selector, it does.
-bool ReadsRow(const Selector* selector) {
-  return selector == nullptr || selector->root() == Root::kValue || ReadsChangedRow(*selector);
-}
+bool ReadsRow(const Selector* selector) { return selector == nullptr || selector->reads_row(); }
 
 // What the column would be if a write had this row.
 Value FromRow(const Value& row, const Column& column, const Selector* selector) {

@@ -5,6 +5,7 @@
 #include "idempotency/ledger/postgres_schema.h"
 #include "sinks/postgres/config.h"
 #include "sinks/postgres/router.h"
+#include "sinks/postgres/succession.h"
 #include "sinks/postgres/writer.h"
 
 namespace oncesink::postgres_sink {
@@ -58,6 +59,8 @@ class PostgresSink final : public Sink {
     RETURN_IF_ERROR(ledger_.Begin(lease, batch.StartingPositions()));
     // An error at COMMIT could not be traced to its record.
     db_.Queue("SET CONSTRAINTS ALL IMMEDIATE");
+    // Or a null in an array would become the word.
+    db_.Queue("SET LOCAL array_nulls = on");
     ASSIGN_OR_RETURN(std::vector<Target*> targets, router_.Route(batch));
     RETURN_IF_ERROR(db_.Flush().status());
     RETURN_IF_ERROR(Writer(db_, batch, std::move(targets), cells_).Write());
@@ -89,6 +92,10 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
                                        postgres::RoleOf(config->server).value_or("oncesink"));
           },
       .problems_unless_replica = MissingKeys(*config),
+      .succession =
+          [config](const Record& earlier, const Record& later) {
+            return SuccessionOf(config->For(later.partition->topic), earlier, later);
+          },
   };
 }
 

@@ -152,7 +152,7 @@ absl::StatusOr<Target*> Router::Prepare(const Key& key, absl::Span<const size_t>
                                         const Batch& batch) {
   const TableConfig& config = *key.first;
   if (config.mode == Mode::kSql) {
-    StatementTarget& statement = statements_.try_emplace(&config, config).first->second;
+    StatementTarget& statement = statements_.try_emplace(&config, config, context_).first->second;
     RETURN_IF_ERROR(statement.Describe(db_, catalog_));
     return &statement;
   }
@@ -218,7 +218,7 @@ absl::StatusOr<std::string> Router::Preview(const Record& record) {
   if (key.first->mode != Mode::kSql) return PreviewRow(key, record);
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
   RETURN_IF_ERROR(db_.Run("BEGIN READ ONLY").status());
-  StatementTarget statement(*key.first);
+  StatementTarget statement(*key.first, context_);
   RETURN_IF_ERROR(statement.Describe(db_, catalog_));
   return statement.Preview(record);
 }
@@ -293,9 +293,8 @@ absl::StatusOr<TableTarget*> Router::Open(const Key& key, const TableName& name)
 }
 
 absl::StatusOr<TableTarget*> Router::Bind(const Key& key, Table table) {
-  ASSIGN_OR_RETURN(Binding binding, Binding::Make(*key.first, std::move(table)));
-  for (Encoding& encoding : binding.encodings) encoding.json_comes_as_text = context_.is_replica;
-  return (tables_[key] = std::make_unique<TableTarget>(std::move(binding), context_)).get();
+  ASSIGN_OR_RETURN(Binding binding, Binding::Make(*key.first, context_, std::move(table)));
+  return (tables_[key] = std::make_unique<TableTarget>(std::move(binding), context_, misleading_keys_)).get();
 }
 
 absl::Status Router::RunDdl(const std::string& sql) {
@@ -345,7 +344,7 @@ absl::StatusOr<std::vector<std::string>> Router::CheckOne(const Key& key) {
   db_.Queue(transaction_.OwnTimeouts());
   RETURN_IF_ERROR(db_.Run("SET LOCAL lock_timeout = 0").status());
   if (config.mode == Mode::kSql) {
-    StatementTarget statement(config);
+    StatementTarget statement(config, context_);
     RETURN_IF_ERROR(statement.Describe(db_, catalog_));
     RETURN_IF_ERROR(statement.Rehearse(db_));
     return std::vector<std::string>();
@@ -361,7 +360,7 @@ absl::StatusOr<std::vector<std::string>> Router::CheckOne(const Key& key) {
     return std::vector<std::string>();
   }
   ASSIGN_OR_RETURN(Table table, catalog_.Load(name));
-  ASSIGN_OR_RETURN(const Binding binding, Binding::Make(config, std::move(table)));
+  ASSIGN_OR_RETURN(const Binding binding, Binding::Make(config, context_, std::move(table)));
   return CheckFitness(binding, context_.value_has_fields);
 }
 

@@ -78,6 +78,7 @@ class Router {
   PostgresTransaction transaction_;
   Catalog catalog_;
   ServerNames names_;
+  MisleadingKeys misleading_keys_;  // It outlives what is known of the tables.
   std::map<Key, std::unique_ptr<TableTarget>> tables_;
   std::map<const TableConfig*, StatementTarget> statements_;
   MissingTable missing_table_;

@@ -62,6 +62,13 @@ absl::StatusOr<TableTemplate> TableTemplate::Parse(std::string_view text) {
 }
 
 absl::StatusOr<TableName> TableTemplate::Render(const Record& record) const {
+  if (record.is_tombstone() && record.envelope != nullptr &&
+      !record.envelope->deleted_row.is_absent() && record.value.is_nullish()) {
+    Record with_row = record;
+    with_row.value = record.envelope->deleted_row;
+    return Render(with_row);
+  }
+  if (record.is_tombstone()) RETURN_IF_ERROR(name_.CheckFindsDeleted(record));
   TableName table;
   RETURN_IF_ERROR(schema_.Render(record, table.schema));
   RETURN_IF_ERROR(name_.Render(record, table.name));
