@@ -1,10 +1,12 @@
 #include "connector/import/connect_config.h"
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/text.h"
 #include "config/node.h"
+#include "re2/re2.h"
 
 namespace oncesink {
 namespace {
@@ -26,17 +28,30 @@ absl::StatusOr<ConnectConfig> FromJson(std::string_view text) {
   return keys;
 }
 
-// A backslash that starts no escape is dropped, as Java drops it.
-std::string Unescape(std::string_view text) {
+// As Java reads a file of properties, where it is not UTF-8.
+std::string FromLatin1(std::string_view bytes) {
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    if (byte >= 0x80) text += static_cast<char>(0xC0 | (byte >> 6));
+    text += static_cast<char>(byte >= 0x80 ? 0x80 | (byte & 0x3F) : byte);
+  }
+  return text;
+}
+
+// A backslash that starts no escape is dropped, as Java drops it. The others are JSON's too.
+absl::StatusOr<std::string> Unescape(std::string_view text) {
+  static constexpr LazyRE2 kEscapes = {R"(((?:\\[tnrf]|\\u[[:alnum:]]{0,4})+))"};
   std::string plain;
   while (!text.empty()) {
-    const bool is_escape = absl::ConsumePrefix(&text, "\\") && !text.empty();
-    const size_t size = is_escape && text[0] == 'u' ? 5 : 1;
-    std::string meaning;
-    const bool is_known = is_escape && std::string_view("tnrfu").contains(text[0]) &&
-                          absl::CUnescape(absl::StrCat("\\", text.substr(0, size)), &meaning);
-    plain += is_known ? meaning : text.substr(0, 1);
-    text.remove_prefix(std::min(is_known ? size : 1, text.size()));
+    if (std::string_view escapes; RE2::Consume(&text, *kEscapes, &escapes)) {
+      const absl::StatusOr<Node> meaning = config::ParseJson(absl::StrCat("\"", escapes, "\""));
+      if (!meaning.ok()) return BadData("has a \\u that is no character; write a plain \\ as \\\\");
+      plain += meaning->text;
+      continue;
+    }
+    absl::ConsumePrefix(&text, "\\");
+    plain += text.substr(0, 1);
+    text.remove_prefix(std::min<size_t>(1, text.size()));
   }
   return plain;
 }
@@ -45,22 +60,34 @@ bool GoesOn(std::string_view line) {
   return (line.size() - (line.find_last_not_of('\\') + 1)) % 2 == 1;
 }
 
-absl::StatusOr<ConnectConfig> FromProperties(std::string_view text) {
+// A key ends at '=', ':' or a space. Spaces at the end belong to the value, as in a password.
+absl::Status AddProperty(std::string_view entry, ConnectConfig& keys) {
+  static constexpr LazyRE2 kEntry = {R"(((?:[^\\=:\s]|\\.)+)(?:\s*[=:]|\s)\s*(.*))"};
+  std::string_view written_key;
+  std::string_view written_value;
+  if (!RE2::FullMatch(entry, *kEntry, &written_key, &written_value))
+    return BadData("is neither JSON nor key=value");
+  ASSIGN_OR_RETURN(const std::string key, Unescape(written_key));
+  ASSIGN_OR_RETURN(keys[key], Unescape(written_value));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ConnectConfig> FromProperties(std::string_view bytes) {
+  // The empty line at the end closes an entry whose last line ends in a backslash.
+  const std::string text =
+      absl::StrReplaceAll(IsUtf8(bytes) ? std::string(bytes) : FromLatin1(bytes),
+                          {{"\r\n", "\n"}, {"\r", "\n"}}) +
+      "\n";
   ConnectConfig keys;
   std::string entry;
   int number = 0;
   for (std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
-    line = absl::StripAsciiWhitespace(line);
+    line = absl::StripLeadingAsciiWhitespace(line);
     if (entry.empty() && (line.empty() || line[0] == '#' || line[0] == '!')) continue;
     entry += line.substr(0, line.size() - (GoesOn(line) ? 1 : 0));
     if (GoesOn(line)) continue;
-    const size_t split = entry.find_first_of("=:");
-    if (split == std::string::npos)
-      return BadData("line ", number, ": is neither JSON nor key=value");
-    const std::string_view whole = entry;
-    keys[std::string(absl::StripAsciiWhitespace(whole.substr(0, split)))] =
-        Unescape(absl::StripLeadingAsciiWhitespace(whole.substr(split + 1)));
+    RETURN_IF_ERROR(At(absl::StrCat("line ", number), AddProperty(entry, keys)));
     entry.clear();
   }
   return keys;

@@ -359,6 +359,8 @@ absl::StatusOr<Imported> ImportJdbcSink(ConnectConfig keys) {
   if (!entry)
     return BadData("connector.class: is required; give the config of one Kafka Connect connector");
   const std::string_view name = absl::StripAsciiWhitespace(entry.mapped());
+  if (name.starts_with('"') || name.starts_with('\''))
+    return BadData("connector.class: remove the quotes; in properties they are part of a value");
   if (!name.ends_with("JdbcSinkConnector") && name != "JdbcSink")
     return BadData("connector.class: only a JdbcSinkConnector can be imported");
   return Translator(std::move(keys), name.starts_with("io.debezium.")).Translate();

@@ -140,6 +140,29 @@ def test_debeziums_keys_from_a_properties_file(translate):
     }
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_properties_are_read_as_java_reads_them(tmp_path, end, encoding):
+    lines = [
+        "# For the café.",
+        "name sink",
+        "connector.class : JdbcSink",
+        "topics=a,\\",
+        "\tb",
+        r"connection\.url=jdbc\:postgresql://db/shop",
+        r"connection.password=é\u00e9\ud83d\ude00\\\t ",
+        "table.name.format=last\\",
+    ]
+    (source := tmp_path / "sink.properties").write_bytes(end.join(lines).encode(encoding))
+    (connector,) = json.loads(oncesink("import", source).stdout)["connectors"]
+    sink = connector["sink"]
+    assert (connector["name"], connector["topics"], sink["table"]) == ("sink", ["a", "b"], "last")
+    assert (sink["url"], sink["password"]) == ("jdbc:postgresql://db/shop", "éé😀\\\t ")
+
+    source.write_bytes(end.join([*lines[:2], "stray"]).encode(encoding))
+    assert "line 3: is neither" in oncesink("import", source, status=2).stderr
+
+
 def test_each_key_and_transform_that_is_lost_is_named(translate):
     more = {
         "transforms": "unwrap,route",
@@ -170,6 +193,7 @@ def test_each_key_and_transform_that_is_lost_is_named(translate):
             "only a JdbcSinkConnector",
         ),
         ({"connection.url": "jdbc:mysql://me:hunter22@db/shop"}, "only a sink into Postgres"),
+        ({"connector.class": '"JdbcSink"'}, "remove the quotes"),
         ({"topics": ""}, "exactly one of"),
         ({"name": None}, "name: is required"),
     ],
