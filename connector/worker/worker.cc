@@ -15,24 +15,29 @@ constexpr absl::Duration kProgressInterval = absl::Milliseconds(500);
 constexpr absl::Duration kAbandonAfter = absl::Seconds(9);
 constexpr absl::Duration kStuckAfter = absl::Seconds(60);
 
-sigset_t StopSignals() {
+sigset_t TakenSignals() {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, SIGTERM);
   sigaddset(&set, SIGINT);
+  sigaddset(&set, SIGHUP);
   return set;
 }
 
+// Returns whether the worker has been told to stop.
 bool TakeSignal() {
-  const sigset_t set = StopSignals();
+  const sigset_t set = TakenSignals();
   const timespec now{};
-  return sigtimedwait(&set, nullptr, &now) > 0;
+  const int signal = sigtimedwait(&set, nullptr, &now);
+  if (signal != SIGHUP) return signal > 0;
+  Log().Warning("SIGHUP is ignored; to load a changed file, start the worker again");
+  return false;
 }
 
 }  // namespace
 
 void BlockSignals() {
-  const sigset_t set = StopSignals();
+  const sigset_t set = TakenSignals();
   pthread_sigmask(SIG_BLOCK, &set, nullptr);
 }
 

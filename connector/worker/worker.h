@@ -11,7 +11,7 @@
 
 namespace oncesink {
 
-// Takes over SIGTERM and SIGINT. It must be called before any other thread exists.
+// Takes over SIGTERM, SIGINT and SIGHUP. It must be called before any other thread exists.
 void BlockSignals();
 
 // Runs the roster's connectors, as the board orders it.
