@@ -4,192 +4,174 @@
 #include <map>
 #include <optional>
 
-#include "absl/functional/function_ref.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/secrets.h"
-#include "config/reference.h"
-#include "re2/re2.h"
 
 namespace oncesink::config {
 namespace {
 
-using OnSecret = absl::FunctionRef<void(std::string_view)>;
-
-std::string Join(std::string_view path, std::string_view key) {
-  return absl::StrCat(path, path.empty() || key.empty() ? "" : ".", key);
-}
-
-// An object under one of these is a JSON template, whose fields are not keys.
-bool IsTemplate(std::string_view path) {
-  return path == "sink.body" || path == "sink.key" || path == "sink.value";
-}
-
-// And under these it is a list of one.
-bool IsList(std::string_view path) {
-  return path == "filter" || path == "sink.routes" || path == "sink.commands";
-}
-
-// The object or list that a string holds, if it does.
-std::optional<Node> JsonIn(const Node& node) {
-  const std::string_view text = absl::StripLeadingAsciiWhitespace(node.text);
-  if (!text.starts_with('[') && !text.starts_with('{')) return std::nullopt;
-  absl::StatusOr<Node> parsed = ParseJson(text);
-  return parsed.ok() ? std::optional(*std::move(parsed)) : std::nullopt;
-}
-
-bool IsLeaf(const Node& node, std::string_view path) {
-  return node.kind != Node::Kind::kObject || (node.children.empty() && !path.empty()) ||
-         IsTemplate(path) || IsList(path);
+bool IsLeaf(const Node& node, const Exposure& root, std::string_view path) {
+  if (node.kind != Node::Kind::kObject || (node.children.empty() && !path.empty())) return true;
+  const Exposure exposure = root.Member(path);
+  return exposure.is_json || exposure.is_list;
 }
 
 // `Tree` is Node, or const Node.
 template <typename Tree, typename Visit>
-void ForEachLeaf(Tree& node, const std::string& path, const Visit& visit) {
-  if (IsLeaf(node, path)) return visit(path, node);
-  for (Tree& child : node.children) ForEachLeaf(child, Join(path, child.key), visit);
+void ForEachLeaf(Tree& node, const Exposure& root, const std::string& path, const Visit& visit) {
+  if (IsLeaf(node, root, path)) return visit(path, node);
+  for (Tree& child : node.children) ForEachLeaf(child, root, JoinPath(path, child.key), visit);
 }
 
-bool IsAddressKey(std::string_view key) {
-  static constexpr LazyRE2 kAddress = {R"((?i)(^|[._])(ur[il]|proxy|servers|broker\.list)$)"};
-  return RE2::PartialMatch(key, *kAddress);
+// A lone object is a list of one.
+Node AsListed(const Node& leaf, const Exposure& exposure) {
+  if (leaf.kind != Node::Kind::kObject || !exposure.is_list) return leaf;
+  return {.kind = Node::Kind::kList, .children = {{.kind = leaf.kind, .children = leaf.children}}};
 }
 
-// Replaces the last group of each match, unless it is a reference.
-void MaskMatches(const RE2& pattern, std::string& text, OnSecret on_secret) {
-  std::string_view rest = text;
-  std::string masked;
-  const char* copied_to = text.data();
-  for (std::string_view secret; RE2::FindAndConsume(&rest, pattern, &secret);) {
-    if (secret.empty() || IsReference(secret)) continue;
-    on_secret(secret);
-    absl::StrAppend(&masked, std::string_view(copied_to, secret.data()), kMask);
-    copied_to = secret.data() + secret.size();
-  }
-  text = absl::StrCat(masked, std::string_view(copied_to, text.data() + text.size()));
-}
-
-std::string MaskAddress(std::string text, OnSecret on_secret) {
-  // Of "user:password@", and of a lone word there, which Redis takes for the password.
-  static constexpr LazyRE2 kAfterUser = {R"(://(?:\$\{[^}]*\}|[^:/$]|\$[^{:])*:(.*)@)"};
-  static constexpr LazyRE2 kWithNoScheme = {R"(^(?:\$\{[^}]*\}|[^:/$= ])*:((?:[^/]|/[^/]).*)@)"};
-  static constexpr LazyRE2 kLone = {R"((?i)^\s*rediss?://([^:]*)@[^@]*$)"};
-  static constexpr LazyRE2 kParameter = {
-      R"((?i)(?:passw(?:or)?d|secret|token|api_?key|[?&]key|[?&]sig|[?&]code)\s*=\s*('(?:[^'\\]|\\.)*'|[^&\s]*))"};
-  // Between libpq's keywords, only a space ends a value.
-  static constexpr LazyRE2 kKeyword = {
-      R"((?i)password\s*=\s*('(?:[^'\\]|\\.)*'|(?:[^\s\\]|\\.)*))"};
-  const bool is_url = text.contains("://") || text.contains("jdbc:");
-  for (const LazyRE2* pattern : {is_url ? &kParameter : &kKeyword, &kAfterUser, &kLone})
-    MaskMatches(**pattern, text, on_secret);
-  if (!is_url) MaskMatches(*kWithNoScheme, text, on_secret);
-  // The sinks have told of other parts, such as a webhook's path.
-  return Redact(text);
-}
-
-void Mask(Node& node, const std::string& path, OnSecret on_secret) {
-  for (Node& child : node.children) Mask(child, Join(path, child.key), on_secret);
-  if (node.is_container() || node.kind == Node::Kind::kNull || IsReference(node.text)) return;
-  if (std::optional<Node> inner = JsonIn(node); inner && !IsSecretKey(path)) {
-    const std::string plain = ToJson(*inner);
-    Mask(*inner, path, on_secret);
-    if (ToJson(*inner) != plain) node.text = ToJson(*inner);
-  } else if (IsSecretKey(path)) {
-    on_secret(node.text);
-    node = {Node::Kind::kString, node.key, std::string(kMask)};
-  } else if (IsAddressKey(path)) {
-    node.text = MaskAddress(node.text, on_secret);
-  }
-}
-
-std::string TextOf(const Node& leaf, std::string_view path) {
+std::string TextOf(const Node& leaf, const Exposure& exposure) {
   const auto is_word = [](const Node& item) {
     return !item.is_container() && !item.text.empty() &&
            item.text.find_first_of(",[] ") == std::string::npos;
   };
   if (!leaf.is_container()) return leaf.text;
-  if (leaf.kind == Node::Kind::kObject && IsList(path)) return absl::StrCat("[", ToJson(leaf), "]");
-  if (leaf.kind == Node::Kind::kObject || IsTemplate(path) || leaf.children.empty() ||
+  if (leaf.kind == Node::Kind::kObject || exposure.is_json || leaf.children.empty() ||
       !std::ranges::all_of(leaf.children, is_word))
-    return ToJson(leaf);
+    return ToJson(AsListed(leaf, exposure));
   return absl::StrJoin(leaf.children, ",",
                        [](std::string* out, const Node& item) { *out += item.text; });
 }
 
-std::string Shown(Node leaf, const std::string& path) {
-  Mask(leaf, path, [](std::string_view) {});
-  return TextOf(leaf, path);
+std::string Shown(const Node& leaf, const Exposure& root, const std::string& path) {
+  return TextOf(Masked(leaf, root, path), root.Member(path));
 }
 
-void GatherAddresses(const Node& node, const std::string& path,
-                     std::map<std::string, std::string>& addresses) {
-  if (IsAddressKey(path)) {
-    addresses[path] += TextOf(node, path) + " ";
-  } else if (const std::optional<Node> inner = JsonIn(node)) {
-    GatherAddresses(*inner, path, addresses);
+// By key: every address that is written under it.
+using Addresses = std::map<std::string, std::vector<std::string>>;
+
+void GatherAddresses(const Node& node, const Exposure& root, const std::string& path,
+                     Addresses& addresses) {
+  for (const Node& child : node.children)
+    GatherAddresses(child, root, JoinPath(path, child.key), addresses);
+  if (node.is_container() || node.kind == Node::Kind::kNull) return;
+  const Exposure exposure = root.Member(path);
+  if (const std::optional<Node> inner = JsonIn(node, exposure)) {
+    GatherAddresses(*inner, root, path, addresses);
+  } else if (exposure.is_address) {
+    addresses[path].push_back(node.text);
   }
-  for (const Node& child : node.children) GatherAddresses(child, Join(path, child.key), addresses);
 }
+
+// The first key whose addresses differ, if there is one.
+std::optional<std::string> ChangedAddress(const Node& before, const Node& after,
+                                          const Exposure& root) {
+  Addresses old_ones;
+  Addresses new_ones;
+  GatherAddresses(before, root, "", old_ones);
+  GatherAddresses(after, root, "", new_ones);
+  Addresses either = old_ones;
+  either.insert_range(new_ones);
+  for (const auto& [key, unused] : either) {
+    if (absl::StrJoin(old_ones[key], ",") != absl::StrJoin(new_ones[key], ",")) return key;
+  }
+  return std::nullopt;
+}
+
+// Puts the stored values in place of the masks in one config that was sent.
+class Restorer {
+ public:
+  explicit Restorer(const Exposure& root) : root_(root) {}
+
+  void RestoreLeaf(Node& leaf, const Node* old, const std::string& path) {
+    if (old == nullptr || leaf.kind != Node::Kind::kString) return Unmask(leaf, old, path);
+    if (leaf.text == Shown(*old, root_, path)) return Replace(leaf, *old, path);
+    const Exposure exposure = root_.Member(path);
+    std::optional<Node> edited = JsonIn(leaf, exposure);
+    const std::optional<Node> original =
+        old->is_container() ? AsListed(*old, exposure) : JsonIn(*old, exposure);
+    if (!edited || !original) return Unmask(leaf, old, path);
+    const bool has_masks = HasMask(leaf);
+    Unmask(*edited, &*original, path);
+    // It keeps the form that it had, since an object and a string are not always read alike.
+    if (old->is_container()) {
+      Replace(leaf, *edited, path);
+    } else if (has_masks) {
+      leaf.text = ToJson(*edited);
+    }
+  }
+
+  const absl::Status& status() const { return status_; }
+  // A key that has got a hidden value back; empty if none has.
+  const std::string& unmasked() const { return unmasked_; }
+
+ private:
+  static bool HasMask(const Node& node) { return ToJson(node).contains(kMask); }
+
+  bool IsUnchanged(const Node& sent, const Node& old, const std::string& path) const {
+    return ToJson(sent) == ToJson(Masked(old, root_, path));
+  }
+
+  void Replace(Node& sent, Node value, const std::string& path) {
+    if (HasMask(sent)) unmasked_ = path;
+    value.key = sent.key;
+    sent = std::move(value);
+  }
+
+  // Items have no names. If two differ, they may have swapped places, and so would their secrets.
+  bool KeepsItsOrder(const Node& sent, const Node& old, const std::string& path) const {
+    size_t edited = 0;
+    for (size_t i = 0; i < std::min(sent.children.size(), old.children.size()); ++i) {
+      if (!IsUnchanged(sent.children[i], old.children[i], path)) ++edited;
+    }
+    return sent.children.size() == old.children.size() ? edited <= 1 : edited == 0;
+  }
+
+  void Unmask(Node& sent, const Node* old, const std::string& path) {
+    if (!HasMask(sent)) return;
+    if (old != nullptr && IsUnchanged(sent, *old, path)) return Replace(sent, *old, path);
+    const bool is_alike = old != nullptr && old->kind == sent.kind;
+    if (is_alike && sent.kind == Node::Kind::kObject) {
+      for (Node& child : sent.children)
+        Unmask(child, old->Find(child.key), JoinPath(path, child.key));
+    } else if (is_alike && sent.kind == Node::Kind::kList && KeepsItsOrder(sent, *old, path)) {
+      for (size_t i = 0; i < sent.children.size(); ++i)
+        Unmask(sent.children[i], i < old->children.size() ? &old->children[i] : nullptr, path);
+    } else {
+      status_.Update(BadData(path, ": holds ", kMask,
+                             ", which only stands in for a secret; send the real one"));
+    }
+  }
+
+  const Exposure& root_;
+  absl::Status status_;
+  std::string unmasked_;
+};
 
 }  // namespace
 
-bool IsSecretKey(std::string_view key) {
-  static constexpr LazyRE2 kSecret = {
-      R"((?i)(password|passphrase|secret|token|api_?key|key\.pem|jaas\.config|oauthbearer\.config|user\.info|ssl_key)$|(^|\.)headers\.[^.]*(auth|key|token|secret|cookie|password|signature))"};
-  // Under these, the last part is the name of a column.
-  static constexpr LazyRE2 kColumn = {R"(\.(columns|time_units)\.)"};
-  return RE2::PartialMatch(key, *kSecret) && !RE2::PartialMatch(key, *kColumn);
-}
-
-FlatConfig Show(const Node& written) {
+FlatConfig Show(const Node& written, const Exposure& exposure) {
   FlatConfig flat;
-  ForEachLeaf(written, "", [&](const std::string& path, const Node& leaf) {
-    if (leaf.kind != Node::Kind::kNull) flat.emplace_back(path, Shown(leaf, path));
+  ForEachLeaf(written, exposure, "", [&](const std::string& path, const Node& leaf) {
+    if (leaf.kind != Node::Kind::kNull) flat.emplace_back(path, Shown(leaf, exposure, path));
   });
   return flat;
 }
 
-void RememberSecrets(const Node& written) {
-  Node copy = written;
-  Mask(copy, "", [](std::string_view secret) {
-    // A template is no secret of its own, and a reference's value is masked already.
-    if (!secret.contains("{{") && !secret.contains("${")) RememberSecret(secret, kMask);
-  });
-}
-
-absl::StatusOr<Node> Restore(Node sent, const Node& stored) {
+absl::StatusOr<Node> Restore(Node sent, const Node& stored, const Exposure& exposure) {
   std::map<std::string, const Node*> before;
-  ForEachLeaf(stored, "", [&](const std::string& path, const Node& leaf) { before[path] = &leaf; });
-
-  absl::Status status;
-  std::string unmasked;
-  ForEachLeaf(sent, "", [&](const std::string& path, Node& leaf) {
-    const Node* old =
-        before.contains(path) && leaf.kind == Node::Kind::kString ? before[path] : nullptr;
-    const std::optional<Node> edited =
-        old != nullptr && old->is_container() ? JsonIn(leaf) : std::nullopt;
-    const std::string key = leaf.key;
-    if (old != nullptr && leaf.text == Shown(*old, path)) {
-      if (leaf.text.contains(kMask)) unmasked = path;
-      leaf = *old;
-    } else if (ToJson(leaf).contains(kMask)) {
-      status.Update(BadData(path, ": holds ", kMask,
-                            ", which only stands in for a secret; send the real one"));
-    } else if (edited) {
-      leaf = *edited;
-    }
-    leaf.key = key;
+  ForEachLeaf(stored, exposure, "", [&](const std::string& path, const Node& leaf) {
+    if (leaf.kind != Node::Kind::kNull) before[path] = &leaf;
   });
-  RETURN_IF_ERROR(status);
-
-  std::map<std::string, std::string> old_addresses;
-  std::map<std::string, std::string> new_addresses;
-  GatherAddresses(stored, "", old_addresses);
-  GatherAddresses(sent, "", new_addresses);
-  if (!unmasked.empty() && old_addresses != new_addresses)
-    return BadData(unmasked,
-                   ": a server's address has changed, so send the real secret in place of ", kMask);
+  Restorer restorer(exposure);
+  ForEachLeaf(sent, exposure, "", [&](const std::string& path, Node& leaf) {
+    restorer.RestoreLeaf(leaf, before[path], path);
+  });
+  RETURN_IF_ERROR(restorer.status());
+  if (restorer.unmasked().empty()) return sent;
+  if (const std::optional<std::string> key = ChangedAddress(stored, sent, exposure)) {
+    return BadData(restorer.unmasked(), ": a server's address has changed, in ", *key,
+                   ", so send the real secret in place of each ", kMask);
+  }
   return sent;
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "config/exposure.h"
 #include "config/node.h"
 
 namespace oncesink::config {
@@ -12,16 +13,11 @@ namespace oncesink::config {
 using FlatConfig = std::vector<std::pair<std::string, std::string>>;
 
 // References stay as they are written.
-FlatConfig Show(const Node& written);
-
-// Whether a key's whole value is a secret.
-bool IsSecretKey(std::string_view key);
-
-// Has the secrets that are written out in the config masked in every message.
-void RememberSecrets(const Node& written);
+FlatConfig Show(const Node& written, const Exposure& exposure);
 
 // Puts back what Show has masked or turned into text, where `sent` returns it. A secret is put back
 // only while every address stays the same, or it could be sent to a server of the caller's.
-absl::StatusOr<Node> Restore(Node sent, const Node& stored);
+// `exposure` is that of `stored`.
+absl::StatusOr<Node> Restore(Node sent, const Node& stored, const Exposure& exposure);
 
 }  // namespace oncesink::config

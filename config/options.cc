@@ -1,6 +1,7 @@
 #include "config/options.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "base/text.h"
 
@@ -12,6 +13,23 @@ bool IsUnder(std::string_view key, std::string_view section) {
 }
 
 }  // namespace
+
+Exposure ExposureOf(std::vector<Key> keys) {
+  return {.members = [keys = std::make_shared<const std::vector<Key>>(std::move(keys))](
+                         std::string_view path) -> Exposure {
+    if (path == "$schema") return {Visibility::kPlain};
+    for (const Key& key : *keys) {
+      if (path == key.name) return key.shape.exposure;
+      if (IsUnder(path, key.name))
+        return key.shape.exposure.Member(path.substr(key.name.size() + 1));
+    }
+    return {};
+  }};
+}
+
+Shape Options::ObjectShape(std::string name) const {
+  return {.name = std::move(name), .schema = Schema(), .exposure = ExposureOf(Describe())};
+}
 
 bool Options::Parse(const Field& object) { return Read(object, /*fill_in=*/true); }
 
@@ -27,6 +45,7 @@ bool Options::Read(const Field& object, bool fill_in) {
   Collect(object.node(), "");
   for (Option& option : options_) {
     if (option.written) {
+      RememberSecrets(*option.written, option.shape.exposure);
       option.parsed = option.parse(object.Member(*option.written, option.key));
     } else if (fill_in) {
       FillIn(option);

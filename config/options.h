@@ -37,6 +37,9 @@ struct Key {
   std::string help;
 };
 
+// Of an object that has these keys.
+Exposure ExposureOf(std::vector<Key> keys);
+
 // The keys of one JSON object, each declared once and bound to where its value goes. The parser,
 // the JSON Schema and the reference all come from this.
 class Options {
@@ -67,6 +70,8 @@ class Options {
 
   std::vector<std::string> Keys() const;
   std::vector<Key> Describe() const;
+  // Of an object that has these keys.
+  Shape ObjectShape(std::string name = "object") const;
   std::string Schema() const;
   std::string Markdown() const;
 
@@ -100,7 +105,7 @@ Type<T> ObjectOf(std::string name, std::function<void(Options&, T&)> declare,
   T scratch;
   Options described;
   declare(described, scratch);
-  return {{std::move(name), described.Schema()},
+  return {described.ObjectShape(std::move(name)),
           [declare = std::move(declare), check = std::move(check)](const Field& field) {
             const size_t problems = field.problem_count();
             std::optional<T> value(std::in_place);

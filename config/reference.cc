@@ -4,7 +4,8 @@
 
 #include "absl/strings/strip.h"
 #include "base/secrets.h"
-#include "config/node.h"
+#include "config/exposure.h"
+#include "re2/re2.h"
 
 namespace oncesink::config {
 namespace {
@@ -49,6 +50,27 @@ absl::StatusOr<std::string> Resolve(std::string_view written, const Allowance* a
     }
   }
   return out;
+}
+
+std::vector<std::string> FindNestedReferences(const Node& written, const std::string& path) {
+  static constexpr LazyRE2 kOuter = {R"(\$\$\{|\$\{([^}]*)\})"};
+  static constexpr LazyRE2 kInner = {R"((\$\{(?:env|file):[^}\s]+\}))"};
+  std::vector<std::string> warnings;
+  for (size_t i = 0; i < written.children.size(); ++i) {
+    const Node& child = written.children[i];
+    warnings.append_range(FindNestedReferences(child, written.kind == Node::Kind::kList
+                                                          ? absl::StrCat(path, "[", i, "]")
+                                                          : JoinPath(path, child.key)));
+  }
+  std::string_view rest = written.text;
+  for (std::string outer, inner; RE2::FindAndConsume(&rest, *kOuter, &outer);) {
+    if (!RE2::PartialMatch(Look(outer).value_or(""), *kInner, &inner)) continue;
+    warnings.push_back(absl::StrCat(path, ": ${", outer, "} holds ", inner,
+                                    ", which is used as plain text: references inside a ",
+                                    outer.starts_with("file:") ? "file" : "variable",
+                                    " are not resolved; write that text in the config itself"));
+  }
+  return warnings;
 }
 
 }  // namespace oncesink::config

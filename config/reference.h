@@ -2,15 +2,21 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 #include "config/allowance.h"
+#include "config/node.h"
 
 namespace oncesink::config {
 
 // Fills in each ${env:NAME} and ${file:PATH}, and has their values masked in every message.
 // "$${" stands for a plain "${". With no `allowance`, any reference is allowed.
 absl::StatusOr<std::string> Resolve(std::string_view written, const Allowance* allowance = nullptr);
+
+// A warning for each file or variable of a valid config whose value holds a reference itself. That
+// one stays plain text, which its writer hardly meant.
+std::vector<std::string> FindNestedReferences(const Node& written, const std::string& path = "");
 
 // Whether the text is one reference and nothing else.
 inline bool IsReference(std::string_view written) {

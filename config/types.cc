@@ -11,11 +11,16 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "config/url_exposure.h"
 
 namespace oncesink::config {
 namespace {
 
 constexpr std::string_view kNumberOrString = R"({"type": ["number", "string"]})";
+
+Shape PlainShape(std::string name, std::string_view schema = R"({"type": "string"})") {
+  return {.name = std::move(name), .schema = std::string(schema), .exposure = {Visibility::kPlain}};
+}
 
 struct Unit {
   std::string_view names;
@@ -100,14 +105,15 @@ absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Dur
 }
 
 Type<std::string> Text() {
-  return Parsed<std::string>({"text"}, [](std::string_view text) -> absl::StatusOr<std::string> {
-    if (text.empty()) return BadData("must not be empty");
-    return std::string(text);
-  });
+  return Parsed<std::string>(PlainShape("text"),
+                             [](std::string_view text) -> absl::StatusOr<std::string> {
+                               if (text.empty()) return BadData("must not be empty");
+                               return std::string(text);
+                             });
 }
 
 Type<std::string> Path() {
-  return {{"path"}, [](const Field& field) {
+  return {PlainShape("path"), [](const Field& field) {
             std::optional<std::string> path = Text().parse(field);
             if (path && !field.MayOpen(*path)) path.reset();
             return path;
@@ -124,11 +130,12 @@ absl::Status CheckName(std::string_view text) {
 }
 
 Type<std::string> Name() {
-  return Parsed<std::string>({"name"}, [](std::string_view text) -> absl::StatusOr<std::string> {
-    text = absl::StripAsciiWhitespace(text);
-    RETURN_IF_ERROR(CheckName(text));
-    return std::string(text);
-  });
+  return Parsed<std::string>(PlainShape("name"),
+                             [](std::string_view text) -> absl::StatusOr<std::string> {
+                               text = absl::StripAsciiWhitespace(text);
+                               RETURN_IF_ERROR(CheckName(text));
+                               return std::string(text);
+                             });
 }
 
 Type<Deferred> DeferredText() {
@@ -139,7 +146,8 @@ Type<Deferred> DeferredText() {
 }
 
 Type<Deferred> DeferredUrl(absl::Status (*check)(std::string_view)) {
-  return {{"URL"}, [check](const Field& field) -> std::optional<Deferred> {
+  return {{.name = "URL", .exposure = UrlExposure()},
+          [check](const Field& field) -> std::optional<Deferred> {
             const std::optional<std::string> url = field.Text();
             if (!url) return std::nullopt;
             if (const absl::Status status = check(*url); !status.ok())
@@ -149,7 +157,7 @@ Type<Deferred> DeferredUrl(absl::Status (*check)(std::string_view)) {
 }
 
 Type<bool> Boolean() {
-  return Parsed<bool>({"boolean", R"({"type": ["boolean", "string"]})"},
+  return Parsed<bool>(PlainShape("boolean", R"({"type": ["boolean", "string"]})"),
                       [](std::string_view text) -> absl::StatusOr<bool> {
                         bool value = false;
                         if (absl::SimpleAtob(absl::StripAsciiWhitespace(text), &value))
@@ -159,7 +167,7 @@ Type<bool> Boolean() {
 }
 
 Type<int64_t> Integer(int64_t least, int64_t most) {
-  return Parsed<int64_t>({"integer", std::string(kNumberOrString)},
+  return Parsed<int64_t>(PlainShape("integer", kNumberOrString),
                          [=](std::string_view text) -> absl::StatusOr<int64_t> {
                            double value = 0;
                            if (!absl::SimpleAtod(text, &value) || value != std::floor(value) ||
@@ -173,13 +181,14 @@ Type<int64_t> Integer(int64_t least, int64_t most) {
 
 Type<absl::Duration> Duration(absl::Duration least, absl::Duration most) {
   return Parsed<absl::Duration>(
-      {"duration", std::string(kNumberOrString)},
+      PlainShape("duration", kNumberOrString),
       [=](std::string_view text) { return ParseDuration(text, least, most); });
 }
 
 Type<absl::Duration> DurationOrForever(absl::Duration least) {
   return Parsed<absl::Duration>(
-      {"duration or `forever`"}, [=](std::string_view text) -> absl::StatusOr<absl::Duration> {
+      PlainShape("duration or `forever`"),
+      [=](std::string_view text) -> absl::StatusOr<absl::Duration> {
         if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "forever")) {
           return absl::InfiniteDuration();
         }
@@ -188,7 +197,7 @@ Type<absl::Duration> DurationOrForever(absl::Duration least) {
 }
 
 Type<int64_t> Size(int64_t least, int64_t most) {
-  return Parsed<int64_t>({"size", std::string(kNumberOrString)},
+  return Parsed<int64_t>(PlainShape("size", kNumberOrString),
                          [=](std::string_view written) -> absl::StatusOr<int64_t> {
                            std::string_view text = absl::StripAsciiWhitespace(written);
                            const std::optional<double> bytes = TakeQuantity(text, kBytes);
@@ -204,11 +213,10 @@ Type<int64_t> Size(int64_t least, int64_t most) {
 }
 
 Type<size_t> Word(std::vector<std::string> names) {
-  Shape shape = {
-      absl::StrCat("`", absl::StrJoin(names, "`, `"), "`"),
-      absl::StrCat(R"({"anyOf": [{"enum": [")", absl::StrJoin(names, R"(", ")"),
-                   R"("]}, {"type": "string", "pattern": "\\$\\{"}]})"),
-  };
+  Shape shape =
+      PlainShape(absl::StrCat("`", absl::StrJoin(names, "`, `"), "`"),
+                 absl::StrCat(R"({"anyOf": [{"enum": [")", absl::StrJoin(names, R"(", ")"),
+                              R"("]}, {"type": "string", "pattern": "\\$\\{"}]})"));
   return Parsed<size_t>(
       std::move(shape),
       [names = std::move(names)](std::string_view text) -> absl::StatusOr<size_t> {
@@ -224,16 +232,30 @@ Type<size_t> Word(std::vector<std::string> names) {
 namespace internal {
 
 Shape ListShape(const Shape& item) {
-  return {absl::StrCat("list of ", item.name, item.name.ends_with('s') ? "es" : "s"),
-          absl::StrCat(R"({"anyOf": [{"type": "array", "items": )", item.schema, "}, ", item.schema,
-                       "]}")};
+  Shape list = {absl::StrCat("list of ", item.name, item.name.ends_with('s') ? "es" : "s"),
+                absl::StrCat(R"({"anyOf": [{"type": "array", "items": )", item.schema, "}, ",
+                             item.schema, "]}")};
+  list.exposure = item.exposure;
+  list.exposure.is_list = true;
+  return list;
 }
 
 Shape MapShape(const Shape& value) {
+  const auto members = [of_value = value.exposure](std::string_view path) {
+    if (!of_value.members) return of_value;
+    // A key of the map may have dots of its own.
+    for (size_t dot = path.find('.'); dot != std::string_view::npos;
+         dot = path.find('.', dot + 1)) {
+      if (Exposure member = of_value.Member(path.substr(dot + 1)); member.is_declared())
+        return member;
+    }
+    return Exposure();
+  };
   return {
       .name = absl::StrCat("map to ", value.name),
       .schema = absl::StrCat(R"({"type": "object", "additionalProperties": )", value.schema, "}"),
-      .open = true};
+      .open = true,
+      .exposure = {.members = members}};
 }
 
 bool ForEachItem(const Field& list, const std::function<bool(const Field&)>& visit) {

@@ -9,12 +9,13 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "config/exposure.h"
 #include "config/field.h"
 #include "config/reference.h"
 
 namespace oncesink::config {
 
-// What the reference and the JSON Schema say about a kind of value.
+// What the reference, the JSON Schema and the API say about a kind of value.
 struct Shape {
   std::string name;
   std::string schema = R"({"type": "string"})";
@@ -22,6 +23,7 @@ struct Shape {
   bool open = false;
   // Elsewhere null stands for "not set".
   bool takes_null = false;
+  Exposure exposure;
 };
 
 // A kind of value. `parse` reports to the field whenever it returns nothing.
@@ -30,6 +32,24 @@ struct Type {
   Shape shape;
   std::function<std::optional<T>(const Field&)> parse;
 };
+
+// The same type, shown in that way. A type that declares nothing is hidden.
+template <typename T>
+Type<T> Exposed(Exposure exposure, Type<T> type) {
+  type.shape.exposure = std::move(exposure);
+  return type;
+}
+
+template <typename T>
+Type<T> Plain(Type<T> type) {
+  type.shape.exposure.visibility = Visibility::kPlain;
+  return type;
+}
+
+template <typename T>
+Type<T> Secret(Type<T> type) {
+  return Exposed({Visibility::kSecret}, std::move(type));
+}
 
 // A type that is written as one string.
 template <typename T>
@@ -46,14 +66,16 @@ Type<T> Parsed(Shape shape, std::function<absl::StatusOr<T>(std::string_view)> p
 absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Duration least,
                                              absl::Duration most);
 
+// These are plain, except for the two that are deferred.
 Type<std::string> Text();
 // Of a file or folder on the worker's machine.
 Type<std::string> Path();
 // Letters, digits, '.', '_' and '-', as in a topic's name.
 Type<std::string> Name();
 absl::Status CheckName(std::string_view text);
+// Say whether it is Plain or Secret.
 Type<Deferred> DeferredText();
-// `check` sees the resolved text, and must not repeat it: a URL may hold a password.
+// An address. `check` sees the resolved text, and must not repeat it: a URL may hold a password.
 Type<Deferred> DeferredUrl(absl::Status (*check)(std::string_view));
 Type<bool> Boolean();
 Type<int64_t> Integer(int64_t least, int64_t most);

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "base/text.h"
+#include "re2/re2.h"
 #include "record/json.h"
 
 namespace oncesink {
@@ -29,6 +30,40 @@ absl::Status FillInString(const Value& value, std::string& out) {
   if (!value.is_nullish()) AppendText(value, text);
   AppendUnquoted(value.kind() == Value::Kind::kBytes ? absl::Base64Escape(text) : text, out);
   return absl::OkStatus();
+}
+
+absl::Status CheckJson(std::string_view text) {
+  thread_local JsonParser parser;
+  thread_local Arena arena;
+  const absl::Status status = parser.Parse(arena.Copy(text), arena).status();
+  arena.Clear();
+  return status;
+}
+
+absl::Status CheckFilled(std::string_view text) {
+  return At("with its holes filled", CheckJson(text));
+}
+
+absl::Status FillQuotedText(const Value& value, std::string& out) {
+  std::string text;
+  if (!value.is_nullish()) AppendText(value, text);
+  if (value.kind() == Value::Kind::kBytes && !IsUtf8(text))
+    return BadData(
+        "a JSON string cannot hold binary data; a template that is written as an object encodes "
+        "it");
+  AppendUnquoted(text, out);
+  return absl::OkStatus();
+}
+
+// A part of a number cannot add a field, and neither can one whole value.
+absl::Status FillBareText(const Value& value, std::string& out) {
+  const size_t start = out.size();
+  if (!value.is_nullish()) AppendText(value, out);
+  const std::string_view text = std::string_view(out).substr(start);
+  if (value.is_container() || text.find_first_not_of("0123456789.+-eE") == std::string_view::npos ||
+      CheckJson(text).ok())
+    return absl::OkStatus();
+  return BadData(Describe(value), " is not JSON; to make a string of it, put the hole in quotes");
 }
 
 // The text that comes after the last hole.
@@ -105,7 +140,58 @@ bool BeginsLikeJson(const Template& text) {
   return start.starts_with('"') || start.starts_with('{');
 }
 
+// Only quotes tell JSON from text such as [{{value.level}}] or a Redis hash tag. Where it is JSON,
+// the holes are filled so that it stays JSON.
+absl::StatusOr<Template> GuardIfJson(Template text) {
+  if (!text.has_holes()) return text;
+  Parts parts = EscapingInsideQuotes(text).parts();
+  std::string sample;
+  bool has_bare_hole = false;
+  for (Template::Part& part : parts) {
+    sample += part.text;
+    if (!part.hole) continue;
+    const bool is_bare = part.hole->fill == nullptr;
+    if (is_bare) part.hole->fill = FillBareText;
+    has_bare_hole |= is_bare;
+    sample += is_bare ? '1' : 'x';
+  }
+  static constexpr LazyRE2 kSurely = {R"(^\s*(\[\s*)?\{\s*")"};
+  static constexpr LazyRE2 kPerhaps = {R"((?s)^\s*\[.*")"};
+  const absl::Status valid = CheckFilled(sample);
+  if (!RE2::PartialMatch(sample, *kSurely) && !(valid.ok() && RE2::PartialMatch(sample, *kPerhaps)))
+    return text;
+  RETURN_IF_ERROR(valid);
+  return Template(std::move(parts), has_bare_hole ? CheckFilled : nullptr);
+}
+
+// `from_text` is for a template that is written as a string.
+config::Type<Template> JsonOr(absl::StatusOr<Template> (*from_text)(Template)) {
+  const auto string_type = config::Parsed<Template>(
+      {}, [from_text](std::string_view written) -> absl::StatusOr<Template> {
+        ASSIGN_OR_RETURN(Template text, Template::Parse(written));
+        return from_text(std::move(text));
+      });
+  return {{.name = "template, as text or JSON",
+           .schema = R"({"type": ["string", "number", "object", "array"]})",
+           .open = true,
+           .exposure = {.visibility = config::Visibility::kPlain, .is_json = true}},
+          [string_type](const Field& field) {
+            return field.node().is_container() ? ParseJsonTemplate(field)
+                                               : string_type.parse(field);
+          }};
+}
+
 }  // namespace
+
+Template EscapingInsideQuotes(const Template& text) {
+  Parts parts = text.parts();
+  Quotes quotes;
+  for (Template::Part& part : parts) {
+    quotes.Pass(part.text);
+    if (part.hole && quotes.inside) part.hole->fill = FillQuotedText;
+  }
+  return Template(std::move(parts));
+}
 
 absl::StatusOr<Template> AsJson(const Template& text) {
   Parts parts = text.parts();
@@ -124,9 +210,7 @@ absl::StatusOr<Template> AsJson(const Template& text) {
     part.hole->fill = quotes.inside ? FillInString : FillValue;
     sample += quotes.inside ? "x" : "null";
   }
-  Arena arena;
-  const absl::Status valid = JsonParser().Parse(arena.Copy(sample), arena).status();
-  if (!valid.ok()) return At("with its holes filled", valid);
+  RETURN_IF_ERROR(CheckFilled(sample));
   return Template(std::move(parts));
 }
 
@@ -139,18 +223,11 @@ std::optional<Template> ParseJsonTemplate(const Field& field) {
 }
 
 config::Type<Template> JsonOrTextType() {
-  const auto from_text =
-      config::Parsed<Template>({}, [](std::string_view written) -> absl::StatusOr<Template> {
-        ASSIGN_OR_RETURN(Template text, Template::Parse(written));
-        return BeginsLikeJson(text) ? AsJson(text) : std::move(text);
-      });
-  return {{"template, as text or JSON", R"({"type": ["string", "number", "object", "array"]})",
-           /*open=*/true},
-          [from_text](const Field& field) {
-            const bool is_json =
-                field.node().kind == Node::Kind::kObject || field.node().kind == Node::Kind::kList;
-            return is_json ? ParseJsonTemplate(field) : from_text.parse(field);
-          }};
+  return JsonOr([](Template text) {
+    return BeginsLikeJson(text) ? AsJson(text) : GuardIfJson(std::move(text));
+  });
 }
+
+config::Type<Template> JsonOrLiteralTextType() { return JsonOr(GuardIfJson); }
 
 }  // namespace oncesink

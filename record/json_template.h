@@ -14,8 +14,16 @@ absl::StatusOr<Template> AsJson(const Template& text);
 // The same, from JSON that is written in a config as an object or a list.
 std::optional<Template> ParseJsonTemplate(const config::Field& field);
 
+// The same text, except that what fills a hole between double quotes is escaped as JSON does it.
+Template EscapingInsideQuotes(const Template& text);
+
 // A JSON template where the config has an object, a list or a string that begins like one.
 // Otherwise plain text.
 config::Type<Template> JsonOrTextType();
+
+// A JSON template where the config has an object or a list. A string is filled as text, so its
+// quotes stay. If it is JSON, no hole can change its structure, and a record that would is bad
+// data.
+config::Type<Template> JsonOrLiteralTextType();
 
 }  // namespace oncesink

@@ -43,10 +43,12 @@ absl::StatusOr<Template> Template::Parse(std::string_view text) {
 }
 
 config::Type<Template> Template::Type() {
-  return config::Parsed<Template>({"template", R"({"type": ["string", "number"]})"}, Parse);
+  return config::Plain(
+      config::Parsed<Template>({"template", R"({"type": ["string", "number"]})"}, Parse));
 }
 
 absl::Status Template::Render(const Record& record, std::string& out) const {
+  const size_t start = out.size();
   Selector::Scratch scratch;
   for (const Part& part : parts_) {
     out += part.text;
@@ -58,7 +60,7 @@ absl::Status Template::Render(const Record& record, std::string& out) const {
       AppendText(value, out);
     }
   }
-  return absl::OkStatus();
+  return check_ != nullptr ? check_(std::string_view(out).substr(start)) : absl::OkStatus();
 }
 
 Template Template::With(Fill fill) const {

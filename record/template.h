@@ -18,6 +18,9 @@ class Template {
   // optional.
   using Fill = absl::Status (*)(const Value& value, std::string& out);
 
+  // Looks at all that has been rendered.
+  using Check = absl::Status (*)(std::string_view text);
+
   struct Hole {
     Selector selector;
     bool optional = false;  // Written {{selector?}}.
@@ -35,7 +38,8 @@ class Template {
   };
 
   Template() = default;
-  explicit Template(std::vector<Part> parts) : parts_(std::move(parts)) {}
+  explicit Template(std::vector<Part> parts, Check check = nullptr)
+      : parts_(std::move(parts)), check_(check) {}
 
   static absl::StatusOr<Template> Parse(std::string_view text);
   static config::Type<Template> Type();
@@ -56,6 +60,7 @@ class Template {
 
  private:
   std::vector<Part> parts_;
+  Check check_ = nullptr;
 };
 
 // Reports a template such as value.id, which would be the same text for every record.

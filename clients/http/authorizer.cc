@@ -18,7 +18,6 @@ constexpr absl::Duration kUnstatedLifetime = absl::Hours(1);
 // An endpoint that refuses every token must not turn us against the one that issues them.
 constexpr absl::Duration kLeastBetweenRenewals = absl::Seconds(1);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(10);
-constexpr size_t kTokensMasked = 40;  // More than a request that is still in flight can have seen.
 constexpr size_t kLargestTokenResponse = 64 << 10;
 
 absl::StatusOr<std::string> Secret(const config::Deferred& written) {
@@ -85,7 +84,7 @@ void Authorizer::Settle(const absl::Status& result, absl::Duration now) {
 }
 
 absl::Status Authorizer::Adopt(std::string_view scheme, std::string_view credentials) {
-  RememberSecret(credentials, kMask);
+  recent_tokens_.Add(credentials);
   if (credentials.empty() || !IsHeaderText(credentials))
     return Unavailable(
         "auth: the token is empty, or holds a line break or another control character");
@@ -148,9 +147,6 @@ absl::Status Authorizer::AcceptToken(const Response& response, absl::Duration no
     return Unavailable("auth.token_url gave no access_token: ", shown.Describe());
   }
   RETURN_IF_ERROR(Adopt("Bearer", token));
-  if (!std::ranges::contains(recent_tokens_, token)) recent_tokens_.push_back(token);
-  for (; recent_tokens_.size() > kTokensMasked; recent_tokens_.pop_front())
-    ForgetSecret(recent_tokens_.front());
   double seconds = 0;
   const bool stated = absl::SimpleAtod(FieldOf(answer, "expires_in"), &seconds) && seconds > 0;
   const absl::Duration lifetime = std::clamp(stated ? absl::Seconds(seconds) : kUnstatedLifetime,

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <string>
 
 #include "base/clock.h"
+#include "base/secrets.h"
 #include "clients/http/transport.h"
 
 namespace oncesink::http {
@@ -35,6 +35,9 @@ class Authorizer {
   const absl::Status& problem() const { return problem_; }
 
  private:
+  // More than a request that is still in flight can have seen.
+  static constexpr size_t kTokensMasked = 40;
+
   absl::Status ReadSecrets(absl::Duration now);
   absl::StatusOr<Request> TokenRequest() const;
   absl::Status AcceptToken(const Response& response, absl::Duration now);
@@ -44,7 +47,7 @@ class Authorizer {
   const Auth& auth_;
   const Settings& settings_;
   std::string header_;
-  std::deque<std::string> recent_tokens_;
+  HeldSecrets recent_tokens_{kTokensMasked};
   int64_t version_ = 0;
   absl::Duration asked_at_;
   absl::Duration renew_at_ = -absl::InfiniteDuration();

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "base/owned.h"
 #include "base/secrets.h"
+#include "config/url_exposure.h"
 #include "curl/curl.h"
 
 namespace oncesink::http {
@@ -81,7 +82,8 @@ void DeclareSettings(Options& options, Settings& settings) {
   options.Add("tls.verify", settings.verifies_tls, config::Boolean(), Default("true"),
               "With `false`, anyone on the way can pose as the server.");
   options.Add(
-      "proxy", settings.proxy, config::Parsed<std::string>({"URL"}, ParseProxy),
+      "proxy", settings.proxy,
+      config::Exposed(config::UrlExposure(), config::Parsed<std::string>({"URL"}, ParseProxy)),
       Unset("`https_proxy` and its kin"),
       "An `http://`, `https://` or `socks5h://` proxy, with its user and password; or `none`.");
   options.Add("http_version", settings.version, config::Choice<Version>({"auto", "1.1", "2"}),
@@ -90,17 +92,18 @@ void DeclareSettings(Options& options, Settings& settings) {
 }
 
 void DeclareAuth(Options& options, Auth& auth) {
+  const auto name = config::Plain(config::DeferredText());
+  const auto secret = config::Secret(config::DeferredText());
   options.Add("type", auth.type, config::Choice<Auth::Type>({"none", "basic", "bearer", "oauth2"}),
               Unset("by the other keys"), "`oauth2` is the client credentials grant.");
-  options.Add("user", auth.user, config::DeferredText(), Unset(), "For `basic`.");
-  options.Add("password", auth.password, config::DeferredText(), Unset(), "For `basic`.");
-  options.Add("token", auth.token, config::DeferredText(), Unset(), "For `bearer`.");
+  options.Add("user", auth.user, name, Unset(), "For `basic`.");
+  options.Add("password", auth.password, secret, Unset(), "For `basic`.");
+  options.Add("token", auth.token, secret, Unset(), "For `bearer`.");
   options.Add("token_url", auth.token_url,
               config::DeferredUrl([](std::string_view url) { return OriginOf(url).status(); }),
               Unset(), "For `oauth2`, as are the rest.");
-  options.Add("client_id", auth.client_id, config::DeferredText(), Unset(), "The client's name.");
-  options.Add("client_secret", auth.client_secret, config::DeferredText(), Unset(),
-              "Its password.");
+  options.Add("client_id", auth.client_id, name, Unset(), "The client's name.");
+  options.Add("client_secret", auth.client_secret, secret, Unset(), "Its password.");
   options.Add("scope", auth.scope, config::Text(), Unset(), "Several are separated by spaces.");
   options.Add("audience", auth.audience, config::Text(), Unset(),
               "For providers that ask for one.");

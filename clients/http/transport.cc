@@ -219,9 +219,10 @@ class CurlTransport final : public Transport {
 
 }  // namespace
 
-std::string Response::Describe() const {
+std::string Response::Describe(const Masks& also) const {
   if (status == 0) return absl::StrCat("no answer: ", error);
-  const std::string text = Printable(Redact(absl::StripAsciiWhitespace(body)), kShownBytes);
+  const std::string text =
+      Printable(also.Apply(Redact(absl::StripAsciiWhitespace(body))), kShownBytes);
   return absl::StrCat("HTTP ", status,
                       status / 100 == 3 ? ", a redirect, which is never followed" : "",
                       text.empty() ? "" : ": ", text);

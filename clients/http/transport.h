@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/secrets.h"
 #include "base/status.h"
 #include "clients/http/settings.h"
 
@@ -32,7 +33,7 @@ struct Response {
   absl::Duration retry_after;
 
   // For people. It may quote the server, with secrets masked.
-  std::string Describe() const;
+  std::string Describe(const Masks& also = {}) const;
 };
 
 // Carries many requests at once, and follows no redirect. It may send a request twice when a

@@ -16,6 +16,8 @@ using Command = absl::Span<const std::string_view>;
 class Commands {
  public:
   std::string_view Keep(std::string_view word) { return arena_.Copy(word); }
+  // What is made in it lasts as long as a kept word.
+  Arena& arena() { return arena_; }
 
   void Add(std::initializer_list<std::string_view> words) {
     starts_.push_back(words_.size());

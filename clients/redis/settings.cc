@@ -4,6 +4,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "config/url_exposure.h"
 
 namespace oncesink::redis {
 namespace {
@@ -66,14 +67,18 @@ absl::StatusOr<Address> Address::Parse(std::string_view url) {
 
 void DeclareSettings(config::Options& options, Settings& settings) {
   using config::Unset;
-  options.Add("url", settings.url, config::DeferredUrl([](std::string_view url) {
-                return Address::Parse(url).status();
-              }),
-              config::Required(),
-              "`redis://[[user]:password@]host[:port][/database]`, or `rediss://` for TLS.");
-  options.Add("user", settings.user, config::DeferredText(), Unset("the URL's"), "The ACL user.");
-  options.Add("password", settings.password, config::DeferredText(), Unset("the URL's"),
-              "Its password.");
+  const auto url =
+      config::DeferredUrl([](std::string_view text) { return Address::Parse(text).status(); });
+  options.Add(
+      "url", settings.url,
+      config::Exposed(
+          config::UrlExposure({.path_names_database = true, .login_takes_anything = true}), url),
+      config::Required(),
+      "`redis://[[user]:password@]host[:port][/database]`, or `rediss://` for TLS.");
+  options.Add("user", settings.user, config::Plain(config::DeferredText()), Unset("the URL's"),
+              "The ACL user.");
+  options.Add("password", settings.password, config::Secret(config::DeferredText()),
+              Unset("the URL's"), "Its password.");
   DeclareTls(options, settings.tls);
   options.Add("timeout", settings.timeout, config::Duration(absl::Seconds(1), absl::Hours(1)),
               config::Default("10s"),

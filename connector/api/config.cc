@@ -69,11 +69,12 @@ bool IsLoopback(const std::string& host) {
 void DeclareConfig(config::Options& options, Config& config) {
   options.Add(
       "listen", config.listen,
-      config::Parsed<Address>({"text", R"({"type": ["string", "number"]})"}, Address::Parse),
+      config::Plain(
+          config::Parsed<Address>({"text", R"({"type": ["string", "number"]})"}, Address::Parse)),
       Default("127.0.0.1:8083"),
       "Where [the API, the probes, the metrics and the page](api.md) are served. `:8083` is every "
       "interface, and port 0 any free one.");
-  options.Add("token", config.token, config::DeferredText(), Unset(),
+  options.Add("token", config.token, config::Secret(config::DeferredText()), Unset(),
               "Requests must have it as a bearer token, or as the password of any user.");
   options.Add("allow_anonymous", config.allows_anonymous, config::Boolean(), Default("false"),
               "Listen beyond loopback with no token.");

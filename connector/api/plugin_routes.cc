@@ -6,7 +6,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
-#include "config/flat.h"
 #include "connector/api/context.h"
 #include "connector/api/submission.h"
 
@@ -28,7 +27,7 @@ absl::StatusOr<const SinkType*> RequireSink(const Context& context, const std::s
 std::vector<Key> KeysFor(const SinkType& sink) {
   std::vector<Key> keys = ConnectorKeys();
   keys.insert(keys.begin() + 1,
-              {"connector.class", {"text"}, config::Required(), "The kind of sink."});
+              {"connector.class", config::Text().shape, config::Required(), "The kind of sink."});
   for (Key key : sink.keys) {
     if (key.name == "type") key.absence = config::Default(sink.name);
     key.name.insert(0, "sink.");
@@ -44,7 +43,9 @@ std::string GroupOf(const Key& key) {
 }
 
 std::string_view TypeOf(const Key& key) {
-  if (config::IsSecretKey(key.name)) return "PASSWORD";
+  const config::Exposure& exposure = key.shape.exposure;
+  if (exposure.visibility == config::Visibility::kSecret || !exposure.is_declared())
+    return "PASSWORD";
   if (key.shape.name == "boolean") return "BOOLEAN";
   if (key.shape.name == "integer") return "LONG";
   return key.shape.name == "list of names" || key.shape.name == "list of selectors" ? "LIST"
@@ -110,7 +111,7 @@ std::map<std::string, Json> ErrorsByKey(const config::Problems& problems, Json& 
     errors[name].push_back(
         Presentable(name == place ? absl::StripPrefix(problem, place + ": ") : problem));
     if (std::ranges::contains(keys, name, &Key::name)) continue;
-    keys.push_back({name, {"text"}, config::Unset()});
+    keys.push_back({name, config::Text().shape, config::Unset()});
     shown.erase(name);
   }
   return errors;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "config/flat.h"
 #include "connector/config_checks.h"
@@ -15,6 +18,10 @@ namespace {
 using config::Node;
 
 constexpr std::string_view kClassKey = "connector.class";
+// Of a config whose sink.type is a reference, or is not known to this program.
+constexpr std::string_view kUnknownClass = "oncesink.Sink";
+// Redpanda Console sends this as topics.regex whenever it sees neither that key nor topics.
+constexpr std::string_view kConsolesPlaceholder = "__TOPICS_REGEX_PLACEHOLDER";
 constexpr std::pair<std::string_view, std::string_view> kConnectsNames[] = {
     {"tasks.max", "tasks"}, {"topics.regex", "topics_regex"}};
 
@@ -30,6 +37,7 @@ void TakeClass(Submission& submission, absl::Span<const SinkType> sinks) {
   if (sent == nullptr) return;
   const std::string name = sent->text;
   std::erase_if(written.children, [](const Node& member) { return member.key == kClassKey; });
+  if (name == kUnknownClass) return;
   const SinkType* sink = FindSink(sinks, name);
   const Node* type = SinkTypeOf(written);
   if (sink == nullptr) {
@@ -45,6 +53,34 @@ void TakeClass(Submission& submission, absl::Span<const SinkType> sinks) {
   } else if (const SinkType* typed = FindSink(sinks, type->text);
              typed != nullptr && typed != sink) {
     submission.problems.push_back(absl::StrCat("sink.type: is not that of ", ClassOf(*sink)));
+  }
+}
+
+void TakeConnectsNames(Node& written) {
+  // To Connect's tools these say that the key is not set.
+  std::erase_if(written.children, [](const Node& member) {
+    if (member.kind != Node::Kind::kString) return false;
+    if (member.key == "topics.regex" && member.text == kConsolesPlaceholder) return true;
+    return (member.key == "topics" || member.key == "topics.regex") &&
+           absl::StripAsciiWhitespace(member.text).empty();
+  });
+  // Where both are sent, ours is the one that was fetched, and theirs the edit.
+  for (const auto& [theirs, ours] : kConnectsNames) {
+    if (written.Find(theirs) == nullptr) continue;
+    std::erase_if(written.children, [&](const Node& member) { return member.key == ours; });
+    std::ranges::find(written.children, theirs, &Node::key)->key = ours;
+  }
+}
+
+void CheckAmong(const ConnectorConfig& config, const std::string& name,
+                const cluster::Roster::Entries& connectors, config::Problems& problems) {
+  if (config.name != name)
+    problems.push_back(absl::StrCat("name: must be ", Quoted(name), ", the connector's own"));
+  for (const auto& [other, entry] : connectors) {
+    const absl::StatusOr<ConnectorConfig>& theirs = entry.definition->config;
+    if (const auto key = other != name && theirs.ok() ? FindClash(config, *theirs) : std::nullopt)
+      problems.push_back(
+          absl::StrCat(*key, ": connector ", other, " has the same; each needs its own"));
   }
 }
 
@@ -73,11 +109,25 @@ absl::StatusOr<Node> BodyOf(const Request& request) {
   return body;
 }
 
+config::Exposure ConnectorExposure(const Node& written, absl::Span<const SinkType> sinks) {
+  static const absl::NoDestructor<config::Exposure> common(config::ExposureOf(ConnectorKeys()));
+  const Node* type = SinkTypeOf(written);
+  const SinkType* sink = type != nullptr ? FindSink(sinks, type->text) : nullptr;
+  return {.members = [sink](std::string_view path) -> config::Exposure {
+    if (!absl::ConsumePrefix(&path, "sink.")) return common->Member(path);
+    // Another kind of sink would send the same secret to another server.
+    if (path == "type") return {.visibility = config::Visibility::kPlain, .is_address = true};
+    if (sink == nullptr) return {.is_address = true};
+    return sink->config.shape.exposure.Member(path);
+  }};
+}
+
 Json ShowConfig(const Node& written, absl::Span<const SinkType> sinks) {
   const Node* type = SinkTypeOf(written);
   const SinkType* sink = type != nullptr ? FindSink(sinks, type->text) : nullptr;
-  Json shown = {{kClassKey, sink != nullptr ? ClassOf(*sink) : "oncesink.Sink"}};
-  for (const auto& [key, text] : config::Show(written)) shown[key] = text;
+  Json shown = {{kClassKey, sink != nullptr ? ClassOf(*sink) : std::string(kUnknownClass)}};
+  for (const auto& [key, text] : config::Show(written, ConnectorExposure(written, sinks)))
+    shown[key] = text;
   return shown;
 }
 
@@ -86,33 +136,28 @@ Submission Examine(Node sent, const std::string& name, const cluster::Roster::En
   Submission submission = {std::move(sent)};
   auto& [written, problems] = submission;
   TakeClass(submission, roster.sinks());
-  // Where both are sent, ours is the one that was fetched, and theirs the edit.
-  for (const auto& [theirs, ours] : kConnectsNames) {
-    if (written.Find(theirs) == nullptr) continue;
-    std::erase_if(written.children, [&](const Node& member) { return member.key == ours; });
-    std::ranges::find(written.children, theirs, &Node::key)->key = ours;
-  }
+  TakeConnectsNames(written);
   if (written.Find("name") == nullptr && !name.empty())
     written.children.insert(written.children.begin(), {Node::Kind::kString, "name", name});
 
   const auto earlier = connectors.find(name);
+  const Node stored =
+      earlier != connectors.end() ? earlier->second.definition->written : Node{Node::Kind::kObject};
   absl::StatusOr<Node> restored =
-      config::Restore(written, earlier != connectors.end() ? earlier->second.definition->written
-                                                           : Node{Node::Kind::kObject});
-  restored.ok() ? void(written = *std::move(restored))
-                : void(problems.emplace_back(restored.status().message()));
-
-  const std::optional<ConnectorConfig> config =
-      ParseSentConnector(written, roster.config(), roster.sinks(), problems);
-  if (!config) return submission;
-  if (config->name != name)
-    problems.push_back(absl::StrCat("name: must be ", Quoted(name), ", the connector's own"));
-  for (const auto& [other, entry] : connectors) {
-    const absl::StatusOr<ConnectorConfig>& theirs = entry.definition->config;
-    if (const auto key = other != name && theirs.ok() ? FindClash(*config, *theirs) : std::nullopt)
-      problems.push_back(
-          absl::StrCat(*key, ": connector ", other, " has the same; each needs its own"));
+      config::Restore(written, stored, ConnectorExposure(stored, roster.sinks()));
+  if (restored.ok()) {
+    written = *std::move(restored);
+  } else {
+    problems.emplace_back(restored.status().message());
   }
+
+  // This config may never run, so its secrets are held only until its problems are masked.
+  HeldSecrets secrets;
+  const HeldSecrets::Collector collector(secrets);
+  if (const std::optional<ConnectorConfig> config =
+          ParseSentConnector(written, roster.config(), roster.sinks(), problems))
+    CheckAmong(*config, name, connectors, problems);
+  for (std::string& problem : problems) problem = Redact(problem);
   return submission;
 }
 

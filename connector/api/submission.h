@@ -15,12 +15,15 @@ const SinkType* FindSink(absl::Span<const SinkType> sinks, std::string_view name
 // The request's body, which must be a JSON object.
 absl::StatusOr<config::Node> BodyOf(const Request& request);
 
+// What the keys of a connector and of its kind of sink declare.
+config::Exposure ConnectorExposure(const config::Node& written, absl::Span<const SinkType> sinks);
+
 // With `connector.class`, and with secrets masked.
 Json ShowConfig(const config::Node& written, absl::Span<const SinkType> sinks);
 
 struct Submission {
-  config::Node written;  // With Connect's names turned into ours, and masked secrets put back.
-  config::Problems problems;
+  config::Node written;       // With Connect's names turned into ours, and masked secrets put back.
+  config::Problems problems;  // With secrets masked.
 };
 
 // Checks a config that would take `name`'s place among the connectors. It asks no server.

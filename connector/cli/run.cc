@@ -44,6 +44,7 @@ void Quit(Exit exit) {
 Exit Run(const WorkerFile& file, const RunRequest& request) {
   BlockSignals();
   AllowManyFiles();
+  file.Warn();
   const WorkerConfig& config = file.config;
   Exit exit = kDone;
   // A worker of a cluster waits for a connector that is yet to be made.

@@ -5,8 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
-#include "config/flat.h"
-#include "connector/cluster/roster.h"
+#include "config/reference.h"
 
 namespace oncesink::cli {
 
@@ -17,22 +16,28 @@ void Complain(std::string_view place, std::string_view message) {
 
 std::optional<WorkerFile> WorkerFile::Load(const std::string& path,
                                            absl::Span<const SinkType> sinks) {
-  config::Problems problems;
-  std::optional<WorkerConfig> worker;
-  if (const absl::StatusOr<std::string> text = config::ReadSmallFile(path); text.ok()) {
-    if (const absl::StatusOr<config::Node> written = config::ParseJson(*text); written.ok())
-      config::RememberSecrets(*written);
-    worker = ParseWorkerConfig(*text, sinks, problems);
-  } else {
-    problems.emplace_back(text.status().message());
+  HeldSecrets secrets;
+  const HeldSecrets::Collector collector(secrets);
+  const absl::StatusOr<std::string> text = config::ReadSmallFile(path);
+  if (!text.ok()) {
+    Complain(path, text.status().message());
+    return std::nullopt;
   }
+  config::Problems problems;
+  std::optional<WorkerConfig> worker = ParseWorkerConfig(*text, sinks, problems);
   for (const std::string& problem : problems) Complain(path, problem);
   if (!worker) return std::nullopt;
-  return WorkerFile{path, sinks, *std::move(worker)};
+  return WorkerFile{path, sinks, *std::move(worker), std::move(secrets),
+                    config::FindNestedReferences(*config::ParseJson(*text))};
+}
+
+void WorkerFile::Warn() const {
+  for (const std::string& warning : std::exchange(warnings, {})) Log().Warning(path, ": ", warning);
 }
 
 std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::string>& name,
                                                     bool offline, Exit& exit) const {
+  Warn();
   std::vector<std::string> names;
   names.reserve(config.connectors.size());
   for (const ConnectorConfig& connector : config.connectors) names.push_back(connector.name);
@@ -46,6 +51,7 @@ std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::str
   }
   auto known = std::make_shared<const cluster::Orders>(orders.value_or(cluster::Orders()));
   const auto entries = cluster::Roster(config, sinks, path, [&] { return known; }).entries();
+  handed_out.push_back(entries);
   for (const auto& [other, entry] : *entries) {
     if (!entry.definition->is_from_file) names.push_back(other);
   }

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/secrets.h"
+#include "connector/cluster/roster.h"
 #include "connector/config.h"
 
 namespace oncesink::cli {
@@ -23,9 +26,16 @@ struct WorkerFile {
   std::vector<ConnectorConfig> Connectors(const std::optional<std::string>& name, bool offline,
                                           Exit& exit) const;
 
+  // Logs what is valid in the file, but hardly meant. Connectors does so too.
+  void Warn() const;
+
   std::string path;
   absl::Span<const SinkType> sinks;
   WorkerConfig config;
+  HeldSecrets secrets;
+  mutable std::vector<std::string> warnings;  // Those that are not yet logged.
+  // The cluster's connectors that were handed out, whose secrets must stay masked.
+  mutable std::vector<std::shared_ptr<const cluster::Roster::Entries>> handed_out;
 };
 
 }  // namespace oncesink::cli

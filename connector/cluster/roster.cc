@@ -1,7 +1,7 @@
 #include "connector/cluster/roster.h"
 
 #include "absl/strings/str_join.h"
-#include "config/flat.h"
+#include "config/reference.h"
 #include "connector/config_checks.h"
 
 namespace oncesink::cluster {
@@ -23,7 +23,8 @@ std::shared_ptr<const Definition> Roster::Define(const std::string& name,
   if (!written.ok())
     return std::make_shared<Definition>(config::Node{config::Node::Kind::kObject},
                                         written.status());
-  config::RememberSecrets(*written);
+  HeldSecrets secrets;
+  const HeldSecrets::Collector collector(secrets);
   config::Problems problems;
   std::optional<ConnectorConfig> parsed = ParseSentConnector(*written, config_, sinks_, problems);
   if (parsed && parsed->name != name)
@@ -35,9 +36,13 @@ std::shared_ptr<const Definition> Roster::Define(const std::string& name,
           absl::StrCat(*key, ": connector ", other.name, " of this worker's file has the same"));
   }
   if (!problems.empty())
-    return std::make_shared<Definition>(*written, NeedsOperator(absl::StrJoin(problems, "; ")));
+    return std::make_shared<Definition>(*written, NeedsOperator(absl::StrJoin(problems, "; ")),
+                                        /*is_from_file=*/false, std::move(secrets));
+  for (const std::string& warning : config::FindNestedReferences(*written))
+    Log(name).Warning(warning);
   parsed->command_target = absl::StrCat(file_, " --connector ", name);
-  return std::make_shared<Definition>(*written, *std::move(parsed));
+  return std::make_shared<Definition>(*written, *std::move(parsed), /*is_from_file=*/false,
+                                      std::move(secrets));
 }
 
 std::shared_ptr<const Roster::Entries> Roster::entries() {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "base/secrets.h"
 #include "connector/cluster/board.h"
 #include "connector/config.h"
 
@@ -18,6 +19,7 @@ struct Definition {
   // It may be wrong here though it was right where it was sent, for want of a variable.
   absl::StatusOr<ConnectorConfig> config;
   bool is_from_file = false;
+  HeldSecrets secrets;  // The file holds those of its own connectors.
 };
 
 // The connectors of the file and those of a cluster's orders, together. Thread-safe.

@@ -207,10 +207,10 @@ class SqliteSink final : public Sink {
 oncesink::sdk::SinkType SqliteSinkType() {
   return {"sqlite",
           {{"path", Key::Kind::kPath, true, "The database, which must exist."},
-           {"statement", Key::Kind::kText, true,
+           {"statement", Key::Kind::kPlain, true,
             "Run for each record. `:name` is a field of the value, and `$key` or `$offset` that "
             "selector."},
-           {"tombstone_statement", Key::Kind::kText, false,
+           {"tombstone_statement", Key::Kind::kPlain, false,
             "Run for each tombstone. Without it they are ignored."}},
           [](const Settings& settings) { return std::make_unique<SqliteSink>(settings); }};
 }

@@ -97,7 +97,16 @@ class Sink {
 
 // A key of the config's `sink` object. Its value is text, in which references have been resolved.
 struct Key {
-  enum class Kind { kText, kPath, kSelector };
+  // The kind also says what the API shows of the value. A hidden one comes back as "[secret]",
+  // which keeps it in an edited config, unless the config's addresses have changed.
+  enum class Kind {
+    kText,      // Nothing is declared, so it is hidden, and counts as an address.
+    kPath,      // A file. It is shown, and counts as an address.
+    kSelector,  // Shown.
+    kPlain,     // Any other text that may be shown.
+    kSecret,    // Hidden, and masked in every message.
+    kAddress,   // A host, URL or DSN. Only its scheme, user, host and port are shown.
+  };
 
   std::string name;
   Kind kind = Kind::kText;

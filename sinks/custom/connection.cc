@@ -65,9 +65,13 @@ class Connection::View final : public sdk::Record {
 };
 
 sdk::Status Connection::Try(absl::FunctionRef<sdk::Status()> call) const try {
-  return interrupted_ ? sdk::Status::Unavailable("the sink was interrupted") : call();
+  if (interrupted_) return sdk::Status::Unavailable("the sink was interrupted");
+  sdk::Status status = call();
+  if (!status.message.empty()) status.message = masks_.Apply(Redact(status.message));
+  return status;
 } catch (const std::exception& error) {
-  return sdk::Status::Fatal(absl::StrCat("the sink threw an exception: ", error.what()));
+  return sdk::Status::Fatal(
+      absl::StrCat("the sink threw an exception: ", masks_.Apply(Redact(error.what()))));
 } catch (...) {
   return sdk::Status::Fatal("the sink threw an exception");
 }

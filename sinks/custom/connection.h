@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/secrets.h"
 #include "idempotency/ledger/keyed_ledger.h"
 #include "oncesink/sink.h"
 #include "record/selector.h"
@@ -17,7 +18,9 @@ class Connection final : public KeyedStore {
  public:
   using Make = std::function<absl::StatusOr<std::unique_ptr<sdk::Sink>>()>;
 
-  explicit Connection(Make make) : make_(std::move(make)) {}
+  // `masks` are for the sink's messages, since its library may quote a setting.
+  explicit Connection(Make make, Masks masks = {})
+      : make_(std::move(make)), masks_(std::move(masks)) {}
 
   absl::Status Open();
   absl::Status Transact(bool writes, absl::FunctionRef<absl::Status()> work) override;
@@ -37,6 +40,7 @@ class Connection final : public KeyedStore {
   absl::Status Call(absl::FunctionRef<sdk::Status()> call) const;
 
   const Make make_;
+  const Masks masks_;
   std::unique_ptr<sdk::Sink> sink_;
   std::atomic<bool> interrupted_ = false;
   absl::flat_hash_map<std::string, absl::StatusOr<Selector>> selectors_;

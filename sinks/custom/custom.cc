@@ -1,5 +1,6 @@
 #include "sinks/custom/custom.h"
 
+#include "config/url_exposure.h"
 #include "sinks/custom/connection.h"
 
 namespace oncesink::custom_sink {
@@ -13,8 +14,8 @@ using Written = std::map<std::string, std::optional<config::Deferred>>;
 
 class CustomSink final : public Sink {
  public:
-  CustomSink(Connection::Make make, const SinkContext& context)
-      : connection_(std::move(make)),
+  CustomSink(Connection::Make make, Masks masks, const SinkContext& context)
+      : connection_(std::move(make), std::move(masks)),
         ledger_(connection_, context.ledger),
         may_create_(context.ledger.create) {}
 
@@ -59,14 +60,44 @@ config::Type<config::Deferred> CheckedAs(const config::Type<T>& type) {
           }};
 }
 
+config::Type<config::Deferred> KeyType(sdk::Key::Kind kind) {
+  using config::Visibility;
+  switch (kind) {
+    case sdk::Key::Kind::kPath:
+      return config::Exposed({.visibility = Visibility::kPlain, .is_address = true},
+                             CheckedAs(config::Path()));
+    case sdk::Key::Kind::kSelector:
+      return CheckedAs(Selector::Type());
+    case sdk::Key::Kind::kPlain:
+      return config::Plain(config::DeferredText());
+    case sdk::Key::Kind::kSecret:
+      return config::Secret(config::DeferredText());
+    case sdk::Key::Kind::kAddress:
+      return config::Exposed(config::UrlExposure(), config::DeferredText());
+    case sdk::Key::Kind::kText:
+      break;
+  }
+  // It may be a password, or the host that a password is sent to.
+  return config::Exposed({.is_address = true}, config::DeferredText());
+}
+
+Masks MasksFor(const sdk::SinkType& type, const Written& written) {
+  config::Node values = {config::Node::Kind::kObject};
+  std::vector<config::Key> keys;
+  for (const sdk::Key& key : type.keys) {
+    const std::optional<config::Deferred>& value = written.at(key.name);
+    if (!value) continue;
+    values.children.push_back({config::Node::Kind::kString, key.name, value->written});
+    keys.push_back({key.name, KeyType(key.kind).shape, config::Unset()});
+  }
+  return config::MasksFor(values, config::ExposureOf(std::move(keys)));
+}
+
 void Declare(const sdk::SinkType& type, config::Options& options, Written& written) {
   options.Add("type", std::ignore, config::Word({type.name}), config::Required(),
               "This program's own.");
   for (const sdk::Key& key : type.keys) {
-    options.Add(key.name, written[key.name],
-                key.kind == sdk::Key::Kind::kPath       ? CheckedAs(config::Path())
-                : key.kind == sdk::Key::Kind::kSelector ? CheckedAs(Selector::Type())
-                                                        : config::DeferredText(),
+    options.Add(key.name, written[key.name], KeyType(key.kind),
                 key.required ? config::Required() : config::Unset(), key.help);
   }
 }
@@ -78,9 +109,9 @@ SinkType TypeOf(const sdk::SinkType& theirs) {
     Declare(theirs, options, written);
   };
   return MakeSinkType<Written>(
-      theirs.name, declare, nullptr,
-      [make = theirs.make](const std::shared_ptr<const Written>& written) {
-        const auto connect = [make, written] -> absl::StatusOr<std::unique_ptr<sdk::Sink>> {
+      theirs.name, declare, nullptr, [theirs](const std::shared_ptr<const Written>& written) {
+        const auto connect = [make = theirs.make,
+                              written] -> absl::StatusOr<std::unique_ptr<sdk::Sink>> {
           sdk::Settings settings;
           for (const auto& [name, value] : *written) {
             if (!value) continue;
@@ -89,8 +120,9 @@ SinkType TypeOf(const sdk::SinkType& theirs) {
           return make(settings);
         };
         return SinkConfig{.make =
-                              [connect](const SinkContext& context) {
-                                return std::make_unique<CustomSink>(connect, context);
+                              [connect, theirs, written](const SinkContext& context) {
+                                return std::make_unique<CustomSink>(
+                                    connect, MasksFor(theirs, *written), context);
                               },
                           .batch = kBatch};
       });

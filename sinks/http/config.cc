@@ -10,6 +10,7 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "record/json_template.h"
 #include "sinks/http/signature.h"
 
 namespace oncesink::http_sink {
@@ -41,8 +42,8 @@ absl::StatusOr<Statuses> ParseStatuses(std::string_view written) {
 }
 
 config::Type<Statuses> StatusesType() {
-  const auto list = config::ListOf(config::Parsed<Statuses>(
-      {"status code", R"({"type": ["string", "integer"]})"}, ParseStatuses));
+  const auto list = config::ListOf(config::Plain(config::Parsed<Statuses>(
+      {"status code", R"({"type": ["string", "integer"]})"}, ParseStatuses)));
   return {list.shape, [list](const Field& field) -> std::optional<Statuses> {
             if (field.node().kind == config::Node::Kind::kList && field.node().children.empty())
               return Statuses();
@@ -104,7 +105,8 @@ void DeclareRoute(Options& options, Route& r) {
   options.Add("concurrency", r.concurrency, config::Integer(1, 1000), Default("64"),
               "The most requests that a task has in flight to one host.");
   options.Add("rate_limit", r.rate_limit,
-              config::Parsed<double>({"number", R"({"type": ["number", "string"]})"}, ParseRate),
+              config::Plain(config::Parsed<double>({"number", R"({"type": ["number", "string"]})"},
+                                                   ParseRate)),
               Unset(), "The most requests a second from a task to one host, retries included.");
   http::DeclareSettings(options, r.settings);
   options.Add("auth", r.auth, http::AuthType(), Unset(),
@@ -126,6 +128,25 @@ void CheckStatuses(const Options& options, Route& r) {
   if (r.success.none()) options.Fail("status.success", "needs at least one status");
 }
 
+void CheckContentType(const Options& options, Route& r) {
+  for (const auto& [name, value] : r.headers) {
+    if (!absl::EqualsIgnoreCase(name, "Content-Type")) continue;
+    const std::string type = absl::AsciiStrToLower(value.fixed.written);
+    if (type.contains("x-www-form-urlencoded") && r.body_format == BodyFormat::kJson &&
+        !options.Has("body_format"))
+      options.Fail("body_format", "must be form, to go with that Content-Type");
+    // The receiver reads this text as JSON, so a record must not break out of its quotes.
+    if (type.contains("json") && r.body_format == BodyFormat::kText && r.body)
+      r.body = EscapingInsideQuotes(*r.body);
+  }
+}
+
+bool HasLineBreak(const Template& text) {
+  return std::ranges::any_of(text.parts(), [](const Template::Part& part) {
+    return part.text.find_first_of("\r\n") != std::string::npos;
+  });
+}
+
 void CheckRoute(const Options& options, Route& r) {
   const bool is_get = !r.method.parts().empty() && r.method.parts()[0].text == "GET";
   if (!r.url && !options.Has("url")) options.Fail("url", "is required");
@@ -143,13 +164,7 @@ void CheckRoute(const Options& options, Route& r) {
   if (options.Has("delete_method") && !r.sends_tombstones)
     options.Fail("delete_method", "has no effect unless on_tombstone is send");
   if (is_get && options.Has("body")) options.Fail("body", "is never sent with GET");
-  for (const auto& [name, value] : r.headers) {
-    const bool says_form =
-        absl::EqualsIgnoreCase(name, "Content-Type") &&
-        absl::StrContainsIgnoreCase(value.fixed.written, "x-www-form-urlencoded");
-    if (says_form && r.body_format == BodyFormat::kJson && !options.Has("body_format"))
-      options.Fail("body_format", "must be form, to go with that Content-Type");
-  }
+  CheckContentType(options, r);
   if (!r.groups()) {
     if (options.Has("join_as"))
       options.Fail("join_as", "has no effect unless records_per_request is above 1");
@@ -161,6 +176,10 @@ void CheckRoute(const Options& options, Route& r) {
     options.Fail("records_per_request", "must be 1 for a form");
   if (r.body_format != BodyFormat::kJson && !r.sends_lines())
     options.Fail("join_as", "array needs body_format json");
+  if (r.body_format != BodyFormat::kJson && r.body && HasLineBreak(*r.body))
+    options.Fail("body",
+                 "has a line break, but with records_per_request each record is one line, and is "
+                 "ended for you; remove the break, or set records_per_request to 1");
   if (is_get) options.Fail("records_per_request", "must be 1 for GET, which has no body");
 }
 
@@ -205,8 +224,7 @@ void DeclareConfig(Options& options, Config& config) {
   Options described;
   DeclareListedRoute(described, scratch);
   const config::Type<Route> route = {
-      {"object", described.Schema()},
-      [&config, &options](const Field& field) -> std::optional<Route> {
+      described.ObjectShape(), [&config, &options](const Field& field) -> std::optional<Route> {
         // What is wrong with the sink's own keys is told once, not for each route.
         if (options.Has("url") && !options.Parsed("url")) return std::nullopt;
         Route base = config.base;
@@ -220,6 +238,8 @@ void DeclareConfig(Options& options, Config& config) {
 }
 
 void CheckConfig(const Options& options, Config& config) {
+  config.written = options.written();
+  config.exposure = config::ExposureOf(options.Describe());
   if (config.routes.size() > kMaxRoutes)
     options.Fail("routes", absl::StrCat("takes at most ", kMaxRoutes));
   if (options.Has("routes")) return;

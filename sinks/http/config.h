@@ -62,6 +62,9 @@ struct Route {
 struct Config {
   Route base;
   std::vector<Route> routes;  // Just the base, if none are written.
+
+  config::Node written;
+  config::Exposure exposure;
 };
 
 void DeclareConfig(config::Options& options, Config& config);

@@ -158,13 +158,13 @@ bool Courier::OnResponse(Agenda& agenda, const http::Response& response, absl::D
   if (delivered || line.route.reject[response.status]) {
     attempts_.erase(response.ticket);
     line.throttle.OnSettled();
-    delivered ? agenda.OnDelivered(id) : agenda.OnRefused(id, response.Describe());
+    delivered ? agenda.OnDelivered(id) : agenda.OnRefused(id, response.Describe(masks_));
     return line.route.order == Order::kStrict;
   }
   if (response.status == 401) line.authorizer.OnRefused(attempt.auth_version, now);
   line.throttle.OnFailure(response, attempt.failures > 0, attempt.started_at, now);
   if (attempt.failures++ == 0) attempt.failing_since = attempt.started_at;
-  attempt.problem = response.Describe();
+  attempt.problem = response.Describe(masks_);
   if (response.retry_after > kLongestBackoff)
     absl::StrAppend(&attempt.problem, "; it asks for a wait of ",
                     absl::FormatDuration(response.retry_after));

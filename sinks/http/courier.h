@@ -70,6 +70,7 @@ class Courier {
   absl::Status FindTrouble(const Agenda& agenda, absl::Duration now) const;
 
   const Config& config_;
+  const Masks masks_ = config::MasksFor(config_.written, config_.exposure);  // For answers.
   http::Transport& transport_;
   const Clock& clock_;
   std::map<std::pair<std::string, const Route*>, Throttle> throttles_;

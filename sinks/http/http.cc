@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "sinks/http/courier.h"
 
 namespace oncesink::http_sink {
@@ -12,6 +13,14 @@ constexpr BatchLimits kBatch = {
     .max_records = 10'000, .max_bytes = 32 << 20, .linger = absl::Milliseconds(5)};
 // The plan is stored again after each request.
 constexpr int64_t kStrictRecords = 100;
+
+// A preview would tell nothing without such words as "orders" in a path, or "created" in a body.
+bool IsOrdinaryWord(std::string_view word) {
+  constexpr size_t kLongest = 15;
+  return word.size() <= kLongest && std::ranges::all_of(word, [](char c) {
+           return absl::ascii_isalpha(c) || c == '-' || c == '_' || c == '.';
+         });
+}
 
 // One commit sends for a while what the last one planned, and then stores three things at once: the
 // records that are settled, the outcomes of those behind an unsettled one, and a plan for the rest.
@@ -67,7 +76,9 @@ class HttpSink final : public Sink {
         absl::StrCat(message.method, " ", message.url, "\n", route->key_header, ": ", message.key);
     for (const std::string& header : message.headers) absl::StrAppend(&text, "\n", header);
     if (message.body) absl::StrAppend(&text, "\n", *message.body);
-    return text;
+    if (!preview_masks_)
+      preview_masks_ = config::MasksFor(config_->written, config_->exposure, IsOrdinaryWord);
+    return preview_masks_->Apply(Redact(text));
   }
 
   void Interrupt() override {
@@ -89,6 +100,7 @@ class HttpSink final : public Sink {
   Io io_;
   const Composer composer_;
   Courier courier_;
+  std::optional<Masks> preview_masks_;
   std::string token_;
   absl::flat_hash_set<http::Ticket> unsent_;  // Planned under that token, and never started.
 };

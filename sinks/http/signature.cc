@@ -15,7 +15,7 @@ config::Type<config::Deferred> SigningSecretType() {
   auto type =
       config::DeferredUrl([](std::string_view secret) { return SigningKey(secret).status(); });
   type.shape.name = "text";
-  return type;
+  return config::Secret(std::move(type));
 }
 
 absl::StatusOr<std::string> SigningKey(std::string_view secret) {

@@ -7,9 +7,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "base/secrets.h"
 #include "base/text.h"
 #include "clients/http/settings.h"
+#include "config/url_exposure.h"
 #include "record/json_template.h"
 
 namespace oncesink::http_sink {
@@ -17,8 +17,7 @@ namespace {
 
 using config::Field;
 using config::Node;
-
-constexpr size_t kShortestTokenInUrl = 16;
+using config::Visibility;
 
 std::string TextOf(const Value& value) {
   std::string text;
@@ -99,13 +98,6 @@ absl::StatusOr<Url> ParseUrl(std::string_view written) {
   if (sample.contains('{'))
     return BadData("a hole takes two braces, as in {{key}}; write a plain one as %7B");
   if (sample.contains('#')) return BadData("what follows a # is never sent; write it as %23");
-  // A webhook's URL is its password, and a server may quote the path that it was asked for.
-  for (const std::string_view piece : absl::StrSplit(
-           sample.substr(std::min(sample.find('/', sample.find("://") + 3), sample.size())),
-           absl::ByAnyChar("/?&="))) {
-    if (piece.size() >= kShortestTokenInUrl && std::ranges::any_of(piece, absl::ascii_isdigit))
-      RememberSecret(piece, kMask);
-  }
   return Url{Template(std::move(parts)), std::move(origin)};
 }
 
@@ -140,10 +132,21 @@ absl::StatusOr<Template> ParseHeaderTemplate(std::string_view written) {
   return text.With(FillHeader);
 }
 
-bool LooksSecret(std::string_view header) {
-  return std::ranges::any_of(
-      std::array{"auth", "key", "token", "secret", "cookie", "password"},
-      [&](std::string_view word) { return absl::StrContainsIgnoreCase(header, word); });
+// It is hidden wherever it is fixed, since any text that is sent may be a key.
+config::Exposure HiddenTemplate() { return {.visibility = Visibility::kHidden, .has_holes = true}; }
+
+// Only headers whose meaning a standard fixes are known to be plain, or to be secrets.
+config::Exposure HeaderExposure(std::string_view header) {
+  constexpr std::string_view kPlain[] = {"accept",        "accept-encoding",  "accept-language",
+                                         "cache-control", "content-encoding", "content-language",
+                                         "content-type",  "prefer",           "user-agent"};
+  constexpr std::string_view kSecret[] = {"authorization", "cookie", "proxy-authorization"};
+  const std::string name = absl::AsciiStrToLower(header);
+  if (name == "host") return {.visibility = Visibility::kPlain, .is_address = true};
+  if (std::ranges::contains(kPlain, name)) return {Visibility::kPlain};
+  if (std::ranges::contains(kSecret, name))
+    return {.visibility = Visibility::kSecret, .has_holes = true};
+  return HiddenTemplate();
 }
 
 std::optional<HeaderValue> ParseHeader(const Field& field) {
@@ -154,11 +157,6 @@ std::optional<HeaderValue> ParseHeader(const Field& field) {
   if (!text) return std::nullopt;
   if (text->has_holes() && absl::EqualsIgnoreCase(name, "Host"))
     return field.Fail("a record may not choose the host");
-  if (!text->has_holes() && LooksSecret(name)) {
-    const std::string value = *field.Text();
-    RememberSecret(value, kMask);
-    RememberSecret(std::string_view(value).substr(value.rfind(' ') + 1), kMask);
-  }
   return HeaderValue{*std::move(text), {field.node().text}};
 }
 
@@ -203,23 +201,32 @@ std::optional<Template> ParseBody(BodyFormat format, const Field& field) {
 
 }  // namespace
 
-config::Type<Url> UrlType() { return config::Parsed<Url>({"template"}, ParseUrl); }
-config::Type<Template> MethodType() { return config::Parsed<Template>({"template"}, ParseMethod); }
+config::Type<Url> UrlType() {
+  config::Exposure exposure = config::UrlExposure();
+  exposure.has_holes = true;
+  return config::Exposed(exposure, config::Parsed<Url>({"template"}, ParseUrl));
+}
+config::Type<Template> MethodType() {
+  return config::Plain(config::Parsed<Template>({"template"}, ParseMethod));
+}
 config::Type<std::string> HeaderNameType() {
-  return config::Parsed<std::string>({"text"}, ParseHeaderName);
+  return config::Plain(config::Parsed<std::string>({"text"}, ParseHeaderName));
 }
 config::Type<Template> HeaderTemplateType() {
-  return config::Parsed<Template>({"template", R"({"type": ["string", "number", "boolean"]})"},
-                                  ParseHeaderTemplate);
+  return config::Plain(config::Parsed<Template>(
+      {"template", R"({"type": ["string", "number", "boolean"]})"}, ParseHeaderTemplate));
 }
 
 config::Type<config::Map<HeaderValue>> HeadersType() {
-  return config::MapOf<HeaderValue>({HeaderTemplateType().shape, ParseHeader});
+  return config::Exposed({.members = HeaderExposure},
+                         config::MapOf<HeaderValue>({HeaderTemplateType().shape, ParseHeader}));
 }
 
 config::Type<Template> BodyType(const BodyFormat& format) {
-  return {JsonOrTextType().shape,
-          [&format](const Field& field) { return ParseBody(format, field); }};
+  config::Shape shape = JsonOrTextType().shape;
+  shape.exposure = HiddenTemplate();
+  shape.exposure.is_json = true;
+  return {shape, [&format](const Field& field) { return ParseBody(format, field); }};
 }
 
 absl::Status AppendForm(const Value& object, std::string& out) {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "idempotency/ledger/redis_ledger.h"
 #include "record/decimal.h"
+#include "record/json_template.h"
 
 namespace oncesink::redis_sink {
 namespace {
@@ -19,6 +20,16 @@ constexpr std::array<std::string_view, 8> kNames = {"SET",  "HSET", "XADD",   "R
                                                     "SADD", "ZADD", "INCRBY", "HINCRBY"};
 constexpr size_t kMaxCommands = 100;
 
+config::Type<Template> ValueType(CommandConfig& c) {
+  const config::Type<Template> type = JsonOrLiteralTextType();
+  return {type.shape, [type, &c](const config::Field& field) -> std::optional<Template> {
+            if (c.is_counter() && field.node().is_container())
+              return field.Fail("must be a whole number, or a template of one, for a counter");
+            c.value_is_object = field.node().kind == config::Node::Kind::kObject;
+            return type.parse(field);
+          }};
+}
+
 void DeclareCommand(Options& options, CommandConfig& c) {
   std::vector<std::string> verbs(kNames.size());
   std::ranges::transform(kNames, verbs.begin(),
@@ -26,7 +37,7 @@ void DeclareCommand(Options& options, CommandConfig& c) {
   options.Add("command", c.verb, config::Choice<Verb>(verbs), Default("set"),
               "What a record does.");
   options.Add("key", c.key, Template::Type(), Default("{{topic}}:{{key}}"), "The Redis key.");
-  options.Add("value", c.value, Template::Type(), Unset("the record's value; `1` for counters"),
+  options.Add("value", c.value, ValueType(c), Unset("the record's value; `1` for counters"),
               "What is stored or added. For `hset` and `xadd` with no `field`, an object whose "
               "fields are stored.");
   options.Add("field", c.field, Template::Type(), Unset(),
@@ -67,9 +78,11 @@ void CheckCommand(const Options& options, CommandConfig& c) {
   expect("version", c.verb == Verb::kHset, false);
   if (c.version && c.field)
     options.Fail("version", "is a field of the stored object, so it cannot go with field");
-  if (c.verb == Verb::kHset && !c.field && c.value && c.value->only_hole() == nullptr) {
+  if (c.verb == Verb::kHset && !c.field && c.value && c.value->only_hole() == nullptr &&
+      !c.value_is_object) {
     options.Fail("value",
-                 "must be one hole that picks an object, such as {{value.profile}}; or set field");
+                 "must be one hole that picks an object, such as {{value.profile}}, or be written "
+                 "as an object; or set field");
   }
   if (std::ranges::any_of(c.key.parts(), RedisLedger::IsReserved, &Template::Part::text))
     options.Fail("key", "names the ledger's own keys");

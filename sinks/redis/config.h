@@ -23,6 +23,7 @@ struct CommandConfig {
   Verb verb = Verb::kSet;
   Template key;
   std::optional<Template> value;
+  bool value_is_object = false;  // It is written as one, and so has fields.
   std::optional<Template> field;
   std::optional<Template> score;
   std::optional<Template> ttl;

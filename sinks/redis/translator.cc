@@ -14,16 +14,6 @@ constexpr size_t kMaxFields = 3000;
 // The rehearsal compares no longer ones.
 constexpr size_t kMaxVersionBytes = 100;
 
-// What hset and xadd spread over fields. Absent where the value is only text.
-Value ObjectOf(const CommandConfig& config, const Record& record) {
-  Selector::Scratch scratch;
-  const Template::Hole* hole = config.value ? config.value->only_hole() : nullptr;
-  const Value value = !config.value     ? record.value
-                      : hole != nullptr ? hole->selector.Pick(record, scratch)
-                                        : Value();
-  return value.kind() == Value::Kind::kObject ? value : Value();
-}
-
 // Of a repeated field the last counts, and this is asked only once an object is known to be small.
 bool IsFinal(const Value& object, const Value& field) {
   return object.Field(field.name()).name().data() == field.name().data();
@@ -58,6 +48,21 @@ absl::StatusOr<std::string_view> Translator::Render(std::string_view option, con
   if (const absl::Status status = text.Render(record, scratch_); !status.ok())
     return At(option, status);
   return out_.Keep(scratch_);
+}
+
+// What hset and xadd spread over fields. Absent where the value is only text.
+absl::StatusOr<Value> Translator::ObjectOf(const CommandConfig& config, const Record& record) {
+  if (config.value_is_object) {
+    ASSIGN_OR_RETURN(const std::string_view json, Render("value", *config.value, record));
+    if (!parser_) parser_.emplace();
+    return parser_->Parse(json, out_.arena());
+  }
+  Selector::Scratch scratch;
+  const Template::Hole* hole = config.value ? config.value->only_hole() : nullptr;
+  const Value value = !config.value     ? record.value
+                      : hole != nullptr ? hole->selector.Pick(record, scratch)
+                                        : Value();
+  return value.kind() == Value::Kind::kObject ? value : Value();
 }
 
 absl::StatusOr<std::string_view> Translator::ValueOf(const CommandConfig& config,
@@ -119,7 +124,7 @@ absl::Status Translator::AddOne(const CommandConfig& config, const Record& recor
 absl::Status Translator::AddWrite(const CommandConfig& config, const Record& record,
                                   std::string_view key, std::string_view ttl_ms) {
   if (!config.field && (config.verb == Verb::kHset || config.verb == Verb::kXadd)) {
-    const Value object = ObjectOf(config, record);
+    ASSIGN_OR_RETURN(const Value object, ObjectOf(config, record));
     if (object.children().size() > kMaxFields)
       return BadData("the value has more than ", kMaxFields, " fields");
     if (config.verb == Verb::kHset) return AddHash(config, object, key, !ttl_ms.empty());

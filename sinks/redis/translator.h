@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "clients/redis/commands.h"
+#include "record/json.h"
 #include "record/record.h"
 #include "sinks/redis/config.h"
 
@@ -31,12 +33,14 @@ class Translator {
   void ExtendWithFields(const Value& object);
   absl::StatusOr<std::string_view> Render(std::string_view option, const Template& text,
                                           const Record& record);
+  absl::StatusOr<Value> ObjectOf(const CommandConfig& config, const Record& record);
   absl::StatusOr<std::string_view> ValueOf(const CommandConfig& config, const Record& record);
   absl::StatusOr<std::string_view> TtlOf(const CommandConfig& config, const Record& record);
 
   const std::vector<CommandConfig>& configs_;
   redis::Commands& out_;
   std::string scratch_;
+  std::optional<JsonParser> parser_;
 };
 
 }  // namespace oncesink::redis_sink

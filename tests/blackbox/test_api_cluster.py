@@ -127,6 +127,25 @@ def test_a_changed_config_reaches_every_worker(cluster, job):
     assert job.ids() == ["a", "d"]
 
 
+@pytest.mark.parametrize("unset", ["__TOPICS_REGEX_PLACEHOLDER", ""])
+def test_what_a_console_sends_for_no_pattern_leaves_the_pattern(cluster, job, unset):
+    job.connector["topics_regex"] = job.connector.pop("topics")[0]
+    api, path = cluster.start(), f"/connectors/{job.name}/config"
+    config = cluster.create(api)["config"]
+    # Redpanda Console adds its placeholder when it finds neither topics nor topics.regex.
+    assert api.call("PUT", path, config | {"topics.regex": unset})["config"] == config
+    assert api.call("PUT", path, config | {"topics.regex": unset, "topics": ""})["config"] == config
+    del config["topics_regex"]
+    assert "exactly one of" in api.refusal("PUT", path, config | {"topics.regex": unset})
+
+
+def test_a_reference_inside_a_variable_of_a_sent_config_is_warned_of(cluster, job, monkeypatch):
+    monkeypatch.setenv("SINK_PASSWORD", "a-${file:/run/secrets/db}")
+    job.sink["password"] = "${env:SINK_PASSWORD}"
+    cluster.create(api := cluster.start())
+    api.worker.await_log("sink.password: .* references inside a variable are not resolved")
+
+
 def test_status_tells_where_a_connector_has_failed_and_forgets_a_worker_that_has_left(
     cluster, job, monkeypatch
 ):

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 
 import jsonschema
@@ -167,6 +168,34 @@ def test_secrets_reach_no_output(job, tmp_path, monkeypatch):
     errors = job.command("check", status=2).stderr
     assert "sink.url" in errors and "sink.mode" in errors
     assert "swordfish" not in errors and "hunter2" not in errors
+
+
+def test_a_reference_inside_a_file_is_warned_of(job, tmp_path):
+    (file := tmp_path / "o.sql").write_text(
+        "INSERT INTO events (id) VALUES (md5('${env:PEPPER}' || {{value.id}}))"
+    )
+    del job.sink["table"]
+    job.sink.update(mode="sql", statement=f"${{file:{file}}}")
+    warning = f"connectors[0].sink.statement: ${{file:{file}}} holds ${{env:PEPPER}}"
+    for words in [["check"], ["check", "--offline"], ["preview"]]:
+        assert job.command(*words).stderr.count(warning) == 1
+    log = job.command("run", "--until-idle", "--log-format", "json").stderr
+    (line,) = (line for line in log.splitlines() if warning in line)
+    assert json.loads(line)["level"] == "warning" and "are not resolved" in line
+
+    file.write_text("INSERT INTO events (id) VALUES ('${5}' || {{value.id}})")
+    assert "not resolved" not in job.command("check", "--offline").stderr
+
+
+def test_sighup_is_logged_and_ignored(job):
+    worker = job.start()
+    worker.await_log("reading")
+    for count in 1, 2:
+        worker.process.send_signal(signal.SIGHUP)
+        worker.await_log("SIGHUP is ignored", count)
+    job.send(*events("a"))
+    job.await_rows(1)
+    assert worker.terminate() == 0
 
 
 def test_secret_file_is_read_again_on_reconnect(job, tmp_path):

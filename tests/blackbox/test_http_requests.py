@@ -58,6 +58,7 @@ def test_text_stays_text_in_the_url_and_headers(job):
     [
         ({"body": {"v": "{{value.v}}"}}, "json", lambda b: json.loads(b)["v"]),
         ({"body": '{"v": "={{value.v}}"}'}, "json", lambda b: json.loads(b)["v"][1:]),
+        ({"body_format": "text", "headers.Content-Type": "application/json", "body": '{"v": "{{value.v}}"}'}, "json", lambda b: json.loads(b)["v"]),
         ({"body_format": "form"}, "urlencoded", lambda b: parse_qs(b)["v"][0]),
         ({"body_format": "form", "body": {"a&b": "= {{value.v}}"}}, "urlencoded", lambda b: parse_qs(b)["a&b"][0][2:]),
         ({"body_format": "form", "body": "x=1&v={{value.v}}"}, "urlencoded", lambda b: parse_qs(b)["v"][0]),
@@ -198,6 +199,14 @@ def test_huge_response_is_cut_short(job):
         ({"status": {"success": 409, "reject": "4xx"}}, "in status.success too"),
         ({"idempotency.key": "value.id"}, "write a hole"),
         ({"idempotency.key": "{{key}}", "records_per_request": 2}, "must be 1"),
+        (
+            {"body_format": "text", "body": "{{key}}\n", "records_per_request": 2},
+            "body: has a line break",
+        ),
+        (
+            {"body_format": "xml", "body": "<a>\r</a>", "records_per_request": 2},
+            "body: has a line break",
+        ),
         ({"auth": {"type": "oauth2", "token": "t"}}, "auth.client_id: is required"),
         ({"signing.secret": "plain words"}, "is not whsec_"),
         ({"routes": [{"urll": "x"}]}, 'routes[0].urll: unknown key; did you mean "url"'),

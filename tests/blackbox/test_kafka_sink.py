@@ -73,6 +73,13 @@ def test_templates(kafka_job):
     assert "sink.value: value.n is absent" in job.reasons()[2]
 
 
+def test_a_list_in_a_string_stays_json_whatever_it_starts_with(kafka_job):
+    kafka_job.sink["value"] = '[1, "{{value.id}}"]'
+    kafka_job.send({"id": 'a", "b'})
+    kafka_job.drain()
+    assert kafka_job.values() == [[1, 'a", "b']]
+
+
 def test_a_record_may_name_its_topic_but_not_any(kafka_job):
     job = kafka_job
     job.sink["topic"] = "{{value.to}}"

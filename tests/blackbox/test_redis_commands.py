@@ -80,6 +80,55 @@ def test_every_command(job):
     assert (r.exists("set", "hash"), r.hgetall("by-who"), r.get("total")) == (0, {"b": "-7"}, "-5")
 
 
+def test_json_in_a_string_keeps_its_bytes_and_no_record_changes_its_structure(job):
+    value = '{"n":"{{value.u}}", "raw": {{value.raw}}}'
+    job.use_without_dedup(
+        commands=[
+            {"command": "set", "key": "{{key}}", "value": value},
+            {"command": "rpush", "key": "list", "value": value},
+            {"command": "sadd", "key": "members", "value": value},
+            {"command": "zadd", "key": "ranks", "value": value, "score": 1},
+            {"command": "hset", "key": "hash", "field": "{{key}}", "value": value},
+            {"command": "xadd", "key": "stream", "value": value},
+        ]
+    )
+    job.send_keyed(
+        ("a", {"u": 7, "raw": "12"}),
+        ("b", {"u": 'O"Neil', "raw": '{"x": 1}'}),
+        ("c", {"u": '","admin":"yes', "raw": [True]}),
+        ("d", {"u": "", "raw": '1, "admin": true'}),
+        ("e", {"u": "", "raw": "word"}),
+    )
+    job.drain()
+    stored = [
+        '{"n":"7", "raw": 12}',
+        r'{"n":"O\"Neil", "raw": {"x": 1}}',
+        r'{"n":"\",\"admin\":\"yes", "raw": [true]}',
+    ]
+    r = job.redis
+    assert r.mget(*"abc") == r.lrange("list", 0, -1) == r.hmget("hash", list("abc")) == stored
+    assert r.smembers("members") == set(r.zrange("ranks", 0, -1)) == set(stored)
+    assert [fields["value"] for _, fields in r.xrange("stream")] == stored
+    assert [offset for offset, why in job.reasons().items() if "is not JSON" in why] == [3, 4]
+
+
+def test_a_value_that_is_written_as_an_object_is_a_json_template(job):
+    value = {"n": "{{value.n}}", "say": "hi {{value.u}}", "no": "{{value.no?}}"}
+    job.use_without_dedup(
+        commands=[
+            {"command": verb, "key": verb, "value": value} for verb in ("set", "hset", "xadd")
+        ]
+    )
+    job.send({"n": MAX, "u": 'O"Neil'})
+    job.drain()
+    assert json.loads(job.redis.get("set")) == {"n": MAX, "say": 'hi O"Neil', "no": None}
+    fields = {"n": str(MAX), "say": 'hi O"Neil'}
+    assert job.redis.hgetall("hset") == job.redis.xrange("xadd")[0][1] == fields
+
+    job.use(command="incrby", value=value)
+    assert "must be a whole number" in job.command("check", "--offline", status=2).stderr
+
+
 def test_wrong_type_is_one_dead_letter_and_nothing_is_applied_twice(job):
     job.use_without_dedup(
         commands=[{"command": "incrby", "key": "count"}, {"command": "hset", "key": "{{key}}"}]

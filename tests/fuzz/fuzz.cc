@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "base/civil.h"
 #include "config/flat.h"
+#include "connector/api/submission.h"
 #include "connector/cli/sinks.h"
 #include "connector/config.h"
 #include "connector/import/jdbc.h"
@@ -67,7 +68,9 @@ void Config(std::string_view input) {
   if (!node.ok()) return;
   const std::string json = config::ToJson(*node);
   CHECK_EQ(config::ToJson(config::ParseJson(json).value()), json);
-  config::Show(*node);
+  const config::Exposure exposure = api::ConnectorExposure(*node, sinks);
+  config::Show(*node, exposure);
+  config::Restore(*node, *node, exposure).IgnoreError();
 
   config::Problems problems;
   CHECK_EQ(ParseSentConnector(*node, {}, sinks, problems).has_value(), problems.empty());

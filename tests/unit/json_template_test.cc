@@ -7,10 +7,11 @@ namespace oncesink {
 namespace {
 
 // What the template, written as JSON in a config, makes of one record; or what is wrong.
-std::string Rendered(std::string_view written) {
+std::string Rendered(std::string_view written,
+                     const config::Type<Template>& type = JsonOrTextType()) {
   config::Problems problems;
   const config::Node node = config::ParseJson(written).value();
-  const std::optional<Template> parsed = JsonOrTextType().parse({node, "body", problems});
+  const std::optional<Template> parsed = type.parse({node, "body", problems});
   if (!parsed) return absl::StrJoin(problems, "\n");
   Records records;
   std::string out;
@@ -39,6 +40,26 @@ TEST(JsonTemplateTest, JsonInAStringIsEscapedToo) {
 
 TEST(JsonTemplateTest, ListOfHolesInAStringIsJson) {
   EXPECT_EQ(Rendered(R"("[{{value.text}}, {{value.no?}}]")"), R"(["a\"b\\\n", null])");
+}
+
+TEST(JsonTemplateTest, ListThatStartsWithANumberIsEscapedToo) {
+  EXPECT_EQ(Rendered(R"("[1, \"{{value.text}}\"]")"), R"([1, "a\"b\\\n"])");
+}
+
+TEST(JsonTemplateTest, LiteralTextKeepsItsBytesButNoHoleChangesItsStructure) {
+  const auto rendered = [](const std::string& text) {
+    return Rendered(config::ToJson({config::Node::Kind::kString, "", text}),
+                    JsonOrLiteralTextType());
+  };
+  EXPECT_EQ(rendered(R"({ "a":"{{value.big}}", "b": -{{value.big}}0, "c": {{value["a.b"]}} })"),
+            R"({ "a":"9007199254740993.10", "b": -9007199254740993.100, "c": [1,null] })");
+  EXPECT_EQ(rendered(R"({"{{value.text}}": "{{value.no?}}"})"), R"({"a\"b\\\n": ""})");
+  EXPECT_THAT(rendered(R"({"a": {{value.text}}})"), HasSubstr("put the hole in quotes"));
+  EXPECT_THAT(rendered(R"({"a": {{value.no?}}})"), HasSubstr("with its holes filled"));
+  EXPECT_THAT(rendered(R"({"a": "{{value.big}}")"), HasSubstr("body: with its holes filled"));
+  EXPECT_EQ(rendered("[{{value.text}}]"), "[a\"b\\\n]");
+  EXPECT_EQ(rendered(R"([1] said "{{value.text}}")"), "[1] said \"a\"b\\\n\"");
+  EXPECT_EQ(rendered("{{{value.big}}}:x"), "{9007199254740993.10}:x");
 }
 
 TEST(JsonTemplateTest, OtherStringsAreText) {

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "config/exposure.h"
+
+namespace oncesink::postgres {
+
+// What is shown of a libpq connection string or a jdbc:postgresql: URL.
+config::Exposure ConnectionExposure();
+
+}  // namespace oncesink::postgres
