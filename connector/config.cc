@@ -76,14 +76,14 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "Names the connector in logs and commands.");
   options.Add("topics", c.topics, config::ListOf(config::Name()), Unset(),
               "The topics to read. A missing one is waited for.");
-  options.Add("topics_regex", c.topics_regex, config::Parsed<Regex>({"RE2 pattern"}, Regex::Parse),
-              Unset(),
+  options.Add("topics_regex", c.topics_regex,
+              config::Plain(config::Parsed<Regex>({"RE2 pattern"}, Regex::Parse)), Unset(),
               "In place of `topics`: every topic whose whole name matches, except ledgers, "
               "clusters' topics, "
               "`errors.topic` and those that start with `__`.");
   options.Add("group", c.group, config::Text(), Unset("`oncesink-<name>`"),
               "The consumer group that shares out the work, and to which positions are mirrored.");
-  options.Add("start", c.start, StartType(), Unset("`earliest`"),
+  options.Add("start", c.start, config::Plain(StartType()), Unset("`earliest`"),
               "`earliest`, `latest`, a time, or `group:<id>` to take over from a consumer group "
               "that has no members left. "
               "It counts only when the ledger is made; later partitions start at their beginning.");

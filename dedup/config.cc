@@ -25,7 +25,7 @@ IdRecipe DedupConfig::recipe() const {
 
 void DeclareDedup(config::Options& options, DedupConfig& dedup) {
   using config::Default;
-  options.Add("dedup.id", dedup.id, config::ListOf(IdPartType()), config::Required(),
+  options.Add("dedup.id", dedup.id, config::ListOf(config::Plain(IdPartType())), config::Required(),
               "What identifies a message; or `auto` under an `envelope`. `7` and `\"7\"` are one "
               "ID, and integers keep every digit.");
   options.Add("dedup.ttl", dedup.ttl, config::DurationOrForever(absl::Milliseconds(1)),

@@ -13,7 +13,8 @@ using config::Node;
 config::Type<Condition::Literal> LiteralType() {
   return {{.name = "value",
            .schema = R"({"type": ["string", "number", "boolean", "null"]})",
-           .takes_null = true},
+           .takes_null = true,
+           .exposure = {config::Visibility::kPlain}},
           [](const Field& field) -> std::optional<Condition::Literal> {
             if (field.node().kind == Node::Kind::kNull) return Condition::Literal();
             return field.Text().transform(
@@ -73,8 +74,9 @@ void DeclareCondition(config::Options& options, Condition& condition) {
               "The field equals one of these.");
   options.Add("exists", condition.exists, config::Boolean(), Unset(),
               "The field is there and is not null.");
-  options.Add("matches", condition.matches, config::Parsed<Regex>({"RE2 pattern"}, Regex::Parse),
-              Unset(), "The pattern matches somewhere in the field; anchor it with `^` and `$`.");
+  options.Add("matches", condition.matches,
+              config::Plain(config::Parsed<Regex>({"RE2 pattern"}, Regex::Parse)), Unset(),
+              "The pattern matches somewhere in the field; anchor it with `^` and `$`.");
   options.Add("not", condition.negated, config::Boolean(), config::Default("false"),
               "Turns the test around.");
 }

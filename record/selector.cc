@@ -147,7 +147,9 @@ absl::Status Selector::CheckSteps() const {
   }
 }
 
-config::Type<Selector> Selector::Type() { return config::Parsed<Selector>({"selector"}, Parse); }
+config::Type<Selector> Selector::Type() {
+  return config::Plain(config::Parsed<Selector>({"selector"}, Parse));
+}
 
 Selector Selector::Identity() {
   Selector selector;

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/text.h"
+#include "clients/kafka/exposure.h"
 #include "librdkafka/rdkafka.h"
 
 namespace oncesink::kafka {
@@ -115,7 +116,10 @@ config::Type<Properties> PropertiesType() {
         if (!status.ok()) return field.Fail(status.message());
         return config::Deferred{field.node().text};
       }};
-  return {{.name = "object", .schema = R"({"type": "object"})", .open = true},
+  return {{.name = "object",
+           .schema = R"({"type": "object"})",
+           .open = true,
+           .exposure = PropertiesExposure()},
           [property](const Field& field) {
             Node flat = {field.node().kind};
             Flatten(field.node(), "", flat);

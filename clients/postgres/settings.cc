@@ -12,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
+#include "clients/postgres/exposure.h"
 #include "libpq-fe.h"
 
 namespace oncesink::postgres {
@@ -112,7 +113,7 @@ absl::StatusOr<std::string> ToLibpqUrl(std::string_view url) {
 config::Type<config::Deferred> UrlType() {
   const config::Type<config::Deferred> url =
       config::DeferredUrl([](std::string_view text) { return ToLibpqUrl(text).status(); });
-  return {url.shape, [url](const config::Field& field) {
+  return {config::Exposed(ConnectionExposure(), url).shape, [url](const config::Field& field) {
             std::optional<config::Deferred> parsed = url.parse(field);
             if (!parsed) return parsed;
             for (const auto& [name, value] : ParametersOf(*parsed)) {
@@ -135,10 +136,10 @@ void DeclareSettings(config::Options& options, Settings& settings) {
   options.Add("url", settings.url, UrlType(), config::Required(),
               "A libpq connection string or a `jdbc:postgresql:` URL. With several hosts, the one "
               "that takes writes is used.");
-  options.Add("user", settings.user, config::DeferredText(), config::Unset("the URL's"),
-              "The role.");
-  options.Add("password", settings.password, config::DeferredText(), config::Unset("the URL's"),
-              "Its password.");
+  options.Add("user", settings.user, config::Plain(config::DeferredText()),
+              config::Unset("the URL's"), "The role.");
+  options.Add("password", settings.password, config::Secret(config::DeferredText()),
+              config::Unset("the URL's"), "Its password.");
   options.Add("timeout", settings.timeout, config::Duration(absl::Seconds(1), absl::Hours(24)),
               config::Default("60s"),
               "How long the server may stay silent before the connection is dropped and the batch "

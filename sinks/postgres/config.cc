@@ -19,7 +19,7 @@ using config::Options;
 using config::Unset;
 
 config::Type<std::string> ColumnName() {
-  return config::Parsed<std::string>({"column"},
+  return config::Parsed<std::string>({.name = "column", .exposure = {config::Visibility::kPlain}},
                                      [](std::string_view name) -> absl::StatusOr<std::string> {
                                        RETURN_IF_ERROR(CheckName(name));
                                        return std::string(name);
@@ -61,13 +61,14 @@ absl::StatusOr<Template> ParseStatement(std::string_view text) {
 }
 
 void DeclareTable(Options& options, TableConfig& t) {
-  options.Add("table", t.table, config::Parsed<TableTemplate>({"template"}, TableTemplate::Parse),
+  options.Add("table", t.table,
+              config::Plain(config::Parsed<TableTemplate>({"template"}, TableTemplate::Parse)),
               Default("{{topic}}"),
               "`table` or `schema.table`. A dot that fills a hole is part of the name.");
   options.Add("mode", t.mode, Choice<Mode>({"upsert", "insert", "insert_ignore", "update", "sql"}),
               Default("upsert"), "What a record does. `sql` runs `statement`.");
-  options.Add("statement", t.statement, config::Parsed<Template>({"template"}, ParseStatement),
-              Unset(),
+  options.Add("statement", t.statement,
+              config::Plain(config::Parsed<Template>({"template"}, ParseStatement)), Unset(),
               "One SQL statement, run for each record. Its holes are bound parameters, so they "
               "take no quotes.");
   options.Add("on_no_rows", t.on_no_rows, Choice<OnNoRows>({"reject", "ignore"}), Default("reject"),
@@ -81,8 +82,8 @@ void DeclareTable(Options& options, TableConfig& t) {
       "time_units", t.time_units, config::MapOf(Choice<TimeUnit>({"s", "ms", "us", "ns", "days"})),
       Unset(),
       "By column, or by selector under `sql`: what a bare number counts. A unit is never guessed.");
-  options.Add("time_zone", t.time_zone, config::Parsed<absl::TimeZone>({"text"}, ParseZone),
-              Unset(),
+  options.Add("time_zone", t.time_zone,
+              config::Plain(config::Parsed<absl::TimeZone>({"text"}, ParseZone)), Unset(),
               "The zone of times that are written without one, such as `UTC` or `Europe/Berlin`. "
               "Unset, a `timestamptz` column rejects them.");
   options.Add("on_precision_loss", t.on_precision_loss,
@@ -160,7 +161,7 @@ config::Type<config::Map<TableConfig>> TablesType(const TableConfig& base) {
   Options described;
   DeclareTable(described, scratch);
   const auto tables =
-      config::MapOf<TableConfig>({{"object", described.Schema()}, [&base](const Field& field) {
+      config::MapOf<TableConfig>({described.ObjectShape(), [&base](const Field& field) {
                                     std::optional<TableConfig> table = base;
                                     Options options;
                                     DeclareTable(options, *table);
