@@ -287,6 +287,8 @@ class Translator {
     sink_["on_unknown_field"] = evolves ? "add_column" : "reject";
     // Connect lets the server round.
     sink_["on_precision_loss"] = "round";
+    // The JDBC sinks let the server read a string as the document that it holds.
+    sink_["on_json_text"] = "parse";
     sink_["time_zone"] = Take(Named("db.timezone", "use.time.zone"))
                              .or_else([this] { return Take("database.time_zone"); })
                              .value_or("UTC");

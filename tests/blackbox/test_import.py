@@ -115,6 +115,7 @@ def test_confluents_keys(translate):
             "create": True,
             "on_unknown_field": "add_column",
             "on_precision_loss": "round",
+            "on_json_text": "parse",
             "time_zone": "UTC",
         },
     }
