@@ -287,6 +287,8 @@ class Translator {
     sink_["on_unknown_field"] = evolves ? "add_column" : "reject";
     // Connect lets the server round.
     sink_["on_precision_loss"] = "round";
+    // The JDBC sinks let the server read a string as the document that it holds.
+    sink_["on_json_text"] = "parse";
     sink_["time_zone"] = Take(Named("db.timezone", "use.time.zone"))
                              .or_else([this] { return Take("database.time_zone"); })
                              .value_or("UTC");
@@ -359,6 +361,8 @@ absl::StatusOr<Imported> ImportJdbcSink(ConnectConfig keys) {
   if (!entry)
     return BadData("connector.class: is required; give the config of one Kafka Connect connector");
   const std::string_view name = absl::StripAsciiWhitespace(entry.mapped());
+  if (name.starts_with('"') || name.starts_with('\''))
+    return BadData("connector.class: remove the quotes; in properties they are part of a value");
   if (!name.ends_with("JdbcSinkConnector") && name != "JdbcSink")
     return BadData("connector.class: only a JdbcSinkConnector can be imported");
   return Translator(std::move(keys), name.starts_with("io.debezium.")).Translate();
