@@ -116,7 +116,8 @@ class Parser {
 
     if (first.digits.size() > 9) return BadData("has a year that is out of range");
     if (first.digits.size() >= 4) {
-      return SetDay(ToInt(first.digits) * (is_negative ? -1 : 1), second.month + ToInt(second.digits), third.digits);
+      return SetDay(ToInt(first.digits) * (is_negative ? -1 : 1),
+                    second.month + ToInt(second.digits), third.digits);
     }
     if (third.digits.size() == 2) return BadData("has a two-digit year; write all four digits");
     if (third.digits.size() != 4) return Malformed();

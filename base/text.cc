@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/secrets.h"
 
 namespace oncesink {
 namespace {
@@ -84,7 +85,9 @@ std::string Printable(std::string_view bytes, size_t limit) {
 }
 
 std::string Quoted(std::string_view bytes) {
-  return absl::StrCat("\"", Printable(bytes, 80), "\"");
+  constexpr size_t kLongestSecret = 16 << 10;
+  // Once it is cut short, a secret could no longer be recognized.
+  return absl::StrCat("\"", Printable(Redact(bytes.substr(0, kLongestSecret)), 80), "\"");
 }
 
 void AppendJsonString(std::string_view text, std::string& out) {

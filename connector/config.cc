@@ -36,6 +36,7 @@ A worker reads one JSON file. `oncesink config schema` prints its JSON Schema.
 - `${env:NAME}` and `${file:PATH}` work in any string, and `$${` is a plain `${`. A relative path
   starts at the working directory. A file loses its last newline, and is read again on reconnect.
   Where a value of four bytes or more would show in a message, the reference shows instead.
+  A reference inside such a file or variable is not resolved, and the commands warn of it.
 )";
 
 config::Type<LogPlace> StartType() {
@@ -96,9 +97,10 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
   options.Add("format.value", c.format.value, format, Default("auto"),
               "`auto` reads JSON, with or without Connect's envelope, and with `schema_registry` "
               "its [formats](formats.md) too.");
-  options.Add("format.binary", c.format.bytes_are_hex, config::Choice<bool>({"base64", "hex"}),
-              Default("base64"),
-              "How bytes are spelled inside JSON strings, as in Debezium's `binary.handling.mode`.");
+  options.Add(
+      "format.binary", c.format.bytes_are_hex, config::Choice<bool>({"base64", "hex"}),
+      Default("base64"),
+      "How bytes are spelled inside JSON strings, as in Debezium's `binary.handling.mode`.");
   options.Add("format.json_fields", c.format.json_fields, config::ListOf(Selector::Type()), Unset(),
               "[Strings that hold JSON](formats.md#json-inside-a-string), such as `value` or "
               "`value.payload`. They are parsed with the record.");

@@ -32,7 +32,8 @@ void FinishFormat(const Options& options, ConnectorConfig& c) {
   }
   for (const Selector& field : c.format.json_fields) {
     if (field.root() != Selector::Root::kValue && field.root() != Selector::Root::kKey)
-      options.Fail("format.json_fields", absl::StrCat(field.text(), " must start with value or key"));
+      options.Fail("format.json_fields",
+                   absl::StrCat(field.text(), " must start with value or key"));
   }
   std::ranges::stable_sort(c.format.json_fields, {}, &Selector::depth);
   c.dedup.json_fields = c.format.json_fields;

@@ -24,7 +24,7 @@ struct DecoderConfig {
   Format value = Format::kAuto;
   EnvelopeKind envelope = EnvelopeKind::kNone;
   DebeziumConfig debezium;
-  bool bytes_are_hex = false;  // Inside JSON strings. Otherwise they are base64.
+  bool bytes_are_hex = false;         // Inside JSON strings. Otherwise they are base64.
   std::vector<Selector> json_fields;  // The shallowest first.
 };
 

@@ -9,7 +9,8 @@ absl::StatusOr<bool> ParseIn(Value& root, const Selector& field, Arena& arena, J
   if (text.kind() != Value::Kind::kString && text.kind() != Value::Kind::kBytes) return false;
   // The parser reads past the end, which only an arena allows.
   const absl::StatusOr<Value> parsed = json.Parse(arena.Copy(text.text()), arena);
-  RETURN_IF_ERROR(At(absl::StrCat(field.text(), ", which format.json_fields names"), parsed.status()));
+  RETURN_IF_ERROR(
+      At(absl::StrCat(field.text(), ", which format.json_fields names"), parsed.status()));
   root = field.Replace(root, *parsed, arena);
   return true;
 }

@@ -242,10 +242,10 @@ bool Selector::reads_row() const {
 bool Selector::is_per_event() const {
   // Debezium's, and those of CloudEvents.
   static constexpr std::array<std::string_view, 19> kOfAnEvent = {
-      "op",           "ts_ms",        "ts_us",        "ts_ns",       "transaction",
-      "source.ts_ms", "source.ts_us", "source.ts_ns", "source.lsn",  "source.sequence",
-      "source.txId",  "source.scn",   "source.gtid",  "source.file", "source.pos",
-      "source.row",   "source.snapshot", "id",        "time"};
+      "op",           "ts_ms",           "ts_us",        "ts_ns",       "transaction",
+      "source.ts_ms", "source.ts_us",    "source.ts_ns", "source.lsn",  "source.sequence",
+      "source.txId",  "source.scn",      "source.gtid",  "source.file", "source.pos",
+      "source.row",   "source.snapshot", "id",           "time"};
   if (root_ != Root::kEnvelope) return root_ == Root::kOffset || root_ == Root::kTimestamp;
   const std::string path = absl::StrCat(absl::StripPrefix(text_, "envelope."), ".");
   return std::ranges::any_of(kOfAnEvent, [&](std::string_view start) {

@@ -9,6 +9,7 @@ namespace oncesink {
 
 absl::StatusOr<Value> Template::Hole::Pick(const Record& record, Selector::Scratch& scratch) const {
   const Value value = selector.Pick(record, scratch);
+  if (value.is_absent()) RETURN_IF_ERROR(selector.CheckReach(record));
   if (value.is_nullish() && !optional) {
     if (selector.value_field() && !record.value.is_container()) {
       return BadData(selector.text(), " is absent, since ",
@@ -61,6 +62,23 @@ absl::Status Template::Render(const Record& record, std::string& out) const {
     }
   }
   return check_ != nullptr ? check_(std::string_view(out).substr(start)) : absl::OkStatus();
+}
+
+absl::Status Template::CheckFindsDeleted(const Record& tombstone) const {
+  constexpr std::string_view kWayOn =
+      "; build it from the record's key, or have the sink ignore tombstones";
+  Selector::Scratch scratch;
+  for (const Part& part : parts_) {
+    if (!part.hole) continue;
+    const Selector& selector = part.hole->selector;
+    if (selector.reads_row() && selector.Pick(tombstone, scratch).is_nullish())
+      return BadData("it is built from ", selector.text(), ", and a tombstone has none", kWayOn);
+    if (selector.is_per_event()) {
+      return BadData("it is built from ", selector.text(),
+                     ", in which a delete differs from the write that it undoes", kWayOn);
+    }
+  }
+  return absl::OkStatus();
 }
 
 Template Template::With(Fill fill) const {

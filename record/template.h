@@ -47,6 +47,10 @@ class Template {
   // Appends the text with each hole filled.
   absl::Status Render(const Record& record, std::string& out) const;
 
+  // For a tombstone, where the text says what is deleted: bad data if that cannot be the text
+  // that the write had.
+  absl::Status CheckFindsDeleted(const Record& tombstone) const;
+
   const std::vector<Part>& parts() const { return parts_; }
   bool has_holes() const { return !parts_.empty() && parts_[0].hole.has_value(); }
   // The hole, if the template is nothing else. What fills it can then keep its type.

@@ -68,10 +68,10 @@ struct SinkContext {
   Log log;
   std::vector<std::string> id_fields;  // Fields of the value that may be there only for dedup.
   bool value_has_fields = true;
-  bool is_replica = false;  // Values are rows of a source table, and keys their primary keys.
-  bool bytes_are_hex = false;  // Inside JSON strings.
+  bool is_replica = false;        // Values are rows of a source table, and keys their primary keys.
+  bool bytes_are_hex = false;     // Inside JSON strings.
   UnavailableMarker unavailable;  // The decoder has left it out of the value's own fields only.
-  kafka::Properties kafka;  // The source's.
+  kafka::Properties kafka;        // The source's.
   // Why the sink must not write to this topic of the source's cluster; empty if it may.
   std::function<std::string(const std::string&)> objection_to_topic = [](const std::string&) {
     return "";

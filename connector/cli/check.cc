@@ -6,13 +6,15 @@
 #include "connector/errors/kafka_error_topic.h"
 #include "connector/repair/clients.h"
 #include "connector/source/log_places.h"
+#include "connector/task/unread.h"
 #include "dedup/space.h"
 
 namespace oncesink::cli {
 namespace {
 
 absl::StatusOr<std::string> CheckLedger(const ConnectorConfig& config,
-                                        absl::Span<const Topic> topics, const Clients& clients) {
+                                        absl::Span<const Topic> topics, const Clients& clients,
+                                        absl::FunctionRef<void(std::string_view)> note) {
   ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
   if (!state) {
     RETURN_IF_ERROR(FirstPositions(config, topics, *clients.cluster).status());
@@ -25,6 +27,13 @@ absl::StatusOr<std::string> CheckLedger(const ConnectorConfig& config,
     if (const Ownership* stored = state->Find(partition)) positions.push_back(stored->position);
   }
   RETURN_IF_ERROR(CheckAgainstLog(positions, topics, *clients.cluster));
+  std::vector<Position> unread;
+  for (const Partition& partition : AllScopes(config.dedup.sharing(), topics, state).unread())
+    unread.push_back(state->Find(partition)->position);
+  RETURN_IF_ERROR(CheckNothingUnderWay(config, unread));
+  const absl::Status backlog =
+      CheckNoBacklog(unread, AskAboutUnread(UnreadTopics(config, state), *clients.cluster));
+  if (!backlog.ok() && config.dedup.ttl != absl::InfiniteDuration()) note(config.Explain(backlog));
   return "every position is in its log";
 }
 
@@ -73,7 +82,7 @@ absl::Status Check(const ConnectorConfig& config) {
   }
   if (!config.error_topic.empty()) report("errors.topic", KafkaErrorTopic(config, 0).Check());
 
-  if (failures == 0) report("ledger", CheckLedger(config, *topics, clients));
+  if (failures == 0) report("ledger", CheckLedger(config, *topics, clients, note));
   return failures == 0 ? absl::OkStatus() : NeedsOperator("the check failed");
 }
 

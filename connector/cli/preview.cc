@@ -175,7 +175,7 @@ class Previewer {
                  .windows = window_by_slot_,
                  .ttl = config_.dedup.ttl,
                  .policy = {.max_consecutive = std::numeric_limits<int64_t>::max()},
- .succession = &config_.sink.succession});
+                 .succession = &config_.sink.succession});
     for (size_t i = 0; i < batch.size(); ++i) {
       std::string effect;
       if (batch.is_write(i)) {

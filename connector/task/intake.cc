@@ -156,8 +156,7 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
     if (const absl::Status reach = part.CheckReach(arrival.record); !reach.ok())
       return reject(At("no message ID", reach).message());
   }
-  if (config_.dedup.on_missing_id == OnMissingId::kReject &&
-             !arrival.record.is_tombstone()) {
+  if (config_.dedup.on_missing_id == OnMissingId::kReject && !arrival.record.is_tombstone()) {
     reject(id.error());
   }
 }

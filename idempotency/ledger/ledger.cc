@@ -49,11 +49,12 @@ absl::Status CheckFormat(int64_t stored) {
 
 absl::Status CheckRecipe(const IdRecipe& stored, const IdRecipe& configured) {
   if (stored == configured) return absl::OkStatus();
-  const std::string change = stored.scope == configured.scope
-                                 ? "dedup.id is not the one that the ledger's IDs were made with, or "
- "format.json_fields has changed what it picks"
-                                 : absl::StrCat("dedup.scope is ", configured.scope, " here and ",
-                                                stored.scope, " in the ledger");
+  const std::string change =
+      stored.scope == configured.scope
+          ? "dedup.id is not the one that the ledger's IDs were made with, or "
+            "format.json_fields has changed what it picks"
+          : absl::StrCat("dedup.scope is ", configured.scope, " here and ", stored.scope,
+                         " in the ledger");
   return NeedsOperator(
       change,
       "; change it back, or give up the remembered IDs with: oncesink ledger forget-ids FILE");

@@ -140,8 +140,9 @@ std::string BitString(std::string_view bytes, int32_t length) {
 
 Meaning Meaning::OfConnectName(std::string_view name, const Value& parameters, DeclaredType plain) {
   // Debezium names the column's type there, with column.propagate.source.type.
-  if (plain == kInt64 && absl::StartsWithIgnoreCase(
-                             parameters.Field("__debezium.source.column.type").text(), "BIGINT UNSIGNED"))
+  if (plain == kInt64 &&
+      absl::StartsWithIgnoreCase(parameters.Field("__debezium.source.column.type").text(),
+                                 "BIGINT UNSIGNED"))
     return {.type = kDecimal, .is_unsigned = true};
   if (plain == kText && name == "io.confluent.connect.jdbc.data.Json") return {kJsonText};
   absl::Span<const Known> known;

@@ -29,24 +29,41 @@ class CustomSink final : public Sink {
 
   Ledger& ledger() override { return ledger_; }
 
-  // A reject that ends the batch early ends it after the last write, so nothing need be undone.
   absl::Status Commit(const Lease& lease, Batch& batch) override {
-    return connection_.Transact(/*writes=*/true, [&] -> absl::Status {
-      RETURN_IF_ERROR(ledger_.CheckFence(lease, batch.StartingPositions()));
-      for (size_t i = 0; i < batch.size(); ++i) {
-        if (!batch.is_write(i)) continue;
-        const absl::StatusOr<bool> written = connection_.Write(batch.record(i));
-        if (!IsBadData(written.status())) RETURN_IF_ERROR(written.status());
-        if (!written.value_or(false))
-          written.ok() ? batch.Ignore(i) : batch.Reject(i, written.status().message());
-      }
-      return ledger_.Store(lease, batch.Update());
-    });
+    while (true) {
+      bool starts_over = false;
+      absl::Status status = connection_.Transact(/*writes=*/true, [&] -> absl::Status {
+        RETURN_IF_ERROR(ledger_.CheckFence(lease, batch.StartingPositions()));
+        ASSIGN_OR_RETURN(starts_over, WriteRecords(batch));
+        return starts_over ? Unavailable("") : ledger_.Store(lease, batch.Update());
+      });
+      if (!starts_over || OutcomeOf(status) != Outcome::kUnavailable) return status;
+    }
   }
 
   void Interrupt() override { connection_.Interrupt(); }
 
  private:
+  // Returns whether the transaction must start over, since the sink has ignored a record that had
+  // replaced others. A reject that ends the batch early ends it after the last write, so for that
+  // nothing need be undone.
+  absl::StatusOr<bool> WriteRecords(Batch& batch) {
+    bool has_restored = false;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (!batch.is_write(i)) continue;
+      const absl::StatusOr<bool> written = connection_.Write(batch.record(i));
+      if (IsBadData(written.status())) {
+        batch.Reject(i, written.status().message());
+        continue;
+      }
+      RETURN_IF_ERROR(written.status());
+      if (*written) continue;
+      batch.Ignore(i);
+      has_restored |= batch.RestoreReplaced(i);
+    }
+    return has_restored;
+  }
+
   Connection connection_;
   KeyedLedger ledger_;
   const bool may_create_;

@@ -20,10 +20,26 @@ absl::Status RenderLine(std::string_view what, const Template& text, const Recor
   return BadData(what, " would be longer than ", kLongestLine, " bytes");
 }
 
+// The path says what is deleted, if it has holes. A query may then hold anything else.
+absl::Status CheckFindsDeleted(const Template& url, const Record& tombstone) {
+  const auto query = std::ranges::find_if(
+      url.parts(), [](const Template::Part& part) { return part.text.contains('?'); });
+  const Template path(std::vector(url.parts().begin(), query));
+  if (path.has_holes()) return path.CheckFindsDeleted(tombstone);
+  Selector::Scratch scratch;
+  const auto is_filled = [&](const Template::Part& part) {
+    return part.hole && !part.hole->selector.Pick(tombstone, scratch).is_nullish();
+  };
+  return std::ranges::any_of(url.parts(), is_filled) ? absl::OkStatus()
+                                                     : url.CheckFindsDeleted(tombstone);
+}
+
 absl::Status Address(const Route& route, const Record& record, Message& message) {
   RETURN_IF_ERROR(At(
       "method",
       (record.is_tombstone() ? route.delete_method : route.method).Render(record, message.method)));
+  if (record.is_tombstone() && message.method == "DELETE")
+    RETURN_IF_ERROR(At("url", CheckFindsDeleted(route.url->text, record)));
   RETURN_IF_ERROR(RenderLine("url", route.url->text, record, message.url));
   for (const auto& [name, value] : route.headers) {
     if (!value.text.has_holes()) continue;
@@ -53,6 +69,8 @@ absl::StatusOr<const Route*> Composer::RouteOf(const Record& record) const {
   const auto route =
       std::ranges::find_if(config_.routes, [&](const Route& r) { return r.filter.Passes(record); });
   const bool found = route != config_.routes.end();
+  for (const Route& tested : std::ranges::subrange(config_.routes.begin(), route + (found ? 1 : 0)))
+    RETURN_IF_ERROR(At("a route's filter", tested.filter.CheckReach(record)));
   if (record.is_tombstone() && !(found ? *route : config_.base).sends_tombstones) return nullptr;
   if (!found)
     return BadData("no route's filter holds; to drop such records, give the connector a filter");

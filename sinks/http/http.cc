@@ -111,6 +111,16 @@ Io Connect(const SinkContext& context) {
           http::MakeCurlTransport(), clock};
 }
 
+Succession SuccessionOf(const Config& config, const Record& earlier, const Record& later) {
+  const Composer composer(config, /*value_has_fields=*/true);
+  const absl::StatusOr<const Route*> route = composer.RouteOf(later);
+  if (route.value_or(nullptr) == nullptr) return Succession::kHasNoEffect;
+  // A delete has a route of its own, where it undoes any write.
+  return later.is_tombstone() || earlier.is_tombstone() || route == composer.RouteOf(earlier)
+             ? Succession::kReplaces
+             : Succession::kFollows;
+}
+
 BatchLimits LimitsFor(const Config& config) {
   BatchLimits limits = kBatch;
   if (config.base.order == Order::kStrict)
@@ -131,7 +141,11 @@ SinkType TypeWith(std::function<Io(const SinkContext&)> connect) {
                               },
                           .batch = LimitsFor(*config),
                           .ledger_sql = StandaloneLedgerSql,
-                          .has_standalone_ledger = true};
+                          .has_standalone_ledger = true,
+                          .succession =
+                              [config](const Record& earlier, const Record& later) {
+                                return SuccessionOf(*config, earlier, later);
+                              }};
       });
   absl::StrAppend(&type.reference, "With `order: strict`, `batch.max_records` is `", kStrictRecords,
                   "`.\n\n### `auth`\n\n", config::MarkdownOf(http::DeclareAuth));

@@ -85,6 +85,8 @@ class KafkaSink final : public Sink {
                            .value = record.value_bytes,
                            .headers = record.headers,
                            .timestamp_ms = record.timestamp_ms};
+    if (config_->key && record.is_tombstone())
+      RETURN_IF_ERROR(At("sink.key", config_->key->CheckFindsDeleted(record)));
     if (config_->key) RETURN_IF_ERROR(At("sink.key", Render(*config_->key, record, out.key)));
     if (config_->value && record.is_tombstone()) out.value.reset();
     if (config_->value && out.value)

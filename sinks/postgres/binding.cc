@@ -122,7 +122,8 @@ std::vector<size_t> Binding::Candidates(std::string_view name) const {
   return candidates;
 }
 
-absl::StatusOr<Binding> Binding::Make(const TableConfig& config, const SinkContext& context, Table table) {
+absl::StatusOr<Binding> Binding::Make(const TableConfig& config, const SinkContext& context,
+                                      Table table) {
   Binding binding = {&config, std::move(table)};
   RETURN_IF_ERROR(BindKey(binding));
   RETURN_IF_ERROR(BindColumns(binding, EncodingFor(config, context)));

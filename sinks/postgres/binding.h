@@ -17,7 +17,8 @@ Encoding EncodingFor(const TableConfig& config, const SinkContext& context);
 // A config laid over a table: its names resolved to columns. Indexes are places in table.columns.
 struct Binding {
   // Fails, as bad data, if the two do not fit.
-  static absl::StatusOr<Binding> Make(const TableConfig& config, const SinkContext& context, Table table);
+  static absl::StatusOr<Binding> Make(const TableConfig& config, const SinkContext& context,
+                                      Table table);
 
   // The columns that `name` could mean: the one of exactly that name, else all that match ignoring
   // case.

@@ -228,13 +228,15 @@ absl::StatusOr<std::vector<SqlType>> Catalog::Types(absl::Span<const Oid> oids,
                    db_.Run(absl::StrCat(R"(
     WITH RECURSIVE reached(id) AS (
       SELECT unnest($1::oid[])
-      UNION SELECT unnest(ARRAY[typbasetype, typelem] || )", kParts, R"()
+      UNION SELECT unnest(ARRAY[typbasetype, typelem] || )",
+                                        kParts, R"()
             FROM pg_type t JOIN reached ON oid = id)
     SELECT oid, typtype, typbasetype, typtypmod, format_type(oid, -1), typdelim,
            CASE WHEN typinput = 'array_in'::regproc THEN typelem END,
            EXISTS (SELECT FROM pg_proc WHERE oid = typinput AND proname = 'hstore_in'), typcategory,
            coalesce(substring((1 / 9.0)::money::text FROM '0([.,])1'), '.'), scale(0::money::numeric),
-           coalesce(array_to_string()", kParts, R"(, ' '), '')
+           coalesce(array_to_string()",
+                                        kParts, R"(, ' '), '')
     FROM pg_type t JOIN reached ON oid = id)"),
                            {TextParam(absl::StrCat("{", absl::StrJoin(oids, ","), "}"))}));
   std::map<Oid, int> row_of;

@@ -95,7 +95,8 @@ absl::Status EncodeUuid(const Value& value, const Encoding& encoding, std::strin
   const std::string bytes = value.kind() == Value::Kind::kBytes
                                 ? std::string(value.text())
                                 : ParseBytes(value, encoding).value_or("");
-  if (bytes.size() != Uuid().size()) return BadData(Describe(value), " is not a UUID, nor 16 bytes");
+  if (bytes.size() != Uuid().size())
+    return BadData(Describe(value), " is not a UUID, nor 16 bytes");
   AppendBytes(bytes, "", encoding, out);
   return absl::OkStatus();
 }

@@ -138,9 +138,10 @@ absl::Status EncodeLiteral(const Value& value, const SqlType& type, const Encodi
   if (!DependsOnSettings(type)) return EncodeText(value, type, out);
   if (value.text().contains('\0')) return malformed();
   std::string_view text = Trimmed(value);
-  ASSIGN_OR_RETURN(const bool is_well_formed, type.kind == SqlType::Kind::kMultirange
-                                                  ? RewriteRanges(text, type.parts[0], encoding, out)
-                                                  : Rewrite(text, type, encoding, out));
+  ASSIGN_OR_RETURN(const bool is_well_formed,
+                   type.kind == SqlType::Kind::kMultirange
+                       ? RewriteRanges(text, type.parts[0], encoding, out)
+                       : Rewrite(text, type, encoding, out));
   return is_well_formed && text.empty() ? absl::OkStatus() : malformed();
 }
 

@@ -43,7 +43,8 @@ Family FamilyOf(const SqlType& type) {
                                                                    {'D', kMoments},
                                                                    {'T', kIntervals},
                                                                    {'I', kAddresses}}};
-  const auto* found = std::ranges::find(kByCategory, type.category, &std::pair<char, Family>::first);
+  const auto* found =
+      std::ranges::find(kByCategory, type.category, &std::pair<char, Family>::first);
   return found != kByCategory.end() ? found->second : kOthers;
 }
 
@@ -119,8 +120,8 @@ Value WithoutWrapper(const Value& value, std::string& storage) {
   const Value moment = WithoutWrapper(inner, storage);
   int64_t millis = 0;
   if (!absl::SimpleAtoi(moment.text(), &millis)) return moment.As(DeclaredType::kInstant);
-  storage = absl::FormatTime("%E4Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(millis),
-                             absl::UTCTimeZone());
+  storage =
+      absl::FormatTime("%E4Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(millis), absl::UTCTimeZone());
   return Value::String(storage).As(DeclaredType::kInstant);
 }
 

@@ -71,7 +71,8 @@ absl::StatusOr<absl::Duration> Fitted(absl::Duration time, int32_t places, const
 }
 
 absl::Status CheckYear(absl::Duration since_epoch, const Value& value, int64_t last_year) {
-  // For a bare number beyond the usual years, the unit is far more likely wrong than the date right.
+  // For a bare number beyond the usual years, the unit is far more likely wrong than the date
+  // right.
   if (since_epoch >= SinceUnixEpoch(absl::CivilDay(1, 1, 1)) &&
       since_epoch < SinceUnixEpoch(absl::CivilDay(10000, 1, 1)))
     return absl::OkStatus();
@@ -240,8 +241,7 @@ absl::Status EncodeTimeOfDay(const Value& value, const SqlType& type, const Enco
     time = absl::Nanoseconds(*written.nanos_of_day);
     offset = written.utc_offset_seconds;
   }
-  if (*time < absl::ZeroDuration() || *time >= kDay)
-    return NotWithinADay(value);
+  if (*time < absl::ZeroDuration() || *time >= kDay) return NotWithinADay(value);
   if (type.oid == oid::kTime && offset.value_or(0) != 0)
     return BadData(Describe(value), " has an offset, which the column would lose");
   // With no date, any other zone's offset depends on the season.

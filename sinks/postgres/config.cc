@@ -90,10 +90,11 @@ void DeclareTable(Options& options, TableConfig& t) {
               Choice<OnPrecisionLoss>({"reject", "round"}), Default("reject"),
               "For a number or time with more digits than its column keeps. Nothing is ever "
               "rounded to an integer.");
-  options.Add("on_json_text", t.parses_json_text, Choice<bool>({"string", "parse"}),
-              Unset("`string`; `parse` under Debezium with no schema"),
-              "For a string that goes to a `json` or `jsonb` column: whether it is stored as a JSON "
-              "string, or is the document.");
+  options.Add(
+      "on_json_text", t.parses_json_text, Choice<bool>({"string", "parse"}),
+      Unset("`string`; `parse` under Debezium with no schema"),
+      "For a string that goes to a `json` or `jsonb` column: whether it is stored as a JSON "
+      "string, or is the document.");
   options.Add("version", t.version, ColumnName(), Unset(),
               "A record never overwrites a row in which this column is higher.");
   options.Add("on_tombstone", t.on_tombstone, Choice<OnTombstone>({"delete", "ignore"}),

@@ -98,7 +98,8 @@ absl::Status KeyFinder::CompleteWrite(const Record& record, absl::Span<Value> pi
 
 bool KeyFinder::AreStoredAlike(const Value& a, const Value& b, size_t column) const {
   if (a.is_nullish() || b.is_nullish()) return false;
-  const bool are_spelled_alike = (a.kind() == Value::Kind::kBytes) == (b.kind() == Value::Kind::kBytes);
+  const bool are_spelled_alike =
+      (a.kind() == Value::Kind::kBytes) == (b.kind() == Value::Kind::kBytes);
   if (are_spelled_alike && !a.is_container() && !b.is_container() && a.text() == b.text())
     return true;
   const SqlType& type = binding_.table.columns[column].type;
@@ -165,11 +166,12 @@ absl::StatusOr<Value> KeyFinder::FindDeleted(const Record& record, size_t column
   if (guess.is_nullish()) return LacksKey(definition, guess);
   if (const auto example = misleading_.find(record.partition->topic);
       example != misleading_.end()) {
-    return BadData("a tombstone has only its key to find a row by, and this topic is not keyed as "
-                   "the table is: ",
-                   example->second,
-                   ". Take the key columns from key in sink.columns, or set sink.on_tombstone to "
-                   "ignore");
+    return BadData(
+        "a tombstone has only its key to find a row by, and this topic is not keyed as "
+        "the table is: ",
+        example->second,
+        ". Take the key columns from key in sink.columns, or set sink.on_tombstone to "
+        "ignore");
   }
   return guess;
 }

@@ -14,7 +14,8 @@ using MisleadingKeys = std::map<std::string, std::string, std::less<>>;
 // The scalar in the field of that name, or else in the only one that matches ignoring case.
 Value FieldLike(const Value& object, std::string_view name);
 
-// What the selector picks for this column. For bytea, a whole key, value or header is its own bytes.
+// What the selector picks for this column. For bytea, a whole key, value or header is its own
+// bytes.
 Value PickFor(const Column& column, const Selector& selector, const Record& record,
               Selector::Scratch& scratch);
 

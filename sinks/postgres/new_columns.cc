@@ -22,10 +22,10 @@ constexpr std::array<std::string_view, 6> kSystemColumns = {"ctid", "xmin", "xma
                                                             "cmin", "cmax", "tableoid"};
 
 std::string TypeFor(DeclaredType type) {
-  constexpr std::array kNames = {"",          "boolean",          "smallint", "integer", "bigint",
-                                 "real",      "double precision", "numeric",  "text",    "bytea",
-                                 "uuid",      "varbit",           "date",     "time",    "timetz",
-                                 "timestamp", "timestamptz",      "interval", "jsonb", "jsonb", "jsonb"};
+  constexpr std::array kNames = {
+      "",        "boolean",   "smallint",    "integer",  "bigint", "real",  "double precision",
+      "numeric", "text",      "bytea",       "uuid",     "varbit", "date",  "time",
+      "timetz",  "timestamp", "timestamptz", "interval", "jsonb",  "jsonb", "jsonb"};
   static_assert(kNames.size() == std::to_underlying(DeclaredType::kStructure) + 1);
   return absl::StrCat(kNames.at(std::to_underlying(ItemOf(type))), IsArray(type) ? "[]" : "");
 }

@@ -294,7 +294,9 @@ absl::StatusOr<TableTarget*> Router::Open(const Key& key, const TableName& name)
 
 absl::StatusOr<TableTarget*> Router::Bind(const Key& key, Table table) {
   ASSIGN_OR_RETURN(Binding binding, Binding::Make(*key.first, context_, std::move(table)));
-  return (tables_[key] = std::make_unique<TableTarget>(std::move(binding), context_, misleading_keys_)).get();
+  return (tables_[key] =
+              std::make_unique<TableTarget>(std::move(binding), context_, misleading_keys_))
+      .get();
 }
 
 absl::Status Router::RunDdl(const std::string& sql) {

@@ -18,8 +18,8 @@ bool ComparesAsBytes(const Column& column) {
   constexpr std::array kTypes = {oid::kBool,    oid::kInt2, oid::kInt4,      oid::kInt8,
                                  oid::kNumeric, oid::kText, oid::kVarchar,   oid::kUuid,
                                  oid::kBytea,   oid::kDate, oid::kTimestamp, oid::kTimestampTz};
-  return column.exact_collation &&
-         (column.type.kind == SqlType::Kind::kEnum || std::ranges::contains(kTypes, column.type.oid));
+  return column.exact_collation && (column.type.kind == SqlType::Kind::kEnum ||
+                                    std::ranges::contains(kTypes, column.type.oid));
 }
 
 Order OrderOf(const Binding& binding) {
@@ -258,7 +258,8 @@ const CopyPlan* Shapes::CopyFor(const std::vector<uint32_t>& columns) {
   for (uint32_t i = 0; i < binding_.table.columns.size(); ++i) {
     const Column& column = binding_.table.columns[i];
     const bool present = std::ranges::binary_search(columns, i);
-    if (present && !binding_.encodings[i].binary && column.type.kind != SqlType::Kind::kEnum) return nullptr;
+    if (present && !binding_.encodings[i].binary && column.type.kind != SqlType::Kind::kEnum)
+      return nullptr;
     if (present || (!column.has_default && !column.generated && binding_.encodings[i].binary))
       copied.push_back(i);
   }

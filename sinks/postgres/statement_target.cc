@@ -8,13 +8,15 @@ namespace oncesink::postgres_sink {
 namespace {
 
 bool HoldsMoney(const SqlType& type) {
-  return type.oid == postgres::oid::kMoney || (type.element != nullptr && HoldsMoney(*type.element)) ||
+  return type.oid == postgres::oid::kMoney ||
+         (type.element != nullptr && HoldsMoney(*type.element)) ||
          std::ranges::any_of(type.parts, HoldsMoney);
 }
 
 }  // namespace
 
-StatementTarget::StatementTarget(const TableConfig& config, const SinkContext& context) : context_(context) {
+StatementTarget::StatementTarget(const TableConfig& config, const SinkContext& context)
+    : context_(context) {
   for (const Template::Part& part : config.statement->parts()) {
     shape_.sql += part.text;
     if (!part.hole) continue;
@@ -70,8 +72,10 @@ absl::Status StatementTarget::Build(const Record& record, Row& row, Cells& cells
     ASSIGN_OR_RETURN(Value value, hole->Pick(record, scratch));
     if (context_.unavailable.Matches(value)) {
       if (!hole->optional)
-        return BadData(hole->selector.text(), " is Debezium's marker for a value that has not "
-                       "changed; to allow that, write {{", hole->selector.text(), "?}}");
+        return BadData(hole->selector.text(),
+                       " is Debezium's marker for a value that has not "
+                       "changed; to allow that, write {{",
+                       hole->selector.text(), "?}}");
       value = {};
     }
     const absl::Status status = cells.Add(row, i, value, types_[i], encoding);

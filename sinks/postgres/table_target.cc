@@ -43,7 +43,8 @@ bool IsReadElsewhere(std::string_view field, const TableConfig& config) {
          });
 }
 
-TableTarget::TableTarget(Binding binding, const SinkContext& context, MisleadingKeys& misleading_keys)
+TableTarget::TableTarget(Binding binding, const SinkContext& context,
+                         MisleadingKeys& misleading_keys)
     : binding_(std::move(binding)),
       context_(context),
       shapes_(binding_),
@@ -219,8 +220,9 @@ absl::Status TableTarget::CheckIsMapped(const Record& record) const {
     wants_a_field |= selector->value_field().has_value();
   }
   if (record.value.is_nullish())
-    return BadData("the value is null, not an object whose fields could be columns; a tombstone "
-                   "has no bytes at all");
+    return BadData(
+        "the value is null, not an object whose fields could be columns; a tombstone "
+        "has no bytes at all");
   if (!wants_a_field) return absl::OkStatus();
   const bool is_string = record.value.kind() == Value::Kind::kString;
   return BadData("the value is ", is_string ? "the string " : "", Describe(record.value),

@@ -33,6 +33,9 @@ struct CommandConfig {
 
   bool is_counter() const { return verb == Verb::kIncrby || verb == Verb::kHincrby; }
   bool has_members() const { return verb == Verb::kSadd || verb == Verb::kZadd; }
+  bool Takes(const Record& record) const {
+    return (!record.is_tombstone() || deletes()) && filter.Passes(record);
+  }
   bool deletes() const {
     return !ignores_tombstones.value_or(verb != Verb::kSet && verb != Verb::kHset);
   }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "clients/redis/server_info.h"
 #include "idempotency/ledger/redis_ledger.h"
+#include "record/decimal.h"
 #include "sinks/redis/config.h"
 #include "sinks/redis/rehearsal.h"
 #include "sinks/redis/rights.h"
@@ -173,12 +174,37 @@ class RedisSink final : public Sink {
   std::vector<Write> writes_;
 };
 
+bool HasNoLowerVersion(const Record& later, const Record& earlier, std::string_view field) {
+  const std::optional<Decimal> high = Decimal::Parse(later.value.Field(field).text());
+  const std::optional<Decimal> low = Decimal::Parse(earlier.value.Field(field).text());
+  return high && low && *high >= *low;
+}
+
+Succession SuccessionOf(const Config& config, const Record& earlier, const Record& later) {
+  bool has_effect = false;
+  bool replaces = true;
+  for (const CommandConfig& command : config.commands) {
+    const bool takes_later = command.Takes(later);
+    has_effect |= takes_later;
+    if (!command.Takes(earlier)) continue;
+    // With a template for the value, the version is not where it is looked for here.
+    replaces &=
+        takes_later && (!command.version || later.is_tombstone() ||
+                        (!command.value && HasNoLowerVersion(later, earlier, *command.version)));
+  }
+  if (!has_effect) return Succession::kHasNoEffect;
+  return replaces ? Succession::kReplaces : Succession::kFollows;
+}
+
 SinkConfig Configure(const std::shared_ptr<const Config>& config) {
   return {.make =
               [config](const SinkContext& context) {
                 return std::make_unique<RedisSink>(config, context);
               },
-          .batch = kBatch};
+          .batch = kBatch,
+          .succession = [config](
+                            const Record& earlier,
+                            const Record& later) { return SuccessionOf(*config, earlier, later); }};
 }
 
 }  // namespace

@@ -36,14 +36,7 @@ absl::Status Translator::Add(const Record& record) {
 
 absl::StatusOr<std::string_view> Translator::Render(std::string_view option, const Template& text,
                                                     const Record& record) {
-  const auto reads_value = [](const Template::Part& part) {
-    return part.hole && part.hole->selector.root() == Selector::Root::kValue;
-  };
-  if (record.is_tombstone() && std::ranges::any_of(text.parts(), reads_value)) {
-    return BadData(option,
-                   " is built from the value, and a tombstone has none; build it from the record's "
-                   "key, or set on_tombstone to ignore");
-  }
+  if (record.is_tombstone()) RETURN_IF_ERROR(At(option, text.CheckFindsDeleted(record)));
   scratch_.clear();
   if (const absl::Status status = text.Render(record, scratch_); !status.ok())
     return At(option, status);
@@ -98,8 +91,8 @@ absl::StatusOr<std::string_view> Translator::TtlOf(const CommandConfig& config,
 }
 
 absl::Status Translator::AddOne(const CommandConfig& config, const Record& record) {
-  if ((record.is_tombstone() && !config.deletes()) || !config.filter.Passes(record))
-    return absl::OkStatus();
+  RETURN_IF_ERROR(At("filter", config.filter.CheckReach(record)));
+  if (!config.Takes(record)) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string_view key, Render("key", config.key, record));
   if (key.empty()) return BadData("key is empty");
   if (RedisLedger::IsReserved(key)) return BadData("key ", Quoted(key), " is reserved for ledgers");
