@@ -17,7 +17,7 @@ constexpr std::string_view kSearchPath = R"(
   SELECT nspname, row_number() OVER (ORDER BY nspname = $1 AND nspname <> 'public', place)
          AS place
   FROM unnest(current_schemas(false)) WITH ORDINALITY path(nspname, place)
-  WHERE nspname NOT LIKE 'pg\_%')";
+  WHERE left(nspname, 3) <> 'pg_')";
 
 // The types of SqlType::parts, for a row t of pg_type. Before version 14 there are no multiranges.
 constexpr std::string_view kParts = R"(

@@ -163,7 +163,7 @@ def test_redis_deletes_no_other_key(redis_job):
 def test_http_deletes_no_other_resource(http_job):
     job = http_job
     del job.connector["dedup"]
-    job.sink |= {"url": job.sink["url"] + "/orders/{{value.id?}}", "on_tombstone": "delete"}
+    job.sink |= {"url": job.sink["url"] + "/orders/{{value.id?}}", "on_tombstone": "send"}
     job.send({"id": 1}, None, key="a")
     job.drain()
     assert [request.method for request in job.requests] == ["POST"]

@@ -114,14 +114,14 @@ def test_fingerprints_of_mended_values_stay_as_the_first_release_made_them(job):
 
     unsigned = {"__debezium.source.column.type": "BIGINT UNSIGNED"}
     pinned = {
-        typed(-1, "int64", parameters=unsigned): "?",
-        typed("BQ==", "bytes", name="io.debezium.data.Bits", parameters={"length": "8"}): "?",
-        typed('{"a": 1}', "string", name="io.confluent.connect.jdbc.data.Json"): "?",
-        typed(6666305, "int32", name="io.debezium.time.Date"): "?",
-        typed(-90_000_000, "int64", name="io.debezium.time.MicroTime"): "?",
-        json.dumps({"id": MARKER, "n": 1}): "?",
-        json.dumps({"id": {"$numberLong": "5"}}): "?",
-        json.dumps({"id": "POSITIVE_INFINITY"}): "?",
+        typed(-1, "int64", parameters=unsigned): "264866236796505d602a5c6d",
+        typed("BQ==", "bytes", name="io.debezium.data.Bits", parameters={"length": "8"}): "3eb9094b8d03595c5ada7695",
+        typed('{"a": 1}', "string", name="io.confluent.connect.jdbc.data.Json"): "e4b4a38a171611d372859f95",
+        typed(6666305, "int32", name="io.debezium.time.Date"): "27acff5e6ad4cb9a23d78020",
+        typed(-90_000_000, "int64", name="io.debezium.time.MicroTime"): "5c9a0213caba58fbeb693412",
+        json.dumps({"id": MARKER, "n": 1}): "a717036a12c9d7062b43a7b4",
+        json.dumps({"id": {"$numberLong": "5"}}): "806094488d8e0616a141c925",
+        json.dumps({"id": "POSITIVE_INFINITY"}): "cef4c6e11f9c6cf02e6b8705",
     }
     job.dedup["id"] = "value"
     job.db.run("ALTER TABLE events ADD CHECK (false)")

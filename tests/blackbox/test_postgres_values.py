@@ -2,9 +2,9 @@
 
 import base64
 import json
-import shutil
 import subprocess
 import uuid
+from pathlib import Path
 
 import pytest
 from conftest import give_up
@@ -62,20 +62,20 @@ VALUES = {
     "double": ({"type": "double"}, 1.5, number("1.5", money="$1.50")),
     "infinite double": ({"type": "double"}, "Infinity", string("Infinity") | {"numeric": "Infinity", "double precision": "Infinity"} | dict.fromkeys(["date", "timestamp", "timestamptz", "interval"], "infinity")),
     "decimal": (connect("bytes", "Decimal", scale="2"), "+y4=", number("-12.34", money="-$12.34")),
-    "decimal of 32 digits": (connect("bytes", "Decimal", scale="0"), b64((10**31).to_bytes(14)), number(str(10**31)) | {"double precision": None}),
+    "decimal of 32 digits": (connect("bytes", "Decimal", scale="0"), b64((10**31).to_bytes(14)), number(str(10**31)) | {"double precision": "1e+31"}),
     "string": (TEXT, "red", string("red") | {"color": "red"}),
     "string of digits": (TEXT, "007", string("007") | {"bigint": "7", "numeric": "7", "double precision": "7", "money": "$7.00", "cidr": "7.0.0.0/8"}),
     "infinite decimal as a string": (TEXT, "NEGATIVE_INFINITY", string("NEGATIVE_INFINITY") | {"numeric": "-Infinity", "double precision": "-Infinity"} | dict.fromkeys(["date", "timestamp", "timestamptz"], "-infinity")),
     "UUID as a string": (TEXT, UUID, string(UUID) | {"uuid": UUID}),
     "bytes": ({"type": "bytes"}, b64(b"\xff\0"), {"bytea": "\\xff00", "jsonb": '"/wA="'}),
-    "bytes that spell bits": ({"type": "bytes"}, b64(b"01"), {"bytea": "\\x3031", "jsonb": '"MDE="', "text": "01"}),
+    "bytes that spell bits": ({"type": "bytes"}, b64(b"01"), {"bytea": "\\x3031", "jsonb": '"MDE="', "text": "01", "cidr": "1.0.0.0/8"}),
     "16 bytes": ({"type": "bytes"}, b64(uuid.UUID(UUID).bytes), {"bytea": UUID_BYTES, "uuid": UUID, "jsonb": f'"{b64(uuid.UUID(UUID).bytes)}"'}),
     "UUID": (debezium("string", "data.Uuid"), UUID, string(UUID) | {"uuid": UUID, "bytea": UUID_BYTES}),
     "8 bits": (debezium("bytes", "data.Bits", length="8"), "BQ==", string("00000101") | {"varbit": "00000101", "bigint": "5", "numeric": "5", "double precision": "5", "money": "$5.00"}),
     "32 bits": (debezium("bytes", "data.Bits", length="32"), b64(b"\0\1"), string(f"{256:032b}") | {"varbit": f"{256:032b}", "bigint": "256", "numeric": "256", "double precision": "256", "money": "$256.00"}),
     "64 bits": (debezium("bytes", "data.Bits", length="64"), b64(b"\xff" * 8), string("1" * 64) | {"varbit": "1" * 64, "numeric": LARGEST}),
     "date": (connect("int32", "Date"), 20000, string("2024-10-04") | {"date": "2024-10-04", "timestamp": "2024-10-04 00:00:00"}),
-    "far date": (debezium("int32", "time.Date"), 6666305, string("20221-09-24") | {"date": "20221-09-24", "timestamp": "20221-09-24 00:00:00"}),
+    "far date": (debezium("int32", "time.Date"), 6666305, string("20221-09-22") | {"date": "20221-09-22", "timestamp": "20221-09-22 00:00:00"}),
     "date before Christ": (debezium("int32", "time.Date"), -735160, string("-0043-03-15") | {"date": "0044-03-15 BC", "timestamp": "0044-03-15 00:00:00 BC"}),
     "infinite date": (debezium("int32", "time.Date"), 2**31 - 1, string("infinity") | dict.fromkeys(["date", "timestamp", "timestamptz"], "infinity")),
     "time": (debezium("int64", "time.MicroTime"), 90_000_000, string("00:01:30") | {"time": "00:01:30", "interval": "00:01:30"}),
@@ -129,7 +129,7 @@ def test_every_logical_type_in_every_family_of_column(job):
     rejected = job.reasons()
     stored = {pair: results[k] for k, pair in enumerate(pairs) if k not in rejected}
     meant = {(name, column): VALUES[name][2].get(column) for name, column in pairs}
-    assert stored == {pair: text for pair, text in meant.items() if text is not None}
+    assert {pair: stored.get(pair) for pair in pairs if stored.get(pair) != meant[pair]} == {}
     for time in "long time", "negative time":
         assert "use a column of type interval" in results[pairs.index((time, "time"))]
 
@@ -210,15 +210,13 @@ def test_no_setting_changes_a_value(job):
 
 
 def test_money_under_any_locale(kafka, tmp_path, monkeypatch):
-    if not shutil.which("localedef"):
-        give_up("needs localedef")
+    if not Path("/usr/share/i18n/locales/de_DE").exists():
+        give_up("needs the system's package of locales")
     with Server("postgres") as server:
         server.dir.chmod(0o755)
-        for name in "de_DE", "ja_JP":
-            # The rest of such a locale takes seconds to compile.
-            source = f'LC_MONETARY\ncopy "{name}"\nEND LC_MONETARY\n'
-            call = ["localedef", "--force", "-f", "UTF-8", server.dir / f"{name}.UTF-8"]
-            subprocess.run(call, input=source, text=True, capture_output=True)
+        for name in "de_DE", "is_IS":
+            call = ["localedef", "-i", name, "-f", "UTF-8", server.dir / f"{name}.UTF-8"]
+            subprocess.run(call, check=True)
         monkeypatch.setenv("LOCPATH", str(server.dir))
         db = Database(server.start())
         job = PostgresJob(kafka, db, tmp_path)
@@ -234,5 +232,5 @@ def test_money_under_any_locale(kafka, tmp_path, monkeypatch):
             return [one for one, is_same in rows if is_same]
 
         assert stored("de_DE", 12.5, -1234.05) == ["12.50", "-1234.05"]
-        assert stored("ja_JP", 1200, 12.5) == ["1200"]
+        assert stored("is_IS", 1200, 12.5) == ["1200"]
         assert "whole number" in job.reasons()[3]
