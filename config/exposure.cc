@@ -111,14 +111,17 @@ void RememberSecrets(const Node& written, const Exposure& exposure) {
   });
 }
 
-Masks MasksFor(const Node& written, const Exposure& exposure, bool (*is_spared)(std::string_view)) {
+Masks MasksFor(const Node& written, const Exposure& exposure, WordTest is_spared) {
   Masks masks;
-  const auto add = [&](std::string_view text) {
-    if (is_spared == nullptr || !is_spared(text)) masks.Add(text);
-  };
   Node copy = written;
   ForEachValue(copy, exposure, "", [&](const Node& value, const Exposure& own) {
     const std::string text = Resolve(value.text).value_or(value.text);
+    const auto add = [&](std::string_view word) {
+      const size_t start = word.data() - text.data();
+      if (is_spared == nullptr || !is_spared(std::string_view(text).substr(0, start), word,
+                                             std::string_view(text).substr(start + word.size())))
+        masks.Add(word);
+    };
     for (const HiddenPart& part : own.HiddenIn(text)) {
       // A server may quote only the token of "Token abc", or one cookie of several.
       const std::vector<std::string_view> words = absl::StrSplit(

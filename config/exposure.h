@@ -58,9 +58,11 @@ Node Masked(Node node, const Exposure& root, const std::string& path);
 // Has Redact mask the secrets that are written out in a value.
 void RememberSecrets(const Node& written, const Exposure& exposure);
 
+// Looks at a word of a value, with the text on both sides of it.
+using WordTest = bool (*)(std::string_view before, std::string_view word, std::string_view after);
+
 // For what a server answers: all that is hidden of a valid config, and each word of that, except
 // those that `is_spared`. References are resolved.
-Masks MasksFor(const Node& written, const Exposure& exposure,
-               bool (*is_spared)(std::string_view) = nullptr);
+Masks MasksFor(const Node& written, const Exposure& exposure, WordTest is_spared = nullptr);
 
 }  // namespace oncesink::config

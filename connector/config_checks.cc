@@ -36,6 +36,7 @@ void FinishFormat(const Options& options, ConnectorConfig& c) {
                    absl::StrCat(field.text(), " must start with value or key"));
   }
   std::ranges::stable_sort(c.format.json_fields, {}, &Selector::depth);
+  c.format.debezium.passes_markers_on = c.sink.forwards_records;
   c.dedup.json_fields = c.format.json_fields;
   if (options.Parsed("unavailable_value") && c.format.debezium.unavailable_value.empty())
     options.Fail("unavailable_value", "must not be empty");

@@ -88,9 +88,10 @@ std::optional<Fingerprint> MessageId::SubjectOf(const Record& record) {
 std::string MessageId::RecipeHash(absl::Span<const Selector> json_fields) const {
   std::string recipe;
   for (const Selector& part : parts_) AppendSized(part.text(), recipe);
-  std::set<std::string> parsed;
+  std::multiset<std::string> parsed;
   for (const Selector& field : json_fields) {
-    if (std::ranges::any_of(parts_, [&](const Selector& part) { return part.Overlaps(field); }))
+    // An ID inside the string is none until that is parsed, so no stored one can change.
+    if (std::ranges::any_of(parts_, [&](const Selector& part) { return part.Contains(field); }))
       parsed.insert(field.text());
   }
   for (const std::string& field : parsed) AppendSized("json " + field, recipe);

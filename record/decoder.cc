@@ -1,7 +1,9 @@
 #include "record/decoder.h"
 
+#include <algorithm>
 #include <array>
 
+#include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "record/decimal.h"
 #include "record/envelopes/cloudevents.h"
@@ -18,6 +20,12 @@ bool IsPlainJson(const absl::StatusOr<Value>& parsed, const ForeignFraming& fram
   if (!parsed.ok()) return false;
   return !framing.is_binary_avro || parsed->kind() == Value::Kind::kObject ||
          parsed->kind() == Value::Kind::kArray;
+}
+
+// For data that has failed to decode under what looked like Confluent's prefix.
+absl::Status CheckNotForeign(RecordPart part, const Frame& frame, const Record& record) {
+  const std::optional<ForeignFraming> foreign = FindForeignFraming(part, "", record.headers);
+  return foreign && !frame.header_rest ? BadData(foreign->reason()) : absl::OkStatus();
 }
 
 }  // namespace
@@ -117,6 +125,7 @@ absl::StatusOr<Value> Decoder::DecodeKey(Record& record, ValueMaker& make) {
   if (const std::optional<Frame> frame = FrameOf(key_, bytes, record)) {
     record.key_is_verbatim = false;
     absl::StatusOr<Value> key = DecodeFramed(key_, *frame, make);
+    if (!key.ok()) RETURN_IF_ERROR(CheckNotForeign(RecordPart::kKey, *frame, record));
     if (key.ok() || key_.format != Format::kAuto) return key;
     return BadData(key.status().message(), kIfBinary);
   }
@@ -134,6 +143,10 @@ absl::StatusOr<Value> Decoder::DecodeKey(Record& record, ValueMaker& make) {
   switch (foreign->kind) {
     case ForeignFraming::Kind::kApicurioHeader:
       if (IsPlainJson(json_.Parse(bytes, make.arena()), *foreign)) break;
+      // Avro and Protobuf start with a length or a tag, which is seldom a letter's code.
+      if (!foreign->is_binary_avro && IsUtf8(bytes) &&
+          std::ranges::none_of(bytes, absl::ascii_iscntrl))
+        break;
       return BadData(foreign->reason(), kIfBinary);
     case ForeignFraming::Kind::kGluePrefix:
       // A hash may start so. Only with a registry must binary keys be declared.
@@ -163,7 +176,9 @@ absl::StatusOr<Value> Decoder::DecodeValue(Record& record, ValueMaker& make) {
   const std::string_view bytes = *record.value_bytes;
   if (const std::optional<Frame> frame = FrameOf(value_, bytes, record)) {
     record.is_verbatim = false;
-    return DecodeFramed(value_, *frame, make);
+    absl::StatusOr<Value> value = DecodeFramed(value_, *frame, make);
+    if (!value.ok()) RETURN_IF_ERROR(CheckNotForeign(RecordPart::kValue, *frame, record));
+    return value;
   }
   const std::optional<ForeignFraming> foreign =
       FindForeignFraming(RecordPart::kValue, bytes, record.headers);

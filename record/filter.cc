@@ -62,6 +62,12 @@ bool Test(const Condition& condition, const Value& value) {
                              [&](const auto& literal) { return Equals(value, literal); });
 }
 
+bool Holds(const Condition& condition, const Record& record) {
+  Selector::Scratch scratch;
+  return !Applies(condition.field, record) ||
+         Test(condition, condition.field.Pick(record, scratch)) != condition.negated;
+}
+
 }  // namespace
 
 void DeclareCondition(config::Options& options, Condition& condition) {
@@ -93,16 +99,19 @@ config::Type<Filter> Filter::Type() {
 }
 
 absl::Status Filter::CheckReach(const Record& record) const {
-  for (const Condition& condition : conditions) RETURN_IF_ERROR(condition.field.CheckReach(record));
-  return absl::OkStatus();
+  absl::Status reach;
+  for (const Condition& condition : conditions) reach.Update(condition.field.CheckReach(record));
+  if (reach.ok()) return reach;
+  // If another condition fails, it does not matter what the string holds.
+  const auto decides = [&](const Condition& condition) {
+    return condition.field.CheckReach(record).ok() && !Holds(condition, record);
+  };
+  return std::ranges::any_of(conditions, decides) ? absl::OkStatus() : reach;
 }
 
 bool Filter::Passes(const Record& record) const {
-  Selector::Scratch scratch;
-  return std::ranges::all_of(conditions, [&](const Condition& condition) {
-    return !Applies(condition.field, record) ||
-           Test(condition, condition.field.Pick(record, scratch)) != condition.negated;
-  });
+  return std::ranges::all_of(conditions,
+                             [&](const Condition& condition) { return Holds(condition, record); });
 }
 
 }  // namespace oncesink

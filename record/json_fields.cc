@@ -30,8 +30,8 @@ absl::Status ParseJsonFields(absl::Span<const Selector> fields, Record& record, 
                      ParseIn(is_key ? record.key : record.value, field, arena, json));
     if (has_changed) (is_key ? record.key_is_verbatim : record.is_verbatim) = false;
     if (is_key || envelope == nullptr) continue;
-    RETURN_IF_ERROR(ParseIn(envelope->deleted_row, field, arena, json).status());
-    // It differs from the value only by markers, which stay as they are.
+    // What does not parse in these is a filler or a marker, and stays as it is.
+    ParseIn(envelope->deleted_row, field, arena, json).IgnoreError();
     ParseIn(envelope->value_in_ids, field, arena, json).IgnoreError();
   }
   return absl::OkStatus();

@@ -140,6 +140,20 @@ bool BeginsLikeJson(const Template& text) {
   return start.starts_with('"') || start.starts_with('{');
 }
 
+// Such text is not meant to be one document: it may be several lines of JSON, or have a suffix.
+bool FollowsADocument(std::string_view text) {
+  Quotes quotes;
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    quotes.Pass(text.substr(i, 1));
+    if (quotes.inside) continue;
+    if (text[i] == '{' || text[i] == '[') ++depth;
+    if ((text[i] == '}' || text[i] == ']') && --depth == 0)
+      return CheckJson(text.substr(0, i + 1)).ok();
+  }
+  return false;
+}
+
 // Only quotes tell JSON from text such as [{{value.level}}] or a Redis hash tag. Where it is JSON,
 // the holes are filled so that it stays JSON.
 absl::StatusOr<Template> GuardIfJson(Template text) {
@@ -160,6 +174,7 @@ absl::StatusOr<Template> GuardIfJson(Template text) {
   const absl::Status valid = CheckFilled(sample);
   if (!RE2::PartialMatch(sample, *kSurely) && !(valid.ok() && RE2::PartialMatch(sample, *kPerhaps)))
     return text;
+  if (!valid.ok() && FollowsADocument(sample)) return EscapingInsideQuotes(text);
   RETURN_IF_ERROR(valid);
   return Template(std::move(parts), has_bare_hole ? CheckFilled : nullptr);
 }

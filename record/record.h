@@ -15,8 +15,10 @@ namespace oncesink {
 // What an event says around its row or its data.
 struct Envelope {
   Value fields;
-  Value identity;     // What dedup.id auto compares. Absent if nothing is safe to.
-  Value unavailable;  // Columns that the event leaves out.
+  Value identity;                 // What dedup.id auto compares. Absent if nothing is safe to.
+  Value unavailable;              // Columns that the event leaves out.
+  bool lacks_columns = false;     // Also where its markers have been left in.
+  bool may_hold_fillers = false;  // In deleted_row.
   Value deleted_row;  // What a delete says of its row. A column of which it cannot tell is null.
   // Unless absent, what IDs are made from. Stored fingerprints have some of those columns in them.
   Value value_in_ids;
@@ -40,6 +42,7 @@ struct Record {
   Value key;
   Value value;
   const Envelope* envelope = nullptr;
+  const std::string* last_reason = nullptr;  // Why it was rejected before, if it is being replayed.
 
   bool is_tombstone() const { return !value_bytes || deletes; }
   // TOPIC:PARTITION:OFFSET

@@ -227,11 +227,8 @@ Value Selector::Replace(const Value& root, const Value& part, Arena& arena, size
       .As(DeclaredType::kStructure);
 }
 
-bool Selector::Overlaps(const Selector& other) const {
-  const size_t shared = std::min(steps_.size(), other.steps_.size());
-  return root_ == other.root_ &&
-         std::equal(steps_.begin(), steps_.begin() + static_cast<ptrdiff_t>(shared),
-                    other.steps_.begin());
+bool Selector::Contains(const Selector& other) const {
+  return root_ == other.root_ && std::ranges::mismatch(steps_, other.steps_).in1 == steps_.end();
 }
 
 bool Selector::reads_row() const {

@@ -52,8 +52,8 @@ class Selector {
   std::optional<std::string_view> value_field() const;
   bool is_whole() const { return steps_.empty(); }
   size_t depth() const { return steps_.size(); }
-  // Whether one of the two picks what the other does, or a part of it.
-  bool Overlaps(const Selector& other) const;
+  // Whether the other picks what this one does, or a part of it.
+  bool Contains(const Selector& other) const;
   // Whether it picks from the value, or from the row that a change event writes.
   bool reads_row() const;
   // Whether it picks something of the event and not of its subject, such as the offset. A delete

@@ -65,8 +65,7 @@ absl::Status Template::Render(const Record& record, std::string& out) const {
 }
 
 absl::Status Template::CheckFindsDeleted(const Record& tombstone) const {
-  constexpr std::string_view kWayOn =
-      "; build it from the record's key, or have the sink ignore tombstones";
+  constexpr std::string_view kWayOn = "; build it from the record's key, or leave tombstones out";
   Selector::Scratch scratch;
   for (const Part& part : parts_) {
     if (!part.hole) continue;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "base/text.h"
+#include "re2/re2.h"
 
 namespace oncesink {
 
@@ -40,9 +40,11 @@ Value Value::Item(size_t index) const {
 }
 
 bool LooksLikeDocument(const Value& value) {
-  const std::string_view text = absl::StripAsciiWhitespace(value.text());
-  return (text.starts_with('{') && text.ends_with('}')) ||
-         (text.starts_with('[') && text.ends_with(']'));
+  if (value.text().empty()) return false;
+  // A brace or a bracket alone, as in "[deleted]", is too common in text.
+  static constexpr LazyRE2 kStart = {
+      R"(^\x{FEFF}?[\s"\\]*(\{\s*\\*"|\[\s*(\\*"|\{|\[|-?\d[\d.]*\s*(,|\]\s*$))))"};
+  return RE2::PartialMatch(value.text(), *kStart);
 }
 
 void AppendJson(const Value& value, std::string& out) {

@@ -76,7 +76,7 @@ void Batch::Compact() {
     if (items_[i].was_planned) {
       if (plan_[i].mark == PlanEntry::Mark::kReplaced) items_[i].verdict = Verdict::kReplaced;
     } else if (const Envelope* envelope = arrival.record.envelope;
-               arrival.subject && envelope != nullptr && !envelope->unavailable.is_absent()) {
+               arrival.subject && envelope != nullptr && envelope->lacks_columns) {
       // It lacks columns, which only the record before it has.
       last.erase({arrival.record.partition->topic, *arrival.subject});
     } else if (arrival.subject) {

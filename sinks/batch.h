@@ -115,6 +115,8 @@ class Batch {
   bool is_tentative_duplicate(size_t i) const {
     return verdict(i) == Verdict::kDuplicate && copy_before(i);
   }
+  // The record that it has replaced in compaction.
+  std::optional<size_t> replaces(size_t i) const { return items_[i].replaces; }
   // The nearest earlier record with the same ID.
   std::optional<size_t> copy_before(size_t i) const { return items_[i].copy_before; }
 

@@ -88,7 +88,8 @@ struct SinkConfig {
   bool has_standalone_ledger = false;  // So ledger.type and ledger.url apply.
   // By key: what is wrong with the config, unless the connector is_replica.
   std::vector<std::pair<std::string, std::string>> problems_unless_replica;
-  SuccessionRule succession;  // Unset if the sink applies every record that it does not reject.
+  bool forwards_records = false;  // To a receiver that reads them, and not into fields.
+  SuccessionRule succession;      // Unset if the sink applies every record that it does not reject.
 };
 
 // A kind of sink, as the worker registers it.

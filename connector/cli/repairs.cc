@@ -167,7 +167,9 @@ absl::Status RetireTopic(const ConnectorConfig& config, const std::string& topic
   ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
   if (!confirmed) return absl::OkStatus();
   RETURN_IF_ERROR(repair.RetireTopic(topic));
-  absl::PrintF("Done. Restart the connector where it has stopped.\n");
+  absl::PrintF(
+      "Done. If the topic has stopped the connector, restart that. A worker that still lists the "
+      "topic goes on reading it.\n");
   return absl::OkStatus();
 }
 

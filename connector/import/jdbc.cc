@@ -228,10 +228,7 @@ class Translator {
       Lose("connection.url", postgres::ToLibpqUrl(*url).status().message());
     if (const auto user = Take(Named("connection.user", "connection.username")))
       sink_["user"] = *user;
-    // Its spaces count.
-    if (auto password = keys_.extract("connection.password");
-        password && !password.mapped().empty())
-      sink_["password"] = password.mapped();
+    if (const auto password = Take("connection.password")) sink_["password"] = *password;
     return absl::OkStatus();
   }
 

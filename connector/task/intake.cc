@@ -120,7 +120,8 @@ void Intake::Add(const Record& read, uint32_t slot, Buffer& buffer) {
                          .timestamp_ms = read.timestamp_ms,
                          .key_bytes = read.key_bytes.transform(keep),
                          .value_bytes = read.value_bytes.transform(keep),
-                         .headers = headers};
+                         .headers = headers,
+                         .last_reason = read.last_reason};
   Examine(buffer.arrivals.emplace_back(record, slot), arena);
 }
 

@@ -70,7 +70,8 @@ absl::Status LetterReplayer::LoadPage() {
                                                        .timestamp_ms = letter.timestamp_ms,
                                                        .key_bytes = letter.key,
                                                        .value_bytes = letter.value,
-                                                       .headers = headers});
+                                                       .headers = headers,
+                                                       .last_reason = &letter.reason});
     bytes += record.key_bytes.value_or("").size() + record.value_bytes.value_or("").size() +
              letter.packed_headers.size();
     return true;

@@ -48,17 +48,8 @@ absl::Status LacksColumn(const Value& unavailable) {
                  "Debezium snapshot this row again");
 }
 
-// What Debezium writes for a NOT NULL column of which the log does not have the value.
-bool MayBeFiller(const Value& column) {
-  if (column.is_container()) return column.children().empty();
-  std::string_view text = column.text();
-  if (column.kind() == Value::Kind::kBool) return text == "false";
-  if (text.starts_with("1970-01-01")) text.remove_prefix(10);
-  return text.find_first_not_of("0-.:TZ") == std::string_view::npos;
-}
-
 // Unless the table has REPLICA IDENTITY FULL, Postgres logs only the key of a deleted row. Any
-// other column is then null or a filler, and a filler must not find a row.
+// other column is then null, a filler or the column's default, and a filler must not find a row.
 Value WithoutFillers(const Value& row, const Value& key, Arena& arena) {
   const auto is_of_key = [&](const Value& column) {
     return key.is_container() ? !key.Field(column.name()).is_absent() : key.text() == column.text();
@@ -117,7 +108,7 @@ absl::StatusOr<bool> Debezium::Open(Record& record, Arena& arena, JsonParser& js
                          "before it yourself, or set on_truncate to ignore");
   }
   if (op == "d" && !config_.writes_deletes) {
-    envelope.deleted_row = DeletedRow(record, arena, json);
+    FindDeletedRow(record.key, envelope, arena, json);
     record.value = Value::Null();
     record.deletes = true;
   }
@@ -129,15 +120,17 @@ absl::StatusOr<bool> Debezium::Open(Record& record, Arena& arena, JsonParser& js
   return true;
 }
 
-Value Debezium::DeletedRow(const Record& record, Arena& arena, JsonParser& json) const {
-  const Value event = record.envelope->fields;
-  const std::string_view connector = event.Field("source").Field("connector").text();
-  const Value row = marker_.Split(event.Field("before"), arena).known;
-  if (row.is_nullish())
-    return connector == "mongodb" ? DocumentWithIdOf(record.key, arena, json) : Value();
-  const bool may_be_partial =
-      connector == "postgresql" && row.kind() == Value::Kind::kObject && !record.key.is_nullish();
-  return may_be_partial ? WithoutFillers(row, record.key, arena) : row;
+void Debezium::FindDeletedRow(const Value& key, Envelope& envelope, Arena& arena,
+                              JsonParser& json) const {
+  const std::string_view connector = envelope.fields.Field("source").Field("connector").text();
+  const Value row = marker_.Split(envelope.fields.Field("before"), arena).known;
+  if (row.is_nullish()) {
+    if (connector == "mongodb") envelope.deleted_row = DocumentWithIdOf(key, arena, json);
+    return;
+  }
+  envelope.may_hold_fillers =
+      connector == "postgresql" && row.kind() == Value::Kind::kObject && !key.is_nullish();
+  envelope.deleted_row = envelope.may_hold_fillers ? WithoutFillers(row, key, arena) : row;
 }
 
 absl::Status Debezium::OpenRow(std::string_view op, Record& record, Envelope& envelope,
@@ -161,6 +154,7 @@ absl::Status Debezium::OpenRow(std::string_view op, Record& record, Envelope& en
   };
   record.value = row;
   envelope.unavailable = unavailable;
+  envelope.lacks_columns = true;
   envelope.fields = event_with(row);
   envelope.value_in_ids = marker_as_in_ids_.Split(whole, arena).known;
   envelope.fields_in_ids = event_with(envelope.value_in_ids);
@@ -168,14 +162,26 @@ absl::Status Debezium::OpenRow(std::string_view op, Record& record, Envelope& en
 }
 
 absl::Status Debezium::OpenFlattened(Record& record, Arena& arena) const {
+  const bool is_flattened = marker_.IsIn(record.value);
+  if (!is_flattened && !marker_.IsIn(record.value.Field("after"))) return absl::OkStatus();
+  Envelope& envelope = arena.Make<Envelope>(1)[0] = {.lacks_columns = true};
+  record.envelope = &envelope;
+  if (!is_flattened || config_.passes_markers_on) return absl::OkStatus();
+
   const auto [row, unavailable] = marker_.Split(record.value, arena);
-  if (unavailable.is_absent()) return absl::OkStatus();
   if (row.Field("__op").text() == "c") return LacksColumn(unavailable);
-  record.envelope =
-      &(arena.Make<Envelope>(1)[0] = {.unavailable = unavailable, .value_in_ids = record.value});
-  record.value = row;
-  record.is_verbatim = false;
+  envelope.unavailable = unavailable;
+  envelope.value_in_ids = std::exchange(record.value, row);
   return absl::OkStatus();
+}
+
+bool MayBeFiller(const Value& column) {
+  if (column.is_container()) return column.children().empty();
+  std::string_view text = column.text();
+  if (column.kind() == Value::Kind::kBool) return text == "false";
+  if (text.starts_with("1970-01-01")) text.remove_prefix(10);
+  // With no schema, a decimal zero is in base64.
+  return text == "AA==" || text.find_first_not_of("0-.:TZ") == std::string_view::npos;
 }
 
 bool PicksSnapshotPosition(const Selector& selector, const Record& record) {

@@ -14,7 +14,8 @@ namespace oncesink {
 struct DebeziumConfig {
   std::string unavailable_value;
   bool ignores_truncates = false;
-  bool writes_deletes = false;  // As their last row, and not as tombstones.
+  bool writes_deletes = false;     // As their last row, and not as tombstones.
+  bool passes_markers_on = false;  // With no envelope, for a sink whose receiver may know them.
 };
 
 // Opens Debezium's change events. Thread-safe.
@@ -32,12 +33,15 @@ class Debezium {
 
  private:
   absl::Status OpenRow(std::string_view op, Record& record, Envelope& envelope, Arena& arena) const;
-  Value DeletedRow(const Record& record, Arena& arena, JsonParser& json) const;
+  void FindDeletedRow(const Value& key, Envelope& envelope, Arena& arena, JsonParser& json) const;
 
   const DebeziumConfig config_;
   const UnavailableMarker marker_;
   const UnavailableMarker marker_as_in_ids_;
 };
+
+// Whether Debezium may have made it up, for a NOT NULL column of which the log has no value.
+bool MayBeFiller(const Value& column);
 
 // Whether the record is a row of a snapshot, and the selector picks its place in the source's log.
 // That is the place of the whole snapshot, and changes that follow it may have lower ones.

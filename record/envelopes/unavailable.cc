@@ -62,10 +62,15 @@ bool UnavailableMarker::Matches(const Value& column) const {
   return IsMarkerCodes(parts);
 }
 
+bool UnavailableMarker::IsIn(const Value& row) const {
+  return row.kind() == Value::Kind::kObject &&
+         std::ranges::any_of(row.children(),
+                             [this](const Value& column) { return Matches(column); });
+}
+
 UnavailableMarker::Row UnavailableMarker::Split(const Value& row, Arena& arena) const {
+  if (!IsIn(row)) return {row};
   const auto matches = [this](const Value& column) { return Matches(column); };
-  if (row.kind() != Value::Kind::kObject || std::ranges::none_of(row.children(), matches))
-    return {row};
   const absl::Span<Value> columns = arena.CopyAll(row.children());
   const size_t known =
       std::ranges::stable_partition(columns, std::not_fn(matches)).begin() - columns.begin();

@@ -23,6 +23,7 @@ class UnavailableMarker {
   UnavailableMarker(const std::string& marker, bool is_hex);
 
   bool Matches(const Value& column) const;
+  bool IsIn(const Value& row) const;
   Row Split(const Value& row, Arena& arena) const;
 
  private:

@@ -42,7 +42,10 @@ std::optional<Frame> FindFrame(RecordPart part, std::string_view bytes,
     break;
   }
   const size_t size = IdSize(bytes);
-  if (size == 0 || FindForeignFraming(part, bytes, headers)) return std::nullopt;
+  // Apicurio's headers may have been passed on from another record, so a number is still tried.
+  if (size == 0 ||
+      FindForeignFraming(part, bytes, bytes[0] == 0 ? absl::Span<const Header>() : headers))
+    return std::nullopt;
   return Frame{bytes.substr(0, size), bytes.substr(size)};
 }
 

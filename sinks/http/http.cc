@@ -14,11 +14,15 @@ constexpr BatchLimits kBatch = {
 // The plan is stored again after each request.
 constexpr int64_t kStrictRecords = 100;
 
-// A preview would tell nothing without such words as "orders" in a path, or "created" in a body.
-bool IsOrdinaryWord(std::string_view word) {
+// A preview would tell nothing without such words as "orders" in a path, or the names of a body's
+// fields. A fixed value may be a password, however ordinary it looks.
+bool IsOrdinaryName(std::string_view before, std::string_view word, std::string_view after) {
   constexpr size_t kLongest = 15;
-  return word.size() <= kLongest && std::ranges::all_of(word, [](char c) {
-           return absl::ascii_isalpha(c) || c == '-' || c == '_' || c == '.';
+  const bool is_step = before.ends_with('/') && !before.contains('?');
+  const bool is_name = before.ends_with('<') || after.starts_with('=') || after.starts_with("\":");
+  return (is_step || is_name) && word.size() <= kLongest && std::ranges::all_of(word, [&](char c) {
+           return absl::ascii_islower(c) || (is_name && absl::ascii_isupper(c)) || c == '-' ||
+                  c == '_' || c == '.';
          });
 }
 
@@ -77,7 +81,7 @@ class HttpSink final : public Sink {
     for (const std::string& header : message.headers) absl::StrAppend(&text, "\n", header);
     if (message.body) absl::StrAppend(&text, "\n", *message.body);
     if (!preview_masks_)
-      preview_masks_ = config::MasksFor(config_->written, config_->exposure, IsOrdinaryWord);
+      preview_masks_ = config::MasksFor(config_->written, config_->exposure, IsOrdinaryName);
     return preview_masks_->Apply(Redact(text));
   }
 
@@ -142,6 +146,7 @@ SinkType TypeWith(std::function<Io(const SinkContext&)> connect) {
                           .batch = LimitsFor(*config),
                           .ledger_sql = StandaloneLedgerSql,
                           .has_standalone_ledger = true,
+                          .forwards_records = true,
                           .succession =
                               [config](const Record& earlier, const Record& later) {
                                 return SuccessionOf(*config, earlier, later);

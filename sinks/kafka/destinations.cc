@@ -109,8 +109,6 @@ absl::StatusOr<std::vector<std::string>> Destinations::Check(absl::Span<const st
 
 absl::StatusOr<const kafka::TopicSettings*> Destinations::For(const Record& record) {
   name_.clear();
-  if (record.is_tombstone())
-    RETURN_IF_ERROR(At("sink.topic", config_.topic.CheckFindsDeleted(record)));
   RETURN_IF_ERROR(At("sink.topic", config_.topic.Render(record, name_)));
   auto entry = known_.find(name_);
   if (entry == known_.end()) entry = known_.emplace(name_, Look(name_)).first;

@@ -85,13 +85,15 @@ class KafkaSink final : public Sink {
                            .value = record.value_bytes,
                            .headers = record.headers,
                            .timestamp_ms = record.timestamp_ms};
-    if (config_->key && record.is_tombstone())
-      RETURN_IF_ERROR(At("sink.key", config_->key->CheckFindsDeleted(record)));
     if (config_->key) RETURN_IF_ERROR(At("sink.key", Render(*config_->key, record, out.key)));
     if (config_->value && record.is_tombstone()) out.value.reset();
     if (config_->value && out.value)
       RETURN_IF_ERROR(At("sink.value", Render(*config_->value, record, out.value)));
-
+    // A change event that is copied whole deletes nothing, and nor does a record with no key.
+    if (record.is_tombstone() && !out.value && out.key) {
+      RETURN_IF_ERROR(At("sink.topic", config_->topic.CheckFindsDeleted(record)));
+      if (config_->key) RETURN_IF_ERROR(At("sink.key", config_->key->CheckFindsDeleted(record)));
+    }
     return out;
   }
 
@@ -165,7 +167,8 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
               [config](const SinkContext& context) {
                 return std::make_unique<KafkaSink>(config, context);
               },
-          .batch = kBatch};
+          .batch = kBatch,
+          .forwards_records = true};
 }
 
 }  // namespace

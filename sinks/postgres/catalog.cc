@@ -57,8 +57,12 @@ SqlType Peel(const Result& rows, const std::map<Oid, int>& of, Oid oid, int32_t 
                   .delimiter = rows.Bytes(row, 5)[0]};
   if (const auto element = static_cast<Oid>(rows.Int(row, 6)))
     type.element = std::make_shared<SqlType>(Peel(rows, of, element, modifier));
-  for (const std::string_view part : absl::StrSplit(rows.Bytes(row, 11), ' ', absl::SkipEmpty()))
-    type.parts.push_back(Peel(rows, of, static_cast<Oid>(ParseInt64(part).value_or(0)), -1));
+  const std::vector<std::string_view> modifiers = absl::StrSplit(rows.Bytes(row, 12), ' ');
+  for (const std::string_view part : absl::StrSplit(rows.Bytes(row, 11), ' ', absl::SkipEmpty())) {
+    const int64_t own = ParseInt64(modifiers.at(type.parts.size())).value_or(-1);
+    type.parts.push_back(
+        Peel(rows, of, static_cast<Oid>(ParseInt64(part).value_or(0)), static_cast<int32_t>(own)));
+  }
   return type;
 }
 
@@ -236,7 +240,9 @@ absl::StatusOr<std::vector<SqlType>> Catalog::Types(absl::Span<const Oid> oids,
            EXISTS (SELECT FROM pg_proc WHERE oid = typinput AND proname = 'hstore_in'), typcategory,
            coalesce(substring((1 / 9.0)::money::text FROM '0([.,])1'), '.'), scale(0::money::numeric),
            coalesce(array_to_string()",
-                                        kParts, R"(, ' '), '')
+                                        kParts, R"(, ' '), ''),
+           array_to_string(ARRAY(SELECT atttypmod FROM pg_attribute WHERE attrelid = typrelid
+                                 AND attnum > 0 AND NOT attisdropped ORDER BY attnum), ' ')
     FROM pg_type t JOIN reached ON oid = id)"),
                            {TextParam(absl::StrCat("{", absl::StrJoin(oids, ","), "}"))}));
   std::map<Oid, int> row_of;

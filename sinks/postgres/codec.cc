@@ -67,7 +67,7 @@ absl::StatusOr<std::string> ParseBytes(const Value& value, const Encoding& encod
   const bool is_string = value.kind() == Value::Kind::kString;
   if (absl::ConsumePrefix(&text, "\\x") || encoding.bytes_are_hex) {
     if (is_string && absl::HexStringToBytes(text, &bytes)) return bytes;
-    return BadData(Describe(value), " is not an even number of hex digits");
+    return BadData(Describe(value), " is not pairs of hex digits and nothing else");
   }
   // Padding is required, or most short words would pass for base64.
   if (is_string && text.size() % 4 == 0 && !text.contains(' ') && !text.contains('.') &&

@@ -30,11 +30,13 @@ absl::Status EncodeQuoted(const Value& value, const SqlType& type, const Encodin
   return absl::OkStatus();
 }
 
-// Whether the server would read its text by DateStyle, TimeZone, IntervalStyle or lc_monetary.
-bool DependsOnSettings(const SqlType& type) {
+// Whether the server would read its text by DateStyle, TimeZone, IntervalStyle or lc_monetary, or
+// would round it.
+bool NeedsRewriting(const SqlType& type) {
   if (type.element != nullptr) return false;
   return IsTimeType(type) || type.oid == oid::kMoney ||
-         std::ranges::any_of(type.parts, DependsOnSettings);
+         (type.oid == oid::kNumeric && type.modifier >= 0) ||
+         std::ranges::any_of(type.parts, NeedsRewriting);
 }
 
 // Takes a field or a bound up to one of `ends`, and returns it without its quoting.
@@ -55,8 +57,8 @@ std::string TakePart(std::string_view& text, std::string_view ends) {
   return part;
 }
 
-// Copies a range or a composite from the start of `text`, with the parts that depend on settings
-// written so that they do not. Returns whether it is well formed.
+// Copies a range or a composite from the start of `text`, with those parts written so that the
+// server does neither. Returns whether it is well formed.
 absl::StatusOr<bool> Rewrite(std::string_view& text, const SqlType& type, const Encoding& encoding,
                              std::string& out) {
   const bool is_range = type.kind == SqlType::Kind::kRange;
@@ -74,7 +76,10 @@ absl::StatusOr<bool> Rewrite(std::string_view& text, const SqlType& type, const 
     const std::string part = TakePart(text, is_range ? ",)]" : ",)");
     if (text.empty() || (text[0] == ',') != (i + 1 < count)) return false;
     const SqlType& part_type = type.parts[is_range ? 0 : i];
-    if (!DependsOnSettings(part_type)) {
+    // With a currency's sign, it is in the server's own form.
+    const bool is_own_money = part_type.oid == oid::kMoney &&
+                              part.find_first_not_of("0123456789.,+-eE ") != std::string::npos;
+    if (!NeedsRewriting(part_type) || is_own_money) {
       out += written.substr(0, written.size() - text.size());
     } else if (!absl::StripAsciiWhitespace(part).empty()) {
       RETURN_IF_ERROR(EncodeQuoted(Value::String(part), part_type, encoding, out));
@@ -135,7 +140,7 @@ absl::Status EncodeLiteral(const Value& value, const SqlType& type, const Encodi
   };
   // The array [1,3] would pass for a range, though it says nothing of its ends.
   if (value.is_container()) return malformed();
-  if (!DependsOnSettings(type)) return EncodeText(value, type, out);
+  if (!NeedsRewriting(type)) return EncodeText(value, type, out);
   if (value.text().contains('\0')) return malformed();
   std::string_view text = Trimmed(value);
   ASSIGN_OR_RETURN(const bool is_well_formed,
@@ -150,7 +155,8 @@ absl::Status EncodeHstore(const Value& value, const SqlType& type, std::string& 
   Value pairs = value;
   if (!value.is_container()) {
     // With no schema, Debezium's JSON is a string. Any other is in hstore's own form.
-    if (!LooksLikeDocument(value)) return EncodeText(value, type, out);
+    if (!Trimmed(value).starts_with('{') || !Trimmed(value).ends_with('}'))
+      return EncodeText(value, type, out);
     ASSIGN_OR_RETURN(pairs, JsonParser().Parse(arena.Copy(value.text()), arena));
   }
   // Of a repeated key the last counts, where hstore would keep any.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -284,7 +285,13 @@ absl::Status EncodeInterval(const Value& value, const SqlType& type, const Encod
   if (text.empty() || text.contains('\0')) return BadData(Describe(value), " is not an interval");
   if (!encoding.round && WouldBeRounded(absl::AsciiStrToLower(text), places))
     return TooPrecise(value);
-  if (text[0] == 'p' || text[0] == 'P') {
+  // It is cast with no fields, and then reads as hours and minutes.
+  constexpr int32_t kMinuteToSecond = (1 << 11 | 1 << 12) << 16;
+  if ((type.modifier & 0x7FFF0000) == kMinuteToSecond && std::ranges::count(text, ':') == 1 &&
+      !text.contains('.'))
+    return BadData(Describe(value),
+                   " is ambiguous in this column; write hours, minutes and seconds");
+  if (absl::StartsWithIgnoreCase(absl::StripPrefix(text, "-"), "p")) {
     // Postgres reads ISO 8601 durations only in upper case.
     out += absl::AsciiStrToUpper(text);
     return absl::OkStatus();

@@ -4,12 +4,19 @@
 
 #include "absl/strings/match.h"
 #include "record/decimal.h"
+#include "record/envelopes/debezium.h"
 
 namespace oncesink::postgres_sink {
 namespace {
 
 namespace oid = postgres::oid;
 using Root = Selector::Root;
+
+// After that many, the topic's keys are taken to be of another type, and not worth comparing.
+constexpr int kMostUnusableKeys = 1000;
+// Stored dead letters start with this, and are known by it when they are replayed.
+constexpr std::string_view kIsKeyedOtherwise =
+    "a tombstone has only its key to find a row by, and this topic is not keyed as the table is: ";
 
 // Whether a write's column would come from its row. With no selector, it does.
 bool ReadsRow(const Selector* selector) { return selector == nullptr || selector->reads_row(); }
@@ -96,24 +103,30 @@ absl::Status KeyFinder::CompleteWrite(const Record& record, absl::Span<Value> pi
   return absl::OkStatus();
 }
 
-bool KeyFinder::AreStoredAlike(const Value& a, const Value& b, size_t column) const {
-  if (a.is_nullish() || b.is_nullish()) return false;
+bool KeyFinder::FindsAnotherRow(const Value& guess, const Value& stored, size_t column) {
+  if (guess.is_nullish()) return false;
   const bool are_spelled_alike =
-      (a.kind() == Value::Kind::kBytes) == (b.kind() == Value::Kind::kBytes);
-  if (are_spelled_alike && !a.is_container() && !b.is_container() && a.text() == b.text())
-    return true;
+      (guess.kind() == Value::Kind::kBytes) == (stored.kind() == Value::Kind::kBytes);
+  if (are_spelled_alike && !guess.is_container() && !stored.is_container() &&
+      !stored.is_nullish() && guess.text() == stored.text())
+    return false;
   const SqlType& type = binding_.table.columns[column].type;
+  std::string guessed;
+  // A tombstone with this key would be rejected.
+  if (!Encode(guess, type, binding_.encodings[column], guessed).ok()) {
+    ++unusable_keys_;
+    return false;
+  }
+  if (stored.is_nullish()) return true;
   // Its binary form tells 1.0 from 1.00.
-  if (type.oid == oid::kNumeric && Decimal::Parse(a.text()))
-    return Decimal::Parse(a.text()) == Decimal::Parse(b.text());
-  std::string first;
-  std::string second;
-  return Encode(a, type, binding_.encodings[column], first).ok() &&
-         Encode(b, type, binding_.encodings[column], second).ok() && first == second;
+  if (type.oid == oid::kNumeric && Decimal::Parse(guess.text()))
+    return Decimal::Parse(guess.text()) != Decimal::Parse(stored.text());
+  std::string written;
+  return Encode(stored, type, binding_.encodings[column], written).ok() && guessed != written;
 }
 
 void KeyFinder::ObserveWrite(const Record& record, absl::Span<const Value> picks) {
-  if (!binding_.deletes || record.key.is_nullish() ||
+  if (!binding_.deletes || record.key.is_nullish() || unusable_keys_ >= kMostUnusableKeys ||
       (!misleading_.empty() && misleading_.contains(record.partition->topic)))
     return;
   for (const size_t column : binding_.key) {
@@ -124,7 +137,7 @@ void KeyFinder::ObserveWrite(const Record& record, absl::Span<const Value> picks
         (selector != nullptr && !ReadsRow(selector) && selector->root() != Root::kHeaders))
       continue;
     const Value guess = GuessFromRecordKey(record, column);
-    if (guess.is_nullish() || AreStoredAlike(guess, picks[column], column)) continue;
+    if (!FindsAnotherRow(guess, picks[column], column)) continue;
     misleading_[record.partition->topic] = absl::StrCat(
         "record ", record.place(), " has ", Describe(guess), " in its key, and its row has ",
         picks[column].is_absent() ? "a default" : Describe(picks[column]), " in column ",
@@ -133,11 +146,15 @@ void KeyFinder::ObserveWrite(const Record& record, absl::Span<const Value> picks
   }
 }
 
-absl::Status KeyFinder::FindDeleted(const Record& record, absl::Span<Value> picks) {
+absl::StatusOr<bool> KeyFinder::FindDeleted(const Record& record, absl::Span<Value> picks) {
+  bool may_be_made_up = false;
   for (const size_t column : binding_.key) {
     ASSIGN_OR_RETURN(picks[column], FindDeleted(record, column));
+    may_be_made_up |= record.envelope != nullptr && record.envelope->may_hold_fillers &&
+                      ReadsRow(binding_.selectors[column]) && MayBeFiller(picks[column]) &&
+                      GuessFromRecordKey(record, column).text() != picks[column].text();
   }
-  return absl::OkStatus();
+  return may_be_made_up;
 }
 
 absl::StatusOr<Value> KeyFinder::FindDeleted(const Record& record, size_t column) {
@@ -164,14 +181,14 @@ absl::StatusOr<Value> KeyFinder::FindDeleted(const Record& record, size_t column
   }
   const Value guess = GuessFromRecordKey(record, column);
   if (guess.is_nullish()) return LacksKey(definition, guess);
+  // The worker that replays a letter may not have seen what the one that rejected it had.
+  if (record.last_reason != nullptr && record.last_reason->starts_with(kIsKeyedOtherwise))
+    return BadData(*record.last_reason);
   if (const auto example = misleading_.find(record.partition->topic);
       example != misleading_.end()) {
-    return BadData(
-        "a tombstone has only its key to find a row by, and this topic is not keyed as "
-        "the table is: ",
-        example->second,
-        ". Take the key columns from key in sink.columns, or set sink.on_tombstone to "
-        "ignore");
+    return BadData(kIsKeyedOtherwise, example->second,
+                   ". Take the key columns from key in sink.columns, or set sink.on_tombstone to "
+                   "ignore");
   }
   return guess;
 }

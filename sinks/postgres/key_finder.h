@@ -30,17 +30,19 @@ class KeyFinder {
   absl::Status CompleteWrite(const Record& record, absl::Span<Value> picks) const;
   // Notes if a tombstone with this write's Kafka key would find another row than its own.
   void ObserveWrite(const Record& record, absl::Span<const Value> picks);
-  absl::Status FindDeleted(const Record& record, absl::Span<Value> picks);
+  // Returns whether one of the picks may be made up, which it is if there is no such row.
+  absl::StatusOr<bool> FindDeleted(const Record& record, absl::Span<Value> picks);
 
  private:
   Value FromRecordKey(const Record& record, size_t column) const;
   Value GuessFromRecordKey(const Record& record, size_t column) const;
   absl::StatusOr<Value> FindDeleted(const Record& record, size_t column);
-  bool AreStoredAlike(const Value& a, const Value& b, size_t column) const;
+  bool FindsAnotherRow(const Value& guess, const Value& stored, size_t column);
 
   const Binding& binding_;
   MisleadingKeys& misleading_;
   std::vector<Selector::Scratch> scratch_;  // By column.
+  int unusable_keys_ = 0;
 };
 
 }  // namespace oncesink::postgres_sink

@@ -28,6 +28,7 @@ class PostgresSink final : public Sink {
 
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) override {
     RETURN_IF_ERROR(ledger_.CheckAccess());
+    if (context_.only_checking) return router_.Check(topics);
     // This comes before the claim, and a frozen owner may have added a column.
     const PostgresTakeover::Watch watch(takeover_);
     return router_.Check(topics);

@@ -342,9 +342,11 @@ absl::StatusOr<std::vector<std::string>> Router::CheckOne(const Key& key) {
   const TableConfig& config = *key.first;
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
   transaction_.QueueBegin();
-  // It writes nothing, and may have to outwait a frozen worker's lock.
+  // It writes nothing. A worker may have to outwait a frozen one's lock; a command only reports it.
   db_.Queue(transaction_.OwnTimeouts());
-  RETURN_IF_ERROR(db_.Run("SET LOCAL lock_timeout = 0").status());
+  RETURN_IF_ERROR(
+      db_.Run(absl::StrCat("SET LOCAL lock_timeout = ", context_.only_checking ? 3000 : 0))
+          .status());
   if (config.mode == Mode::kSql) {
     StatementTarget statement(config, context_);
     RETURN_IF_ERROR(statement.Describe(db_, catalog_));

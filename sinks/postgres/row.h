@@ -112,6 +112,8 @@ class Target {
   virtual bool Ignores(const Record& record) const = 0;
   // Gives `row` its shape and cells. Fails only with bad data.
   virtual absl::Status Build(const Record& record, Row& row, Cells& cells) = 0;
+  // For a record that compaction has replaced, and that still shows how the topic is keyed.
+  virtual void ObserveReplaced(const Record& /*record*/) {}
   // Bytes that are equal exactly for rows with the same key. Empty if the row has none.
   virtual std::string KeyOf(const Row& row, const Cells& cells) const = 0;
   // By Cell::column.

@@ -13,6 +13,8 @@ using postgres::QuoteName;
 
 constexpr size_t kMaxCachedShapes = 500;
 
+bool Writes(Action action) { return action == Action::kWrite || action == Action::kSnapshot; }
+
 // Whether two values of the column are equal exactly when their bytes are.
 bool ComparesAsBytes(const Column& column) {
   constexpr std::array kTypes = {oid::kBool,    oid::kInt2, oid::kInt4,      oid::kInt8,
@@ -190,7 +192,7 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
 
   const Sql sql(binding_, columns);
   const auto has = [&](size_t column) { return Has(columns, table.columns[column]); };
-  const bool finds_rows = action == Action::kTombstone || mode == Mode::kUpdate;
+  const bool finds_rows = !Writes(action) || mode == Mode::kUpdate;
   if (finds_rows || action == Action::kSnapshot ||
       (mode == Mode::kUpsert && std::ranges::all_of(binding_.key, has) && IsPartial(columns))) {
     SetJoinSql(action, columns, shape);
@@ -222,14 +224,15 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
 void Shapes::SetJoinSql(Action action, const std::vector<uint32_t>& columns, Shape& shape) const {
   const TableConfig& config = *binding_.config;
   const Sql sql(binding_, columns, action);
-  const std::string change =
-      action == Action::kTombstone && !binding_.soft_delete ? sql.Delete() : sql.Update();
-  const bool writes = action != Action::kTombstone;
+  const std::string change = !Writes(action) && !binding_.soft_delete ? sql.Delete() : sql.Update();
+  const bool writes = Writes(action);
 
   // Row-level security hides a row from UPDATE and DELETE without an error.
   const bool may_be_hidden = binding_.table.row_security && !change.empty();
   std::vector<std::string> failures;
-  if (writes && config.mode == Mode::kUpdate && config.on_no_rows == OnNoRows::kReject)
+  const bool is_doubtful = action == Action::kDoubtfulTombstone;
+  if (is_doubtful ||
+      (writes && config.mode == Mode::kUpdate && config.on_no_rows == OnNoRows::kReject))
     failures.push_back(sql.IsMissing());
   if (may_be_hidden)
     failures.push_back(absl::StrCat("(ctid NOT IN (TABLE changed) AND ", sql.IsChangeable(), ")"));
@@ -249,6 +252,12 @@ void Shapes::SetJoinSql(Action action, const std::vector<uint32_t>& columns, Sha
   shape.no_rows_reason =
       absl::StrCat("table ", binding_.table.name.shown(), " has no row with this key",
                    may_be_hidden ? " that row-level security lets this role change" : " to update");
+  if (is_doubtful) {
+    shape.no_rows_reason = absl::StrCat(
+        "table ", binding_.table.name.shown(),
+        " has no row with this key, a part of which may be Debezium's filler for a column that was "
+        "not logged; set REPLICA IDENTITY FULL on the source table, or set sink.key to its key");
+  }
 }
 
 const CopyPlan* Shapes::CopyFor(const std::vector<uint32_t>& columns) {

@@ -15,6 +15,8 @@ enum class Action {
   // A write that `version` may hold back, but that leaves no version of its own in the row.
   kSnapshot,
   kTombstone,
+  // A tombstone whose key may be made up, so that it fails unless it finds its row.
+  kDoubtfulTombstone,
 };
 
 // Writes the SQL for each set of columns that one table's rows turn out to have.

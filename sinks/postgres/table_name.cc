@@ -63,7 +63,7 @@ absl::StatusOr<TableTemplate> TableTemplate::Parse(std::string_view text) {
 
 absl::StatusOr<TableName> TableTemplate::Render(const Record& record) const {
   if (record.is_tombstone() && record.envelope != nullptr &&
-      !record.envelope->deleted_row.is_absent() && record.value.is_nullish()) {
+      !record.envelope->deleted_row.is_nullish() && record.value.is_nullish()) {
     Record with_row = record;
     with_row.value = record.envelope->deleted_row;
     return Render(with_row);

@@ -252,22 +252,24 @@ absl::StatusOr<Action> TableTarget::PickForWrite(const Record& record) {
                  " has no value");
 }
 
-absl::Status TableTarget::PickForDelete(const Record& record) {
+absl::StatusOr<Action> TableTarget::PickForDelete(const Record& record) {
   if (binding_.version) {
     const Value version = binding_.version_source.Pick(record, scratch_[*binding_.version]);
     if (!version.is_nullish()) picks_[*binding_.version] = version;
   }
-  return key_finder_.FindDeleted(record, absl::MakeSpan(picks_));
+  ASSIGN_OR_RETURN(const bool is_doubtful, key_finder_.FindDeleted(record, absl::MakeSpan(picks_)));
+  return is_doubtful ? Action::kDoubtfulTombstone : Action::kTombstone;
+}
+
+void TableTarget::ObserveReplaced(const Record& record) {
+  std::ranges::fill(picks_, Value());
+  if (!record.is_tombstone() && PickForWrite(record).ok()) key_finder_.ObserveWrite(record, picks_);
 }
 
 absl::Status TableTarget::Build(const Record& record, Row& row, Cells& cells) {
   std::ranges::fill(picks_, Value());
-  Action action = Action::kTombstone;
-  if (record.is_tombstone()) {
-    RETURN_IF_ERROR(PickForDelete(record));
-  } else {
-    ASSIGN_OR_RETURN(action, PickForWrite(record));
-  }
+  ASSIGN_OR_RETURN(const Action action,
+                   record.is_tombstone() ? PickForDelete(record) : PickForWrite(record));
   if (binding_.soft_delete) PickSoftDelete(record);
 
   present_.clear();

@@ -29,6 +29,7 @@ class TableTarget final : public Target {
     return record.is_tombstone() && !binding_.deletes;
   }
   absl::Status Build(const Record& record, Row& row, Cells& cells) override;
+  void ObserveReplaced(const Record& record) override;
   std::string KeyOf(const Row& row, const Cells& cells) const override;
   std::vector<Destination> Destinations() const override;
   void OnNewCommit() override;
@@ -50,7 +51,7 @@ class TableTarget final : public Target {
   absl::Status PickSelected(const Record& record);
   void WarnOfMisspelling(const Selector& selector, size_t column, const Record& record);
   absl::StatusOr<Action> PickForWrite(const Record& record);
-  absl::Status PickForDelete(const Record& record);
+  absl::StatusOr<Action> PickForDelete(const Record& record);
   void PickSoftDelete(const Record& record);
   absl::Status CheckIsMapped(const Record& record) const;
 

@@ -113,6 +113,10 @@ const Row* Writer::RowAt(size_t i) {
   if (row.shape != nullptr) return &row;
   batch_.PrefetchAfter(i);
   row = {.index = i, .target = targets_[i]};
+  for (std::optional<size_t> earlier = batch_.replaces(i);
+       earlier && row.target != nullptr && batch_.record(i).is_tombstone();
+       earlier = batch_.replaces(*earlier))
+    row.target->ObserveReplaced(batch_.record(*earlier));
   if (row.target == nullptr) {
     // It became a write after routing, so the next commit must route it.
     batch_.Truncate(i);

@@ -167,7 +167,9 @@ absl::Status Translator::AddEntry(const Value& object, std::string_view key) {
 absl::Status Translator::AddHash(const CommandConfig& config, const Value& object,
                                  std::string_view key, bool has_ttl) {
   if (object.children().empty())
-    return BadData("the value is not an object with fields; to store it whole, set sink.field");
+    return BadData(
+        "the value is not an object with fields; to store it whole, set sink.field, or to read a "
+        "string of JSON, set format.json_fields");
   const auto is_removed = [&](const Value& field) {
     return field.is_nullish() && IsFinal(object, field);
   };

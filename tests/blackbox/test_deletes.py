@@ -33,16 +33,20 @@ def test_a_topic_keyed_by_another_column(job, key, selector):
 
 def test_a_column_that_only_the_row_before_has(job):
     replica(job, "(id int, region int, note text, PRIMARY KEY (id, region))")
-    job.db.run("INSERT INTO t VALUES (1, 0, 'a'), (1, 5, 'b'), (2, 0, 'c'), (3, 0, 'd')")
+    job.db.run(
+        "INSERT INTO t VALUES (1, 0, 'a'), (1, 5, 'b'), (2, 0, 'c'), (3, 0, 'd'), (4, 5, 'e')"
+    )
     job.send_keyed(
         ({"id": 1}, event("d", before={"id": 1, "region": 5, "note": None})),
         ({"id": 2}, event("d", before={"id": 2, "region": 0, "note": "c"})),
         # So Debezium fills in a NOT NULL column that Postgres has not logged.
         ({"id": 3}, event("d", before={"id": 3, "region": 0, "note": ""})),
+        # A column that has a default gets that, and makes the row look whole.
+        ({"id": 4}, event("d", before={"id": 4, "region": 0, "note": "new"})),
     )
     job.drain()
-    assert table(job) == [(1, 0, "a"), (3, 0, "d")]
-    assert "REPLICA IDENTITY FULL" in job.reasons()[2]
+    assert table(job) == [(1, 0, "a"), (3, 0, "d"), (4, 5, "e")]
+    assert all("REPLICA IDENTITY FULL" in job.reasons()[offset] for offset in (2, 3))
 
 
 def test_a_bare_key_does_not_stand_in_for_a_column_that_the_source_has_not_logged(job):
@@ -126,6 +130,38 @@ def test_a_tombstone_whose_key_is_not_the_rows(job, case):
     assert f"not keyed as the table is: record {job.topic}:0:0" in job.reasons()[1]
 
 
+def test_such_a_tombstone_is_still_rejected_under_compaction_and_in_a_replay(job):
+    job.use_table("(id int PRIMARY KEY)")
+    job.db.run("INSERT INTO t VALUES (2)")
+    job.connector["compact"] = {"every": "1h", "by": "key"}
+    job.send({"id": 1}, None, key=2)
+    job.drain()
+    job.command("dead-letters replay")
+    job.drain()
+    assert (table(job), list(job.reasons())) == ([(2,)], [1])
+
+    job.sink["columns"] = {"id": "key"}
+    job.command("dead-letters replay")
+    job.drain()
+    assert (table(job), job.reasons()) == ([], {})
+
+
+def test_a_key_that_could_find_no_row_misleads_nobody(job):
+    job.use_table("(id int PRIMARY KEY)")
+    job.send_keyed(("legacy", {"id": 1}), (1, None))
+    job.drain()
+    assert (table(job), job.reasons()) == ([], {})
+
+
+def test_a_row_before_that_parses_to_null(job):
+    replica(job, "(id int PRIMARY KEY)")
+    job.db.run("INSERT INTO t VALUES (1)")
+    job.connector["format.json_fields"] = "value"
+    job.send(event("d", before="null"), key={"id": 1})
+    job.drain()
+    assert table(job) == []
+
+
 @pytest.mark.parametrize(
     ("column", "selector", "key", "value"),
     [
@@ -177,3 +213,13 @@ def test_kafka_deletes_no_other_key(kafka_job):
     job.send({"id": 1}, None, key="a")
     job.drain()
     assert "tombstone" in job.reasons()[1]
+
+
+def test_a_change_event_that_is_copied_whole_may_be_keyed_by_anything(kafka_job):
+    job = kafka_job
+    del job.connector["dedup"]
+    job.connector["envelope"] = "debezium"
+    job.sink |= {"key": "{{envelope.source.lsn}}", "value": None}
+    job.send(event("d", before={"id": 1}, lsn=5), key={"id": 1})
+    job.drain()
+    assert job.counts()["written"] == 1

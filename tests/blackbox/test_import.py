@@ -158,7 +158,7 @@ def test_properties_are_read_as_java_reads_them(tmp_path, end, encoding):
     (connector,) = json.loads(oncesink("import", source).stdout)["connectors"]
     sink = connector["sink"]
     assert (connector["name"], connector["topics"], sink["table"]) == ("sink", ["a", "b"], "last")
-    assert (sink["url"], sink["password"]) == ("jdbc:postgresql://db/shop", "éé😀\\\t ")
+    assert (sink["url"], sink["password"]) == ("jdbc:postgresql://db/shop", "éé😀\\")
 
     source.write_bytes(end.join([*lines[:2], "stray"]).encode(encoding))
     assert "line 3: is neither" in oncesink("import", source, status=2).stderr

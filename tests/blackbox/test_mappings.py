@@ -44,12 +44,31 @@ def test_a_field_that_is_a_string_of_json(job, place):
     assert "add value.payload to format.json_fields" in job.reasons()[0]
 
     job.connector["format.json_fields"] = "value.payload"
-    if place == "dedup.id":
-        assert "format.json_fields has changed what it picks" in job.refusal()
-        job.command("ledger forget-ids", "--yes")
     job.send({"payload": ORDER}, {"payload": json.loads(ORDER)}, key="a")
     job.drain()
     assert job.db.column("TABLE t") == [9.5 if place in ("columns", "statement") else 1]
+
+
+def test_parsing_what_an_id_is_made_of_needs_consent(job):
+    job.dedup["id"] = "value.pad"
+    job.send({"pad": ORDER})
+    job.drain()
+    job.connector["format.json_fields"] = "value.pad"
+    assert "format.json_fields has changed what it picks" in job.refusal()
+
+
+def test_only_a_string_that_is_plainly_json_is_a_fault(job):
+    job.use_table("(id int PRIMARY KEY, total numeric)", columns={"total": "value.payload.total"})
+    job.connector["filter"] = [
+        {"field": "value.payload.test", "exists": False},
+        {"field": "value.id", "equals": 0, "not": True},
+    ]
+    text = [ORDER, "[deleted]", "[1] first", "{name}"]
+    documents = [json.dumps(ORDER), "\ufeff" + ORDER, ORDER[:10], "[1, 2]", '[{"a": 1}]']
+    job.send(*({"id": id, "payload": payload} for id, payload in enumerate(text + documents)))
+    job.drain()
+    assert job.db.column("SELECT id FROM t ORDER BY id") == [1, 2, 3]
+    assert list(job.reasons()) == [4, 5, 6, 7, 8]
 
 
 def test_json_fields_inside_each_other_in_the_key_and_in_text(http_job):
@@ -94,7 +113,7 @@ def test_a_flattened_row_with_a_marker(job, binary):
 
 def test_a_marker_in_an_event_that_is_read_with_no_envelope(job):
     job.use_table("(id int PRIMARY KEY, body text)", columns={"body": "value.after.body"})
-    job.connector["unavailable_value"] = "?toast?"
+    job.connector |= {"unavailable_value": "?toast?", "compact": {"every": "1h", "by": "key"}}
     job.send(event("c", {"body": "long"}), event("u", {"body": "?toast?"}), key=1)
     job.drain()
     assert job.db.rows("TABLE t") == [(1, "long")]
@@ -108,6 +127,13 @@ def test_a_flattened_row_with_a_marker_in_redis(redis_job):
     assert job.redis.hgetall("row") == {"n": "2", "body": "long"}
 
 
+def test_a_flattened_row_is_forwarded_whole(http_job):
+    row = {"id": "1", "body": MARKER, "__op": "c"}
+    http_job.send(row)
+    http_job.drain()
+    assert [request.json for request in http_job.requests] == [row]
+
+
 def test_fingerprints_of_mended_values_stay_as_the_first_release_made_them(job):
     def typed(value, type, **schema):
         return with_schema({"id": value}, id={"type": type} | schema)
@@ -115,8 +141,12 @@ def test_fingerprints_of_mended_values_stay_as_the_first_release_made_them(job):
     unsigned = {"__debezium.source.column.type": "BIGINT UNSIGNED"}
     pinned = {
         typed(-1, "int64", parameters=unsigned): "264866236796505d602a5c6d",
-        typed("BQ==", "bytes", name="io.debezium.data.Bits", parameters={"length": "8"}): "3eb9094b8d03595c5ada7695",
-        typed('{"a": 1}', "string", name="io.confluent.connect.jdbc.data.Json"): "e4b4a38a171611d372859f95",
+        typed(
+            "BQ==", "bytes", name="io.debezium.data.Bits", parameters={"length": "8"}
+        ): "3eb9094b8d03595c5ada7695",
+        typed(
+            '{"a": 1}', "string", name="io.confluent.connect.jdbc.data.Json"
+        ): "e4b4a38a171611d372859f95",
         typed(6666305, "int32", name="io.debezium.time.Date"): "27acff5e6ad4cb9a23d78020",
         typed(-90_000_000, "int64", name="io.debezium.time.MicroTime"): "5c9a0213caba58fbeb693412",
         json.dumps({"id": MARKER, "n": 1}): "a717036a12c9d7062b43a7b4",

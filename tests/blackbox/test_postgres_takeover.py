@@ -4,7 +4,7 @@ import contextlib
 
 import psycopg
 import pytest
-from job import events
+from job import Gate, events
 
 from harness import unique, wait_for
 from harness.postgres import Database
@@ -148,3 +148,16 @@ def test_ledger_delete_gets_past_a_frozen_worker(job):
         job.sink["timeout"] = "20s"
         job.command("ledger delete", "--yes")
         assert job.db.rows("TABLE oncesink.partitions") == []
+
+
+def test_check_reports_a_frozen_workers_lock_and_leaves_it(job):
+    job.db.run("ALTER TABLE events ADD at timestamptz DEFAULT now()")
+    job.sink["on_unknown_field"] = "add_column"
+    gate = Gate(job.db)
+    job.send({"id": "1", "added": 1})
+    worker = job.start()
+    backend = gate.await_writer()
+    worker.freeze()
+    gate.open()
+    assert "lock timeout" in job.command("check", status=1).stdout
+    assert job.db.column("SELECT pid FROM pg_stat_activity WHERE pid = %s", [backend])

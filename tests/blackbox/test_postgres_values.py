@@ -140,6 +140,14 @@ def test_a_date_beyond_postgres_is_out_of_range(job):
     assert "out of range" in farther
 
 
+def test_what_the_server_would_round_or_misread(job):
+    job.db.run("CREATE TYPE price AS (exact numeric(5,2), amount money)")
+    cases = [("price", None, "(1.5,$1.50)"), ("price", None, "(1.005,)"), ("interval minute to second", None, "1:30")]  # fmt: skip
+    stored, rounded, misread = store(job, cases)
+    assert stored == "(1.50,$1.50)"
+    assert "more digits" in rounded and "ambiguous" in misread
+
+
 def test_bytes_in_hex(job):
     job.connector["format.binary"] = "hex"
     cases = [("bytea", TEXT, "deadbeef"), ("bytea[]", None, ["00"]), ("bytea", {"type": "bytes"}, "3q0="), ("bytea", None, "3q0=")]  # fmt: skip

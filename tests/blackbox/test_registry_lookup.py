@@ -255,8 +255,7 @@ def foreign_frames(part):
         (b"\3\5" + GLUE[2:] + b"x\x9c", [], "AWS Glue"),
         (APICURIO + ONE_TWO, [], "Apicurio"),
         (ONE_TWO, apicurio_headers(part), "Apicurio"),
-        # Avro's zeros look like the prefix of schema 1, its -1 like a GUID's, and its 25 like JSON.
-        (b"\0\0\0\0\1" + ONE_TWO, apicurio_headers(part, "contentId"), "Apicurio"),
+        # Avro's -1 looks like the prefix of a GUID, and its 25 like JSON.
         (b"\1" + b"\2" * 20, apicurio_headers(part), "Apicurio"),
         (b"2", apicurio_headers(part, encoding=b"BINARY"), "Apicurio"),
     ]
@@ -283,6 +282,16 @@ def test_foreign_framing_is_named(job, registry, format):
     for reason, (part, name) in zip(job.reasons().values(), expected, strict=True):
         assert reason.startswith(f"{part}: it has {name}") and "framing" in reason
     assert registry.gets == []
+
+
+def test_confluents_prefix_under_apicurios_headers(job, registry):
+    """A stream processor may have passed those on. Or Avro's zeros only look like a prefix."""
+    headers = apicurio_headers("value", "contentId") + apicurio_headers("key")
+    job.send(prefix(registry.register("other", XY)) + ONE_TWO, key="user-1", headers=headers)
+    job.send(b"\0\0\0\0\1" + ONE_TWO * 2, headers=headers)
+    job.drain()
+    assert stored(job) == [{"x": 1, "y": 2}]
+    assert job.reasons()[1].startswith("value: it has Apicurio's framing")
 
 
 def test_apicurios_name_of_a_protobuf_message(job, registry):

@@ -81,6 +81,16 @@ def test_a_token_anywhere_in_a_request_is_hidden_and_survives_an_edit(job):
     assert [token for token in tokens if token in said] == []
 
 
+def test_preview_shows_no_fixed_value_however_ordinary(http_job):
+    job = http_job
+    job.sink["url"] += "/orders/AbCdEf?token=hunter"
+    job.sink["body"] = {"password": "horse", "id": "{{value.id}}"}
+    job.send({"id": "a"})
+    preview = job.command("preview", "--from", "earliest").stdout
+    assert "/orders/[secret]?token=[secret]" in preview
+    assert '{"password":"[secret]","id":"a"}' in preview
+
+
 def test_a_secret_is_masked_however_many_came_before_and_after_it(job):
     api = start(job)
 

@@ -143,7 +143,9 @@ void Envelopes(std::string_view input) {
        {EnvelopeKind::kNone, EnvelopeKind::kDebezium, EnvelopeKind::kCloudEvents}) {
     const Sample sample(
         key, value,
-        {.envelope = kind, .debezium = {.unavailable_value = "__debezium_unavailable_value"}});
+        {.envelope = kind,
+         .debezium = {.unavailable_value = "__debezium_unavailable_value"},
+         .json_fields = {*Selector::Parse("value.payload"), *Selector::Parse("key[0]")}});
     if (!sample.decoded.ok()) continue;
     CheckWritesJson(sample.record.key);
     CheckWritesJson(sample.record.value);
@@ -151,7 +153,7 @@ void Envelopes(std::string_view input) {
   }
 }
 
-// With the numbers, as Postgres's columns take them.
+// With the numbers and the literals that hold times, as Postgres's columns take them.
 void Timestamps(std::string_view input) {
   ParseMoment(input).IgnoreError();
   LogPlace::Parse(input).IgnoreError();
@@ -159,15 +161,26 @@ void Timestamps(std::string_view input) {
   const Value value = sample.decoded.ok() ? sample.record.value : Value::StringOrBytes(input);
   if (value.is_nullish()) return;
   namespace oid = postgres::oid;
-  for (const Oid type : {oid::kDate, oid::kTime, oid::kTimeTz, oid::kTimestamp, oid::kTimestampTz,
-                         oid::kInterval, oid::kNumeric, oid::kInt8, oid::kFloat4, oid::kUuid}) {
-    const postgres_sink::SqlType column = {.oid = type};
+  using postgres_sink::SqlType;
+  const SqlType money = {.oid = oid::kMoney, .category = 'N'};
+  const SqlType range = {.kind = SqlType::Kind::kRange, .parts = {{.oid = oid::kTimestampTz}}};
+  std::vector<SqlType> columns = {money,
+                                  range,
+                                  {.kind = SqlType::Kind::kMultirange, .parts = {range}},
+                                  {.kind = SqlType::Kind::kComposite, .parts = {{}, money, range}},
+                                  {.kind = SqlType::Kind::kHstore}};
+  for (const Oid type :
+       {oid::kDate, oid::kTime, oid::kTimeTz, oid::kTimestamp, oid::kTimestampTz, oid::kInterval,
+        oid::kNumeric, oid::kInt8, oid::kFloat4, oid::kUuid, oid::kBytea})
+    columns.push_back({.oid = type});
+  for (const SqlType& column : columns) {
     // The length chooses the options, so that the input stays plain text.
     const postgres_sink::Encoding encoding = {
         .binary = input.size() % 2 == 0 && HasBinaryForm(column),
         .unit = static_cast<TimeUnit>(input.size() / 2 % 6),
         .zone = absl::FixedTimeZone(3600),
-        .round = input.size() % 5 != 0};
+        .round = input.size() % 5 != 0,
+        .is_from_debezium = true};
     std::string out;
     const absl::Status status = Encode(value, column, encoding, out);
     CHECK(status.ok() || IsBadData(status)) << status;

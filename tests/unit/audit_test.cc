@@ -68,6 +68,20 @@ TEST_F(AuditTest, NoticesADropPastTheTtlAndAGoodRecordAmongTheLetters) {
   EXPECT_THAT(Faults(), ElementsAre(Fault::kWronglyDropped));
 }
 
+TEST_F(AuditTest, NoticesACopyInAnotherTopicOfTheScope) {
+  const absl::Duration later = absl::Seconds(60);
+  evidence_.sent[{1, 0}] = {"b"};
+  evidence_.effects.push_back({{1, 0}, later});
+  evidence_.partitions[1] = {1, 1, {.written = 1}};
+  EXPECT_THAT(Faults(), ElementsAre(Fault::kDoubled));
+  evidence_.partitions[1].joined_at = later;
+  EXPECT_THAT(Faults(), IsEmpty());
+  evidence_.effects.back().at = absl::Seconds(5);
+  EXPECT_THAT(Faults(), ElementsAre(Fault::kDoubled));
+  evidence_.partitions[1].scope = 1;
+  EXPECT_THAT(Faults(), IsEmpty());
+}
+
 TEST_F(AuditTest, NoticesADropBeforeTheDelivery) {
   SetEffects({1, 2, 5});
   EXPECT_THAT(Faults(), ElementsAre(Fault::kWronglyDropped));

@@ -54,6 +54,7 @@ TEST(JsonTemplateTest, LiteralTextKeepsItsBytesButNoHoleChangesItsStructure) {
   EXPECT_EQ(rendered(R"({ "a":"{{value.big}}", "b": -{{value.big}}0, "c": {{value["a.b"]}} })"),
             R"({ "a":"9007199254740993.10", "b": -9007199254740993.100, "c": [1,null] })");
   EXPECT_EQ(rendered(R"({"{{value.text}}": "{{value.no?}}"})"), R"({"a\"b\\\n": ""})");
+  EXPECT_EQ(rendered(R"({"a": "{{value.text}}"}|{"b": 1})"), R"({"a": "a\"b\\\n"}|{"b": 1})");
   EXPECT_THAT(rendered(R"({"a": {{value.text}}})"), HasSubstr("put the hole in quotes"));
   EXPECT_THAT(rendered(R"({"a": {{value.no?}}})"), HasSubstr("with its holes filled"));
   EXPECT_THAT(rendered(R"({"a": "{{value.big}}")"), HasSubstr("body: with its holes filled"));
