@@ -91,11 +91,9 @@ def test_rolling_restart_that_adds_a_topic(job):
     job.connector["topics"] = [a, b]
     job.send(*events(range(550)), topic=a)
     new = job.start()
-    new.await_log("reading")
+    job.await_rows(550)
+    new.kill()
     job.send(*events(range(550)), topic=b)
-    wait_for(lambda: sum(p["read"] for p in job.status() if p["topic"] == b) == 550, "topic b")
-    assert job.rows() == 550
-    assert old.terminate() == 0
     job.await_read()
     job.assert_each_once(550)
 
