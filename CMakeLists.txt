@@ -8,6 +8,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+option(ONCESINK_GROUP_FILES "Compile a few files of each folder as one" ON)
 option(ONCESINK_TESTS "Build the tests and the benchmarks' baselines" ON)
 
 find_package(absl REQUIRED)
@@ -38,25 +39,56 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS
 list(FILTER sources EXCLUDE REGEX "/connector/cli/(main|command_line)\\.cc$")
 add_custom_target(build_id BYPRODUCTS build_id.cc
   COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -P ${PROJECT_SOURCE_DIR}/packaging/build_id.cmake)
-add_library(oncesink_core STATIC ${sources} ${PROJECT_BINARY_DIR}/build_id.cc)
-target_include_directories(oncesink_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+
+# Most of a file's compile time goes into the headers and templates that it shares with its
+# neighbours. So a few files of one folder are compiled as one.
+function(group_by_folder target)
+  set(files_per_group 8)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ONCESINK_GROUP_FILES} UNITY_BUILD_MODE GROUP)
+  get_target_property(files ${target} SOURCES)
+  foreach(file IN LISTS files)
+    cmake_path(RELATIVE_PATH file BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} folder)
+    list(LENGTH seen_in_${folder} count)
+    list(APPEND seen_in_${folder} ${file})
+    math(EXPR group "${count} / ${files_per_group}")
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${folder}_${group})
+  endforeach()
+endfunction()
+
+add_library(oncesink_dependencies INTERFACE)
+target_link_libraries(oncesink_dependencies INTERFACE
+  nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
+  CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core
+  PkgConfig::rocksdb)
+add_library(oncesink_headers INTERFACE)
+target_include_directories(oncesink_headers INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(oncesink_headers INTERFACE
+  absl::any_invocable absl::btree absl::check absl::cleanup absl::flat_hash_map absl::flat_hash_set
+  absl::node_hash_map absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
+  absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq PkgConfig::rdkafka)
+
+add_library(oncesink_core STATIC)
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  # Optimizing takes long under sanitizers, and pays only where the fuzzers spend their time.
+  set(fuzzed ${sources})
+  list(FILTER fuzzed INCLUDE REGEX
+    "/(config/[a-z_]+|record/[a-z_/]+|civil|text|codec[a-z_]*|ledger/(chunk|plan|rows|dead_letter))\\.cc$")
+  list(REMOVE_ITEM sources ${fuzzed})
+  add_library(oncesink_fuzzed OBJECT ${fuzzed})
+  target_compile_options(oncesink_fuzzed PRIVATE -O1)
+  target_link_libraries(oncesink_fuzzed PRIVATE oncesink_headers oncesink_dependencies)
+  group_by_folder(oncesink_fuzzed)
+  target_link_libraries(oncesink_core PRIVATE oncesink_fuzzed)
+endif()
+target_sources(oncesink_core PRIVATE ${sources})
+group_by_folder(oncesink_core)
+target_sources(oncesink_core PRIVATE ${PROJECT_BINARY_DIR}/build_id.cc)
 target_precompile_headers(oncesink_core PRIVATE base/precompiled.h)
-target_link_libraries(oncesink_core
-  PUBLIC
-    absl::any_invocable absl::btree absl::check absl::cleanup absl::flat_hash_map absl::flat_hash_set
-    absl::node_hash_map absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
-    absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq PkgConfig::rdkafka
-  PRIVATE
-    nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
-    CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core
-    PkgConfig::rocksdb)
+target_link_libraries(oncesink_core PUBLIC oncesink_headers PRIVATE oncesink_dependencies)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   target_sources(oncesink_core PRIVATE tests/sanitizers/visible_locks.cc)
-elseif(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
-  # Optimizing takes long under sanitizers, and pays only where the fuzzers spend their time.
-  list(FILTER sources INCLUDE REGEX
-    "/(config/[a-z_]+|record/[a-z_/]+|civil|text|codec[a-z_]*|ledger/(chunk|plan|rows|dead_letter))\\.cc$")
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # What users link, and the program itself. Only what include/ declares is exported.

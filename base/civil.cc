@@ -11,7 +11,6 @@
 namespace oncesink {
 namespace {
 
-constexpr int64_t kNanosPerSecond = 1'000'000'000;
 constexpr size_t kMaxLength = 100;
 
 constexpr std::array<std::string_view, 12> kMonths = {

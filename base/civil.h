@@ -10,6 +10,8 @@
 
 namespace oncesink {
 
+inline constexpr int64_t kNanosPerSecond = 1'000'000'000;
+
 // A date, a time of day, or both, with exactly the parts that were written.
 struct WrittenTime {
   std::optional<absl::CivilDay> day;

@@ -15,6 +15,7 @@ target_include_directories(oncesink_contract_tests INTERFACE $<BUILD_INTERFACE:$
 file(GLOB simulation CONFIGURE_DEPENDS simulation/*.cc)
 list(FILTER simulation EXCLUDE REGEX "main\\.cc$")
 add_library(simulation STATIC ${simulation})
+group_by_folder(simulation)
 target_compile_options(simulation PRIVATE $<$<CONFIG:Release>:-O2>)
 target_precompile_headers(simulation PRIVATE ../base/precompiled.h)
 target_link_libraries(simulation PUBLIC oncesink_core)
@@ -26,11 +27,13 @@ target_link_libraries(audit PRIVATE simulation nlohmann_json::nlohmann_json)
 # unit_tests needs nothing; server_tests needs what ./dev up starts.
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit})
+group_by_folder(unit_tests)
 target_precompile_headers(unit_tests PRIVATE ../base/precompiled.h <gmock/gmock.h>)
 target_link_libraries(unit_tests PRIVATE simulation test_support GTest::gmock_main)
 
 file(GLOB servers CONFIGURE_DEPENDS servers/*.cc)
 add_executable(server_tests ${servers})
+group_by_folder(server_tests)
 target_link_libraries(server_tests PRIVATE test_support GTest::gmock_main)
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")

@@ -8,7 +8,7 @@
 namespace oncesink::kafka {
 namespace {
 
-constexpr int kSliceMs = 20;
+constexpr int kPollMs = 20;
 constexpr absl::Duration kLongestSilence = absl::Seconds(15);
 
 }  // namespace
@@ -46,7 +46,7 @@ absl::StatusOr<NextOffset> Scan(Admin& admin, const ScanRange& range,
   absl::Time heard_at = absl::Now();
   bool blocked = false;
   while (next < range.until) {
-    const Message message(rd_kafka_consume_queue(queue.get(), kSliceMs));
+    const Message message(rd_kafka_consume_queue(queue.get(), kPollMs));
     if (admin.interrupted()) return admin.Failure(RD_KAFKA_RESP_ERR__INTR);
     if (message == nullptr) {
       if (absl::Now() - heard_at < (blocked ? range.patience : kLongestSilence)) continue;

@@ -10,7 +10,7 @@ namespace oncesink {
 namespace {
 
 constexpr int32_t kPartitions = 3;
-constexpr int kClaimAttempts = 3;
+constexpr int kKafkaClaimAttempts = 3;
 constexpr size_t kLongestTopicName = 249;
 constexpr int64_t kSmallestBatchLimit = 4096;
 constexpr size_t kFirstLetterBytes = 128 << 10;
@@ -260,7 +260,7 @@ absl::StatusOr<Lease> KafkaLedger::Claim(const ClaimRequest& request) {
     const bool is_unfit = producer_ != nullptr && producer_->may_end_late();
     if (!lease.ok()) Abort();
     if (!is_unfit || OutcomeOf(lease.status()) != Outcome::kUnavailable ||
-        attempt == kClaimAttempts)
+        attempt == kKafkaClaimAttempts)
       return lease;
   }
 }

@@ -18,7 +18,7 @@ using postgres::Result;
 using postgres::TextParam;
 namespace oid = postgres::oid;
 
-constexpr int kClaimAttempts = 3;
+constexpr int kPostgresClaimAttempts = 3;
 constexpr std::string_view kLockNotAvailable = "55P03";
 
 // $2 to $15, as PositionParams makes them.
@@ -307,7 +307,7 @@ absl::Status PostgresLedger::PastBlockers(const PostgresTakeover::Partitions& pa
   for (int attempts = 1;; ++attempts) {
     absl::Status status = attempt();
     if (status.ok() || db_.last_error().sqlstate != kLockNotAvailable) return status;
-    if (attempts == kClaimAttempts) {
+    if (attempts == kPostgresClaimAttempts) {
       return Unavailable(
           "another session keeps the ledger's rows locked. If it is a frozen worker "
           "under another role, grant this one pg_signal_backend and pg_read_all_stats");

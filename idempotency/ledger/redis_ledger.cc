@@ -13,7 +13,7 @@ namespace {
 
 using redis::Reply;
 
-constexpr int kClaimAttempts = 5;
+constexpr int kRedisClaimAttempts = 5;
 
 absl::Status Damaged(std::string_view key) {
   return NeedsOperator("the ledger's key ", key,
@@ -169,7 +169,7 @@ absl::StatusOr<Lease> RedisLedger::Claim(const ClaimRequest& request) {
     absl::Status status = ClaimStep(before, request).RunScript(redis_, {}).status();
     if (status.ok()) break;
     if (OutcomeOf(status) != Outcome::kFenced) return status;
-    if (attempt == kClaimAttempts)
+    if (attempt == kRedisClaimAttempts)
       return Unavailable("other workers keep claiming at the same moment");
   }
   RETURN_IF_ERROR(AwaitReplicas());

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "absl/time/civil_time.h"
+#include "base/civil.h"
 #include "base/text.h"
 #include "record/decimal.h"
 
@@ -17,7 +18,6 @@ namespace {
 
 using enum DeclaredType;
 
-constexpr int64_t kNanosPerSecond = 1'000'000'000;
 constexpr int64_t kSecondsPerDay = 86'400;
 constexpr absl::CivilDay kEpoch(1970, 1, 1);
 constexpr int32_t kMostPaddedBits = 1 << 16;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
+#include "base/civil.h"
 #include "google/protobuf/dynamic_message.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "record/decimal.h"
@@ -17,7 +18,6 @@ using Field = pb::FieldDescriptor;
 using enum DeclaredType;
 
 constexpr int kSingular = -1;
-constexpr int64_t kNanosPerSecond = 1'000'000'000;
 
 constexpr std::pair<std::string_view, DeclaredType> kScalarMessages[] = {
     {"google.protobuf.Timestamp", kInstant}, {"google.protobuf.Duration", kInterval},

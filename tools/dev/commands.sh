@@ -112,6 +112,6 @@ dev_docs() {
 }
 
 dev_lint() {
-  configure release
+  cmake --preset tidy --fresh --log-level=WARNING >&2
   tools/dev/lint.sh "$@"
 }

@@ -60,8 +60,6 @@ files '*.sh' dev .ci/run 'packaging/debian/p*' | xargs shellcheck --external-sou
 ruff format --check --quiet
 ruff check --quiet
 mypy
-mkdir -p "$ONCESINK_ENV/.tidy" build/tidy
-# Clang cannot read GCC's precompiled headers. Without them, a missing include shows too.
-sed -E 's/ -include [^ ]*cmake_pch.hxx//' build/release/compile_commands.json >build/tidy/compile_commands.json
+mkdir -p "$ONCESINK_ENV/.tidy"
 files '*.cc' | xargs -n 1 -P "$(nproc)" "$0" --tidy
 say "lint is clean"
