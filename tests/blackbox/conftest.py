@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from api import Cluster
+from confluent_kafka.schema_registry import SchemaRegistryClient
 from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
@@ -13,6 +14,7 @@ from sqlite_job import SqliteJob
 from harness import ROOT
 from harness.kafka import Kafka
 from harness.postgres import Database
+from harness.registry import Registry
 from harness.servers import Server
 
 
@@ -152,3 +154,11 @@ def any_job(request):
     if request.param.endswith("in postgres"):
         job.connector["ledger"] = {"url": request.getfixturevalue("db").url}
     return job
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Registry() as server:
+        server.client = SchemaRegistryClient({"url": server.url})
+        yield server

@@ -11,7 +11,6 @@ import pytest
 from confluent_kafka.schema_registry import (
     Schema,
     SchemaReference,
-    SchemaRegistryClient,
     header_schema_id_serializer,
     topic_subject_name_strategy,
 )
@@ -28,14 +27,6 @@ from harness.registry import Registry
 
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
 IN_HEADER = {"schema.id.serializer": header_schema_id_serializer}
-
-
-@pytest.fixture
-def registry(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with Registry() as server:
-        server.client = SchemaRegistryClient({"url": server.url})
-        yield server
 
 
 @pytest.fixture

@@ -23,16 +23,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from test_registry_formats import BY_TOPIC, avro, record, send
 
 from harness import unique
-from harness.registry import Registry
 from harness.servers import Server
-
-
-@pytest.fixture
-def registry(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with Registry() as server:
-        server.client = SchemaRegistryClient({"url": server.url})
-        yield server
 
 
 @pytest.fixture
