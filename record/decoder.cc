@@ -93,8 +93,7 @@ absl::StatusOr<bool> Decoder::Decode(Record& record, Arena& arena) {
 
   absl::StatusOr<bool> wanted = OpenEnvelope(record, arena);
   if (!wanted.value_or(false) || json_fields_.empty()) return wanted;
-  if (const absl::Status status = ParseJsonFields(json_fields_, record, arena, json_);
-      !status.ok()) {
+  if (absl::Status status = ParseJsonFields(json_fields_, record, arena, json_); !status.ok()) {
     // No filter may take the record for one that lacks those fields.
     record.key = record.value = {};
     return status;

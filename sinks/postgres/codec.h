@@ -28,7 +28,7 @@ bool HasBinaryForm(const SqlType& type);
 bool IsTimeType(const SqlType& type);
 
 // Appends a value that is not null. After a failure the end of `out` is garbage.
-absl::Status Encode(const Value& value, const SqlType& type, const Encoding& encoding,
+absl::Status Encode(const Value& sent, const SqlType& type, const Encoding& encoding,
                     std::string& out);
 
 namespace internal {
