@@ -5,10 +5,10 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-option(ONCESINK_GROUP_FILES "Compile a few files of each folder as one" ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
+set(ONCESINK_FILES_PER_GROUP 8 CACHE STRING "So many files of a folder are compiled as one")
 option(ONCESINK_TESTS "Build the tests and the benchmarks' baselines" ON)
 
 find_package(absl REQUIRED)
@@ -34,25 +34,33 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 # look like a dangling else.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-else)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  base/*.cc config/*.cc clients/*.cc record/*.cc idempotency/*.cc dedup/*.cc sinks/*.cc connector/*.cc)
-list(FILTER sources EXCLUDE REGEX "/connector/cli/(main|command_line)\\.cc$")
+# Programs get this flag too, and not -fPIE, so that they can share the libraries' precompiled headers.
+add_compile_options(-fPIC)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_compile_options(-Wthread-safety)
+  # Or ccache could not keep a precompiled header.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+else()
+  # By default GCC looks only at the main file, which a group's files are not.
+  add_compile_options(-Wunused-const-variable=2)
+endif()
+
 add_custom_target(build_id BYPRODUCTS build_id.cc
-  COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -P ${PROJECT_SOURCE_DIR}/packaging/build_id.cmake)
+  COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -P ${PROJECT_SOURCE_DIR}/tools/packaging/build_id.cmake)
 
 # Most of a file's compile time goes into the headers and templates that it shares with its
 # neighbours. So a few files of one folder are compiled as one.
 function(group_by_folder target)
-  set(files_per_group 8)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ONCESINK_GROUP_FILES} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(files ${target} SOURCES)
   foreach(file IN LISTS files)
+    cmake_path(ABSOLUTE_PATH file)
     cmake_path(RELATIVE_PATH file BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
     cmake_path(GET folder PARENT_PATH folder)
     string(MAKE_C_IDENTIFIER ${folder} folder)
     list(LENGTH seen_in_${folder} count)
     list(APPEND seen_in_${folder} ${file})
-    math(EXPR group "${count} / ${files_per_group}")
+    math(EXPR group "${count} / ${ONCESINK_FILES_PER_GROUP}")
     set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${folder}_${group})
   endforeach()
 endfunction()
@@ -69,39 +77,44 @@ target_link_libraries(oncesink_headers INTERFACE
   absl::node_hash_map absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
   absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq PkgConfig::rdkafka)
 
-add_library(oncesink_core STATIC)
-if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
-  # Optimizing takes long under sanitizers, and pays only where the fuzzers spend their time.
-  set(fuzzed ${sources})
-  list(FILTER fuzzed INCLUDE REGEX
-    "/(config/[a-z_]+|record/[a-z_/]+|civil|text|codec[a-z_]*|ledger/(chunk|plan|rows|dead_letter))\\.cc$")
-  list(REMOVE_ITEM sources ${fuzzed})
-  add_library(oncesink_fuzzed OBJECT ${fuzzed})
-  target_compile_options(oncesink_fuzzed PRIVATE -O1)
-  target_link_libraries(oncesink_fuzzed PRIVATE oncesink_headers oncesink_dependencies)
-  group_by_folder(oncesink_fuzzed)
-  target_link_libraries(oncesink_core PRIVATE oncesink_fuzzed)
-endif()
-target_sources(oncesink_core PRIVATE ${sources})
-group_by_folder(oncesink_core)
-target_sources(oncesink_core PRIVATE ${PROJECT_BINARY_DIR}/build_id.cc)
-target_precompile_headers(oncesink_core PRIVATE base/precompiled.h)
-target_link_libraries(oncesink_core PUBLIC oncesink_headers PRIVATE oncesink_dependencies)
+# Each layer is a library that links only those below it, so a call upwards does not link.
+set(below oncesink_headers)
+foreach(layer base config clients record idempotency dedup sinks connector)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/connector/cli/(main|command_line)\\.cc$")
+  add_library(oncesink_${layer} STATIC ${sources})
+  group_by_folder(oncesink_${layer})
+  target_link_libraries(oncesink_${layer} PUBLIC ${below} PRIVATE oncesink_dependencies)
+  if(NOT layer MATCHES "^(base|connector)$")
+    target_precompile_headers(oncesink_${layer} REUSE_FROM oncesink_base)
+  endif()
+  set(below oncesink_${layer})
+endforeach()
+# A change to one of these headers rebuilds nearly all that uses them anyway.
+set(common_headers ${PROJECT_SOURCE_DIR}/base/precompiled.h
+  [["base/log.h"]] [["config/options.h"]] [["record/template.h"]] [["idempotency/ledger/ledger.h"]])
+set(connector_headers ${common_headers}
+  [["connector/config.h"]] [["connector/json.h"]] [["connector/task/task.h"]])
+target_precompile_headers(oncesink_base PRIVATE ${common_headers})
+target_precompile_headers(oncesink_connector PRIVATE ${connector_headers})
+target_sources(oncesink_connector PRIVATE ${PROJECT_BINARY_DIR}/build_id.cc)
+set_source_files_properties(${PROJECT_BINARY_DIR}/build_id.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-  target_sources(oncesink_core PRIVATE tests/sanitizers/visible_locks.cc)
+  target_sources(oncesink_connector PRIVATE tests/sanitizers/visible_locks.cc)
 endif()
 
 # What users link, and the program itself. Only what include/ declares is exported.
 add_library(oncesink_worker SHARED connector/cli/command_line.cc)
 set_target_properties(oncesink_worker PROPERTIES OUTPUT_NAME oncesink EXPORT_NAME worker)
-target_link_libraries(oncesink_worker PRIVATE oncesink_core CLI11::CLI11)
+target_link_libraries(oncesink_worker PRIVATE oncesink_connector oncesink_dependencies CLI11::CLI11)
+target_precompile_headers(oncesink_worker REUSE_FROM oncesink_connector)
 target_include_directories(oncesink_worker INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 add_executable(oncesink connector/cli/main.cc)
 target_link_libraries(oncesink PRIVATE oncesink_worker)
 
 if(ONCESINK_TESTS)
   add_subdirectory(tests)
-  add_subdirectory(bench/baselines)
+  add_subdirectory(tools/bench/baselines)
   # The contract tests are part of what is installed.
-  include(packaging/install.cmake)
+  include(tools/packaging/install.cmake)
 endif()

@@ -11,7 +11,7 @@
 
 namespace oncesink {
 
-// Memory that is handed out in pieces and taken back all at once. Used by one thread at a time.
+// Memory that is handed out in pieces and taken back all at once. One thread at a time uses it.
 class Arena {
  public:
   // Every piece may be read this far past its end, as SIMD parsers do.

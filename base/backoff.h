@@ -10,8 +10,8 @@
 
 namespace oncesink {
 
-// How long to wait after that many failures in a row: up to 100 ms after the first, and twice as
-// long after each other. The jitter, of up to half, comes from `seed`.
+// Returns how long to wait after that many failures in a row: up to 100 ms after the first, and
+// twice as long after each other. The jitter, of up to half, comes from `seed`.
 inline absl::Duration Backoff(int failures, absl::Duration longest, std::string_view seed) {
   const absl::Duration full =
       std::min(absl::Milliseconds(100) * (1 << std::clamp(failures - 1, 0, 20)), longest);

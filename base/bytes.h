@@ -28,7 +28,7 @@ Int LoadBigEndian(const char* from) {
   return std::endian::native == std::endian::little ? std::byteswap(number) : number;
 }
 
-// Seven bits a byte, lowest first.
+// Appends seven bits a byte, the lowest first.
 inline void AppendVarint(uint64_t number, std::string& out) {
   for (; number >= 0x80; number >>= 7) out += static_cast<char>(number | 0x80);
   out += static_cast<char>(number);

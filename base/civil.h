@@ -23,7 +23,7 @@ struct WrittenTime {
 // JavaScript print. Refuses what could mean two things, such as 01/02/2024 or the zone CST.
 absl::StatusOr<WrittenTime> ParseWrittenTime(std::string_view text);
 
-// A moment: a date and a time with its zone, or a date alone for its midnight in UTC.
+// Reads a date and a time with its zone, or a date alone for its midnight in UTC.
 absl::StatusOr<absl::Time> ParseMoment(std::string_view text);
 
 }  // namespace oncesink

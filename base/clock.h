@@ -5,17 +5,18 @@
 
 namespace oncesink {
 
-// Thread-safe.
+// Tells the time. Tests pass one that they control. It is thread-safe.
 class Clock {
  public:
   virtual ~Clock() = default;
 
-  // The time of day, which is stored and compared with other machines'. It may jump.
+  // Returns the time of day, which is stored and compared with other machines'. It may jump.
   virtual absl::Time Wall() const = 0;
-  // The time since some moment, for timers. It never goes back.
+  // Returns the time since some moment, for timers. It never goes back.
   virtual absl::Duration Steady() const = 0;
 };
 
+// The machine's own clocks.
 class SystemClock final : public Clock {
  public:
   absl::Time Wall() const override { return absl::Now(); }

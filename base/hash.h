@@ -6,10 +6,10 @@
 
 namespace oncesink {
 
-// XXH3-128 in its canonical, big-endian form: the same on every build and machine.
+// Returns XXH3-128 in its canonical, big-endian form, which is the same on every build and machine.
 std::array<char, 16> StableHash(std::string_view bytes);
 
-// Its first 64 bits, in hexadecimal.
+// Returns its first 64 bits, in hexadecimal.
 std::string ShortHash(std::string_view bytes);
 
 }  // namespace oncesink

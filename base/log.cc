@@ -20,10 +20,10 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 struct Console {
   absl::Mutex mutex;
-  LogFormat format = LogFormat::kText;
-  LogLevel least = LogLevel::kInfo;
-  std::optional<absl::Time> set_at;
-  std::string progress;
+  LogFormat format ABSL_GUARDED_BY(mutex) = LogFormat::kText;
+  LogLevel least ABSL_GUARDED_BY(mutex) = LogLevel::kInfo;
+  std::optional<absl::Time> set_at ABSL_GUARDED_BY(mutex);
+  std::string progress ABSL_GUARDED_BY(mutex);
 };
 
 Console& TheConsole() {

@@ -29,7 +29,7 @@ LogSetting CurrentLogSetting();
 // Keeps `line` under the log on a terminal. An empty one removes it.
 void ShowProgress(std::string_view line);
 
-// Writes a connector's messages to stderr, one line each, with secrets masked. Thread-safe.
+// Writes a connector's messages to stderr, one line each, with secrets masked. It is thread-safe.
 class Log {
  public:
   explicit Log(std::string connector = "") : connector_(std::move(connector)) {}
@@ -52,7 +52,7 @@ class Log {
   std::string connector_;
 };
 
-// Text that is safe to show: masked, on one line, and of bounded length.
+// Returns text that is safe to show: masked, on one line, and of bounded length.
 std::string Presentable(std::string_view text);
 
 }  // namespace oncesink

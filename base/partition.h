@@ -15,7 +15,7 @@ enum class NextOffset : int64_t {};  // Where reading resumes.
 constexpr NextOffset After(Offset offset) { return NextOffset{std::to_underlying(offset) + 1}; }
 constexpr NextOffset Before(Offset offset) { return NextOffset{std::to_underlying(offset)}; }
 
-// How many offsets lie from `from` up to `to`; 0 if `to` is behind.
+// Returns how many offsets lie from `from` up to `to`; 0 if `to` is behind.
 constexpr int64_t Distance(NextOffset from, NextOffset to) {
   return to > from ? std::to_underlying(to) - std::to_underlying(from) : 0;
 }
@@ -23,6 +23,7 @@ constexpr int64_t Distance(NextOffset from, NextOffset to) {
 inline constexpr Offset kNoOffset{-1};
 inline constexpr int32_t kNoLeaderEpoch = -1;
 
+// Names one partition of a Kafka topic.
 struct Partition {
   std::string topic;
   int32_t index = 0;

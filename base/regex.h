@@ -11,7 +11,7 @@ class RE2;
 
 namespace oncesink {
 
-// A compiled RE2 pattern. Thread-safe and cheap to copy.
+// A compiled RE2 pattern. It is thread-safe and cheap to copy.
 class Regex {
  public:
   static absl::StatusOr<Regex> Parse(std::string_view pattern);

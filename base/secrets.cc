@@ -17,7 +17,7 @@ constexpr size_t kMostRotating = 10'000;
 
 struct Secrets {
   absl::Mutex mutex;  // It also guards every HeldSecrets.
-  Masks masks;
+  Masks masks ABSL_GUARDED_BY(mutex);
   HeldSecrets rotating{kMostRotating};
 };
 

@@ -14,7 +14,7 @@ namespace oncesink {
 // For a secret that has no name to stand in for it.
 inline constexpr std::string_view kMask = "[secret]";
 
-// Texts, each with what is shown in its place. Used by one thread at a time, unless it is const.
+// Texts, each with what is shown in its place. One thread at a time uses it, unless it is const.
 class Masks {
  public:
   Masks();
@@ -38,7 +38,7 @@ class Masks {
 };
 
 // Has Redact mask some secrets for as long as it lives. What uses a secret holds it, so memory is
-// bounded by what is in use, and no number of other secrets pushes it out. Thread-safe.
+// bounded by what is in use, and no number of other secrets pushes it out. It is thread-safe.
 class HeldSecrets {
  public:
   // While it lives, RememberSecret on this thread adds to `holder`.
@@ -54,7 +54,8 @@ class HeldSecrets {
   };
 
   HeldSecrets() = default;
-  // For secrets that replace each other: past `most`, the one that was added longest ago goes.
+  // This is for secrets that replace each other: past `most`, the one that was added longest ago
+  // goes.
   explicit HeldSecrets(size_t most) : most_(most) {}
   HeldSecrets(HeldSecrets&&) = default;
   ~HeldSecrets();
@@ -72,7 +73,8 @@ class HeldSecrets {
 // kept.
 void RememberSecret(std::string_view secret, std::string_view mask);
 
-// The last line of defence: libraries and servers echo what they were given. Thread-safe.
+// Masks every known secret. It is the last line of defence, since libraries and servers echo what
+// they were given. It is thread-safe.
 std::string Redact(std::string_view text);
 
 }  // namespace oncesink

@@ -16,7 +16,7 @@ class SocketWaiter {
   // Returns once the socket can be read or, with `writing`, written. Unavailable otherwise.
   absl::Status Wait(int socket, bool writing, absl::Duration timeout) const;
 
-  // Fails the current wait and every later one. Thread-safe.
+  // Fails the current wait and every later one. It is thread-safe.
   void Interrupt() const;
 
  private:

@@ -69,7 +69,7 @@ inline Outcome OutcomeOf(const absl::Status& status) {
 
 inline bool IsBadData(const absl::Status& status) { return OutcomeOf(status) == Outcome::kBadData; }
 
-// The same failure, as "place: message".
+// Returns the same failure, as "place: message".
 inline absl::Status At(std::string_view place, const absl::Status& status) {
   if (status.ok()) return status;
   return {status.code(), absl::StrCat(place, ": ", status.message())};

@@ -10,23 +10,23 @@ namespace oncesink {
 
 bool IsUtf8(std::string_view bytes);
 
-// The number of characters in valid UTF-8.
+// Returns the number of characters in valid UTF-8.
 size_t CountCharacters(std::string_view text);
 
-// One line of valid UTF-8, about `limit` bytes at most: control characters and stray bytes are
-// written as \xNN, so that outside text cannot forge a log line or drive a terminal.
+// Returns one line of valid UTF-8, about `limit` bytes at most: control characters and stray bytes
+// are written as \xNN, so that outside text cannot forge a log line or drive a terminal.
 std::string Printable(std::string_view bytes, size_t limit);
 
-// The start of outside text, in quotes, for an error message.
+// Returns the start of outside text, in quotes, for an error message.
 std::string Quoted(std::string_view bytes);
 
 // Appends valid UTF-8 as a JSON string.
 void AppendJsonString(std::string_view text, std::string& out);
 
-// Sixteen bytes in hexadecimal, with dashes.
+// Returns sixteen bytes in hexadecimal, with dashes.
 std::string UuidText(std::string_view bytes);
 
-// "; did you mean ...?" if one of `known` is close to `word`, else nothing.
+// Returns "; did you mean ...?" if one of `known` is close to `word`, and otherwise nothing.
 std::string Suggestion(std::string_view word, absl::Span<const std::string> known);
 
 }  // namespace oncesink

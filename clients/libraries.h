@@ -10,12 +10,12 @@ namespace oncesink {
 // they have been unpacked. It sets variables, so it must be called before any other thread exists.
 void AdaptLibrariesToSystem();
 
-// SSL_CERT_FILE, or else this distribution's bundle. Empty if there is none.
+// Returns SSL_CERT_FILE, or else this distribution's bundle. It is empty if there is none.
 std::string SystemCaFile();
-// SSL_CERT_DIR. Empty if it is not set.
+// Returns SSL_CERT_DIR. It is empty if it is not set.
 std::string SystemCaFolder();
 
-// Each as "name version".
+// Returns each as "name version".
 std::vector<std::string> ClientLibraries();
 std::string KafkaFeatures();
 

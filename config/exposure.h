@@ -28,10 +28,11 @@ struct HiddenPart {
 // Stands for each byte of a reference or a hole, in the text that `find_hidden` gets.
 inline constexpr char kBlank = '\1';
 
+// Says how much of one option's value may be shown.
 struct Exposure {
-  // Of an object: what it declares for the key at that dotted path.
+  // Returns what an object declares for the key at that dotted path.
   Exposure Member(std::string_view path) const;
-  // What to hide of one written value, in order. The parts point into `written`.
+  // Returns what to hide of one written value, in order. The parts point into `written`.
   std::vector<HiddenPart> HiddenIn(std::string_view written) const;
   bool is_declared() const { return visibility != Visibility::kUndeclared || members; }
 
@@ -46,13 +47,14 @@ struct Exposure {
   std::function<Exposure(std::string_view)> members;
 };
 
-// The object or list that a string holds, where a value with that exposure is read as one.
+// Returns the object or list that a string holds, where a value with that exposure is read as one.
 std::optional<Node> JsonIn(const Node& node, const Exposure& exposure);
 
-// "path.key"; either may be empty.
+// Returns "path.key". Either may be empty.
 std::string JoinPath(std::string_view path, std::string_view key);
 
-// The node at `path` of a config that has the exposure `root`, with kMask for what is hidden.
+// Returns the node at `path` of a config that has the exposure `root`, with kMask for what is
+// hidden.
 Node Masked(Node node, const Exposure& root, const std::string& path);
 
 // Has Redact mask the secrets that are written out in a value.
@@ -61,8 +63,8 @@ void RememberSecrets(const Node& written, const Exposure& exposure);
 // Looks at a word of a value, with the text on both sides of it.
 using WordTest = bool (*)(std::string_view before, std::string_view word, std::string_view after);
 
-// For what a server answers: all that is hidden of a valid config, and each word of that, except
-// those that `is_spared`. References are resolved.
+// Returns the masks for a server's answers: all that is hidden of a valid config, and each word of
+// that, except those that `is_spared`. References are resolved.
 Masks MasksFor(const Node& written, const Exposure& exposure, WordTest is_spared = nullptr);
 
 }  // namespace oncesink::config

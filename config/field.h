@@ -27,17 +27,17 @@ class Field {
 
   Field Member(const Node& node, std::string_view key) const;
   Field Element(const Node& node, size_t index) const;
-  // The same place with another value.
+  // Returns the same place with another value.
   Field With(const Node& node) const { return {node, path_, *problems_, allowance_}; }
 
   // Returns nullopt, so that a parser can return it.
   std::nullopt_t Fail(std::string_view message) const;
 
-  // A scalar's text with its references resolved.
+  // Returns a scalar's text with its references resolved.
   std::optional<std::string> Text() const;
 
   bool is_trusted() const { return allowance_ == nullptr; }
-  // Whether this value may name that file. If not, it has been reported.
+  // Returns whether this value may name that file. If not, it has been reported.
   bool MayOpen(std::string_view path) const;
 
  private:

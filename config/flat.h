@@ -12,7 +12,7 @@ namespace oncesink::config {
 
 using FlatConfig = std::vector<std::pair<std::string, std::string>>;
 
-// References stay as they are written.
+// Flattens and masks a config. References stay as they are written.
 FlatConfig Show(const Node& written, const Exposure& exposure);
 
 // Puts back what Show has masked or turned into text, where `sent` returns it. A secret is put back

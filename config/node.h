@@ -18,7 +18,7 @@ struct Node {
   std::vector<Node> children;
 
   bool is_container() const { return kind == Kind::kList || kind == Kind::kObject; }
-  // The first member of that name. One that is null counts as left out.
+  // Returns the first member of that name. One that is null counts as left out.
   const Node* Find(std::string_view name) const;
 };
 
@@ -26,10 +26,10 @@ struct Node {
 // text there, which may be a password.
 absl::StatusOr<Node> ParseJson(std::string_view text);
 
-// On one line.
+// Writes it on one line.
 std::string ToJson(const Node& node);
 
-// The whole of a file of at most 4 MiB.
+// Returns the whole of a file of at most 4 MiB.
 absl::StatusOr<std::string> ReadSmallFile(const std::string& path);
 
 }  // namespace oncesink::config

@@ -94,10 +94,10 @@ bool Options::Assign(const std::string& key, const Node& node) {
 }
 
 void Options::FillIn(const Option& option) const {
-  if (option.absence.kind == Absence::Kind::kDefault) {
-    const Node written = {Node::Kind::kString, "", option.absence.text};
+  if (option.if_absent.kind == IfAbsent::Kind::kDefault) {
+    const Node written = {Node::Kind::kString, "", option.if_absent.text};
     option.parse(object_->Member(written, option.key));
-  } else if (option.absence.kind == Absence::Kind::kRequired) {
+  } else if (option.if_absent.kind == IfAbsent::Kind::kRequired) {
     const size_t dot = option.key.rfind('.');
     if (dot == std::string::npos || Has(option.key.substr(0, dot))) Fail(option.key, "is required");
   }

@@ -12,32 +12,32 @@
 namespace oncesink::config {
 
 // What happens when an option is left out.
-struct Absence {
+struct IfAbsent {
   enum class Kind { kRequired, kDefault, kUnset };
   Kind kind;
   std::string text;
 };
 
 // In a section such as "dedup.id", it is required only once the section is there.
-inline Absence Required() { return {Absence::Kind::kRequired}; }
+inline IfAbsent Required() { return {IfAbsent::Kind::kRequired}; }
 // `written` goes through the option's own parser, so the reference cannot disagree with the code.
-inline Absence Default(std::string written) {
-  return {Absence::Kind::kDefault, std::move(written)};
+inline IfAbsent Default(std::string written) {
+  return {IfAbsent::Kind::kDefault, std::move(written)};
 }
 // The target stays as it is; `meaning` is for the reference.
-inline Absence Unset(std::string meaning = "") {
-  return {Absence::Kind::kUnset, std::move(meaning)};
+inline IfAbsent Unset(std::string meaning = "") {
+  return {IfAbsent::Kind::kUnset, std::move(meaning)};
 }
 
 // What is declared of one key.
 struct Key {
   std::string name;
   Shape shape;
-  Absence absence;
+  IfAbsent if_absent;
   std::string help;
 };
 
-// Of an object that has these keys.
+// Returns the exposure of an object that has these keys.
 Exposure ExposureOf(std::vector<Key> keys);
 
 // The keys of one JSON object, each declared once and bound to where its value goes. The parser,
@@ -46,8 +46,9 @@ class Options {
  public:
   // `key` may have dots; a config may then nest it or write it flat.
   template <typename Target, typename T>
-  void Add(std::string key, Target& target, Type<T> type, Absence absence, std::string help) {
-    options_.push_back({std::move(key), std::move(type.shape), std::move(absence), std::move(help),
+  void Add(std::string key, Target& target, Type<T> type, IfAbsent if_absent, std::string help) {
+    options_.push_back({std::move(key), std::move(type.shape), std::move(if_absent),
+                        std::move(help),
                         [&target, parse = std::move(type.parse)](const Field& field) {
                           std::optional<T> value = parse(field);
                           if (!value) return false;
@@ -58,19 +59,19 @@ class Options {
 
   // Fills the targets in the order of their declaration. Returns whether all was well.
   bool Parse(const Field& object);
-  // The same, except that what is left out keeps its target's value.
+  // Does the same, except that what is left out keeps its target's value.
   bool Override(const Field& object);
 
-  // For checks across options, during or after parsing. Has also takes a section's name.
+  // These serve checks across options, during or after parsing. Has also takes a section's name.
   bool Has(std::string_view key) const;
-  // Whether the key is written, and had no problem.
+  // Returns whether the key is written, and had no problem.
   bool Parsed(std::string_view key) const;
   void Fail(std::string_view key, std::string_view message) const;
   const Node& written() const { return object_->node(); }
 
   std::vector<std::string> Keys() const;
   std::vector<Key> Describe() const;
-  // Of an object that has these keys.
+  // Returns the shape of an object that has these keys.
   Shape ObjectShape(std::string name = "object") const;
   std::string Schema() const;
   std::string Markdown() const;
@@ -79,7 +80,7 @@ class Options {
   struct Option {
     std::string key;
     Shape shape;
-    Absence absence;
+    IfAbsent if_absent;
     std::string help;
     std::function<bool(const Field&)> parse;
     std::optional<Node> written;
@@ -118,7 +119,7 @@ Type<T> ObjectOf(std::string name, std::function<void(Options&, T&)> declare,
           }};
 }
 
-// The reference's table for what `declare` declares.
+// Returns the reference's table for what `declare` declares.
 template <typename T>
 std::string MarkdownOf(void (*declare)(Options&, T&)) {
   T scratch;

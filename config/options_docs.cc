@@ -30,8 +30,8 @@ std::string OpenObject(absl::Span<const Key> keys, const std::string& section) {
     } else {
       absl::StrAppend(&property, key.shape.schema.substr(0, key.shape.schema.rfind('}')),
                       R"(,"description":)", JsonString(key.help));
-      if (key.absence.kind == Absence::Kind::kDefault)
-        absl::StrAppend(&property, R"(,"default":)", JsonString(key.absence.text));
+      if (key.if_absent.kind == IfAbsent::Kind::kDefault)
+        absl::StrAppend(&property, R"(,"default":)", JsonString(key.if_absent.text));
     }
     property += '}';
   }
@@ -47,7 +47,7 @@ std::vector<Key> Options::Describe() const {
   std::vector<Key> keys;
   keys.reserve(options_.size());
   for (const Option& option : options_)
-    keys.push_back({option.key, option.shape, option.absence, option.help});
+    keys.push_back({option.key, option.shape, option.if_absent, option.help});
   return keys;
 }
 
@@ -55,7 +55,8 @@ std::string Options::Schema() const {
   const std::vector<Key> keys = Describe();
   std::vector<std::string> required;
   for (const Key& key : keys) {
-    if (key.absence.kind == Absence::Kind::kRequired && !key.name.contains('.') && !key.shape.open)
+    if (key.if_absent.kind == IfAbsent::Kind::kRequired && !key.name.contains('.') &&
+        !key.shape.open)
       required.push_back(JsonString(key.name));
   }
   return absl::StrCat(OpenObject(keys, ""), R"(,"required":[)", absl::StrJoin(required, ","), "]}");
@@ -64,9 +65,9 @@ std::string Options::Schema() const {
 std::string Options::Markdown() const {
   std::string table = "| key | type | default | meaning |\n|---|---|---|---|\n";
   for (const Option& option : options_) {
-    std::string absent = option.absence.text;
-    if (option.absence.kind == Absence::Kind::kDefault) absent = absl::StrCat("`", absent, "`");
-    if (option.absence.kind == Absence::Kind::kRequired) {
+    std::string absent = option.if_absent.text;
+    if (option.if_absent.kind == IfAbsent::Kind::kDefault) absent = absl::StrCat("`", absent, "`");
+    if (option.if_absent.kind == IfAbsent::Kind::kRequired) {
       const size_t dot = option.key.rfind('.');
       absent = dot == std::string::npos
                    ? "required"

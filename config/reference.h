@@ -14,11 +14,11 @@ namespace oncesink::config {
 // "$${" stands for a plain "${". With no `allowance`, any reference is allowed.
 absl::StatusOr<std::string> Resolve(std::string_view written, const Allowance* allowance = nullptr);
 
-// A warning for each file or variable of a valid config whose value holds a reference itself. That
-// one stays plain text, which its writer hardly meant.
+// Returns a warning for each file or variable of a valid config whose value holds a reference
+// itself. That one stays plain text, which its writer hardly meant.
 std::vector<std::string> FindNestedReferences(const Node& written, const std::string& path = "");
 
-// Whether the text is one reference and nothing else.
+// Returns whether the text is one reference and nothing else.
 inline bool IsReference(std::string_view written) {
   return written.starts_with("${") && written.find('}') == written.size() - 1;
 }

@@ -68,14 +68,15 @@ absl::StatusOr<absl::Duration> ParseDuration(std::string_view written, absl::Dur
 
 // These are plain, except for the two that are deferred.
 Type<std::string> Text();
-// Of a file or folder on the worker's machine.
+// It names a file or folder on the worker's machine.
 Type<std::string> Path();
-// Letters, digits, '.', '_' and '-', as in a topic's name.
+// It takes letters, digits, '.', '_' and '-', as in a topic's name.
 Type<std::string> Name();
 absl::Status CheckName(std::string_view text);
-// Say whether it is Plain or Secret.
+// The caller must wrap it in Plain or Secret.
 Type<Deferred> DeferredText();
-// An address. `check` sees the resolved text, and must not repeat it: a URL may hold a password.
+// It is an address. `check` sees the resolved text, and must not repeat it: a URL may hold a
+// password.
 Type<Deferred> DeferredUrl(absl::Status (*check)(std::string_view));
 Type<bool> Boolean();
 Type<int64_t> Integer(int64_t least, int64_t most);
@@ -83,7 +84,7 @@ Type<absl::Duration> Duration(absl::Duration least, absl::Duration most);
 Type<absl::Duration> DurationOrForever(absl::Duration least);
 Type<int64_t> Size(int64_t least, int64_t most);
 
-// The place of a word in `names`, in any letter case.
+// It gives the place of a word in `names`, in any letter case.
 Type<size_t> Word(std::vector<std::string> names);
 
 // `names` are the enum's values, in order.
@@ -103,7 +104,7 @@ bool ForEachMember(const Field& map,
                    const std::function<bool(const std::string&, const Field&)>& visit);
 }  // namespace internal
 
-// One item or more: a list, a single item, "a,b", or a list's JSON in a string.
+// It takes one item or more: a list, a single item, "a,b", or a list's JSON in a string.
 template <typename T>
 Type<std::vector<T>> ListOf(Type<T> item) {
   return {internal::ListShape(item.shape), [item](const Field& field) {

@@ -17,10 +17,11 @@ struct UrlRules {
   Visibility (*parameter)(std::string_view name) = nullptr;
 };
 
-// Of one URL, or several with commas between them. What is not understood is hidden.
+// Returns the hidden parts of one URL, or of several with commas between them. What is not
+// understood is hidden.
 std::vector<HiddenPart> HiddenInUrl(std::string_view text, const UrlRules& rules);
 
-// An address that is shown by those rules.
+// Returns the exposure of an address that is shown by those rules.
 Exposure UrlExposure(UrlRules rules = {});
 
 }  // namespace oncesink::config

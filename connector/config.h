@@ -9,12 +9,12 @@
 #include "absl/types/span.h"
 #include "base/regex.h"
 #include "clients/kafka/settings.h"
-#include "connector/api/config.h"
+#include "connector/api_config.h"
 #include "dedup/config.h"
 #include "record/decoder.h"
 #include "record/filter.h"
 #include "record/formats/registry_client.h"
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 
 namespace oncesink {
 
@@ -30,6 +30,7 @@ struct LogPlace {
   NextOffset offset{};
 };
 
+// One connector's config, parsed and with its defaults. docs/configuration.md describes each key.
 struct ConnectorConfig {
   std::string name;
   std::vector<std::string> topics;  // In order.
@@ -56,14 +57,15 @@ struct ConnectorConfig {
   std::string command_target = "FILE";  // How a command line names this connector.
 
   std::unique_ptr<Sink> MakeSink(bool only_checking = false) const;
-  // Whether the connector reads a topic of this name, should there be one.
+  // Returns whether the connector reads a topic of this name, should there be one.
   bool Reads(const std::string& topic) const;
-  // A failure's text, with FILE filled in wherever it suggests a command.
+  // Returns a failure's text, with FILE filled in wherever it suggests a command.
   std::string Explain(const absl::Status& failure) const;
 };
 
 inline constexpr std::string_view kClusterTopicPrefix = "oncesink-cluster-";
 
+// A worker's whole file, parsed.
 struct WorkerConfig {
   kafka::Properties kafka;
   std::optional<api::Config> api;
@@ -72,18 +74,18 @@ struct WorkerConfig {
   std::vector<ConnectorConfig> connectors;
 };
 
-// Nothing if there are problems, all of which are added to `problems`.
+// Returns nothing if there are problems, all of which are added to `problems`.
 std::optional<WorkerConfig> ParseWorkerConfig(std::string_view text,
                                               absl::Span<const SinkType> sinks,
                                               config::Problems& problems);
 
-// The same for one connector that has come through the API.
+// Does the same for one connector that has come through the API.
 std::optional<ConnectorConfig> ParseSentConnector(const config::Node& written,
                                                   const WorkerConfig& worker,
                                                   absl::Span<const SinkType> sinks,
                                                   config::Problems& problems);
 
-// A connector's keys, without its sink's.
+// Returns a connector's keys, without its sink's.
 std::vector<config::Key> ConnectorKeys();
 std::string ConfigSchema(absl::Span<const SinkType> sinks);
 std::string ConfigReference(absl::Span<const SinkType> sinks);

@@ -9,7 +9,7 @@ void CheckKafka(const config::Options& options, const kafka::Properties& propert
 void FinishConnector(const config::Options& options, ConnectorConfig& c);
 void CheckWorker(const config::Options& options, const WorkerConfig& worker);
 
-// The key in which two connectors agree and must not, if there is one.
+// Returns the key in which two connectors agree and must not, if there is one.
 std::optional<std::string_view> FindClash(const ConnectorConfig& a, const ConnectorConfig& b);
 
 }  // namespace oncesink

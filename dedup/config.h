@@ -15,6 +15,7 @@ namespace oncesink {
 enum class ScopeKind { kTopic, kConnector, kPartition };
 enum class OnMissingId { kReject, kPass };
 
+// The config's `dedup` object.
 struct DedupConfig {
   std::vector<Selector> id;
   absl::Duration ttl;

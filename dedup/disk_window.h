@@ -16,7 +16,7 @@ class DB;
 namespace oncesink {
 
 // The part of a scope's window that has left memory, in RocksDB. A failure is DataLoss if the files
-// are damaged, and after any it is good only for Remove. Used by one thread at a time.
+// are damaged, and after any it is good only for Remove. One thread at a time uses it.
 class DiskWindow {
  public:
   // As of the last spill that was finished.
@@ -26,7 +26,7 @@ class DiskWindow {
     std::string inventory;
   };
 
-  // What an earlier owner has left, if anything. Removes what is damaged.
+  // Returns what an earlier owner has left, if anything. Removes what is damaged.
   static absl::StatusOr<std::optional<Found>> Find(WindowSpace& space, std::string_view scope);
   static absl::StatusOr<std::unique_ptr<DiskWindow>> Make(WindowSpace& space,
                                                           std::string_view scope);
@@ -43,10 +43,11 @@ class DiskWindow {
 
   std::string path() const { return folder_.path(); }
   int64_t newest_ms() const { return int64_t{newest_s_} * 1000; }
-  // An estimate, in which expired IDs count until they are compacted away.
+  // Returns an estimate, in which expired IDs count until they are compacted away.
   size_t size() const;
   size_t disk_bytes() const;
-  // How many sorted runs a lookup asks. Each spill adds one, and RocksDB merges them by itself.
+  // Returns how many sorted runs a lookup asks. Each spill adds one, and RocksDB merges them by
+  // itself.
   size_t runs() const;
   size_t memory_bytes() const { return leaving_ != nullptr ? leaving_->bytes() : 0; }
 

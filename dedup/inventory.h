@@ -25,7 +25,7 @@ inline int64_t CeilToSecond(int64_t time_ms) { return (time_ms + 999) / 1000 * 1
 class Inventory {
  public:
   void Add(const ChunkRef& chunk, absl::Span<const Delivery> deliveries);
-  // Like Add, and notes which of the small chunks it was merged from.
+  // Does what Add does, and notes which of the small chunks it was merged from.
   void AddLoaded(const ChunkRef& chunk, absl::Span<const Delivery> deliveries);
   void Remove(const ChunkRef& chunk) { Remove({chunk.committed_ms, chunk.id}); }
 
@@ -35,14 +35,14 @@ class Inventory {
     int64_t gone_through_ms = 0;
   };
   Difference Compare(absl::Span<const ChunkRef> stored);
-  // Once the lacking chunks are loaded: removes those that they were merged from, and returns in
-  // how many comparisons in a row any other has been missed.
+  // Call it once the lacking chunks are loaded. It removes those that they were merged from, and
+  // returns in how many comparisons in a row any other has been missed.
   int Settle();
 
   std::optional<ChunkRef> oldest() const;
   size_t bytes() const { return chunks_.size() * sizeof(Chunks::value_type); }
 
-  // Without the partitions, which the next Compare fills in.
+  // Leaves out the partitions, which the next Compare fills in.
   std::string Pack() const;
   static std::optional<Inventory> Unpack(std::string_view packed);
 

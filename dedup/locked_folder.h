@@ -13,16 +13,16 @@ namespace oncesink {
 // STEM.0, STEM.1 and so on.
 class LockedFolder {
  public:
-  // A free one that holds something. It makes no folder.
+  // Takes a free folder that holds something. It makes no folder.
   static std::optional<LockedFolder> Find(const std::filesystem::path& stem);
-  // A free one, emptied.
+  // Takes a free folder, and empties it.
   static absl::StatusOr<LockedFolder> Make(const std::filesystem::path& stem);
 
   const std::filesystem::path& path() const { return path_; }
   void Remove() const;
 
  private:
-  // Nothing if it is taken.
+  // Returns nothing if it is taken.
   static absl::StatusOr<std::optional<LockedFolder>> TryLock(const std::filesystem::path& path);
 
   std::filesystem::path path_;

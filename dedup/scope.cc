@@ -23,9 +23,9 @@ size_t Scope::memory_bytes() const {
 absl::StatusOr<std::vector<ChunkRef>> Scope::Reconcile(const std::vector<ChunkRef>& stored) {
   if (!std::exchange(has_looked_on_disk_, true)) RETURN_IF_ERROR(AdoptDisk());
   // The partitions may differ now, a position may have been reset, and another owner may have
-  // merged the crumbs.
+  // merged the small chunks.
   goal_.reset();
-  crumbs_.clear();
+  small_chunks_.clear();
   Inventory::Difference difference = inventory_.Compare(stored);
   window_.ExpireThrough(difference.gone_through_ms);
   const auto is_wrongly_expired = [&](const ChunkRef& chunk) {
@@ -50,7 +50,11 @@ absl::Status Scope::AdoptDisk() {
   disk_ = std::move((*found)->disk);
   window_.ExpireThrough((*found)->expired_through_ms);
   std::optional<Inventory> inventory = Inventory::Unpack((*found)->inventory);
-  inventory ? void(inventory_ = *std::move(inventory)) : StartOver();
+  if (inventory) {
+    inventory_ = *std::move(inventory);
+  } else {
+    StartOver();
+  }
   return absl::OkStatus();
 }
 
@@ -65,7 +69,7 @@ void Scope::Clear() {
   share_.Resize(0);
   inventory_ = {};
   caught_up_ms_ = 0;
-  crumbs_.clear();
+  small_chunks_.clear();
 }
 
 absl::StatusOr<bool> Scope::MakeRoom() {
@@ -127,7 +131,7 @@ void Scope::AddCommitted(const Chunk& chunk) {
   Add(chunk.ref, deliveries);
   if (deliveries.size() >= kSmallChunk) return;
 
-  std::deque<Crumbs>& runs = crumbs_[chunk.ref.partition];
+  std::deque<SmallChunks>& runs = small_chunks_[chunk.ref.partition];
   if (runs.empty() || IsFull(runs.back(), chunk.ref.committed_ms))
     runs.push_back({.first_ms = chunk.ref.committed_ms});
   runs.back().chunks.push_back(chunk.ref);
@@ -135,9 +139,9 @@ void Scope::AddCommitted(const Chunk& chunk) {
 }
 
 // A merged chunk lives as long as its newest part, so it may not span much of the TTL.
-bool Scope::IsFull(const Crumbs& crumbs, int64_t now_ms) const {
-  return crumbs.deliveries.size() >= kSmallChunk ||
-         absl::Milliseconds(now_ms - crumbs.first_ms) > ttl_ / 8;
+bool Scope::IsFull(const SmallChunks& small_chunks, int64_t now_ms) const {
+  return small_chunks.deliveries.size() >= kSmallChunk ||
+         absl::Milliseconds(now_ms - small_chunks.first_ms) > ttl_ / 8;
 }
 
 void Scope::Observe(const LogEnds& latest, absl::Span<const Position* const> positions) {
@@ -168,8 +172,8 @@ void Scope::CheckGoal(absl::Span<const Position* const> positions) {
 bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
   const auto has_room = [&] { return update.dropped_chunks.size() < kMostToDrop; };
   // Its first chunk is about to go.
-  for (auto& [partition, runs] : crumbs_)
-    std::erase_if(runs, [&](const Crumbs& run) { return window_.HasExpired(run.first_ms); });
+  for (auto& [partition, runs] : small_chunks_)
+    std::erase_if(runs, [&](const SmallChunks& run) { return window_.HasExpired(run.first_ms); });
   // A second's chunks go together, or other workers could not tell that from a loss.
   for (int64_t through_ms = 0; const std::optional<ChunkRef> oldest = inventory_.oldest();) {
     if (!window_.HasExpired(oldest->committed_ms)) break;
@@ -179,7 +183,7 @@ bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
     update.dropped_chunks.push_back(*oldest);
   }
 
-  for (auto& [partition, runs] : crumbs_) {
+  for (auto& [partition, runs] : small_chunks_) {
     for (; has_room() && runs.size() > 1; runs.pop_front()) {
       if (runs.front().chunks.size() > 1) Merge(runs.front(), new_id(), update);
     }
@@ -189,12 +193,12 @@ bool Scope::Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id) {
   return Sweep() || !has_room();
 }
 
-void Scope::Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update) {
-  ChunkRef merged = std::ranges::max(crumbs.chunks, {}, &ChunkRef::committed_ms);
+void Scope::Merge(SmallChunks& small_chunks, ChunkId id, LedgerUpdate& update) {
+  ChunkRef merged = std::ranges::max(small_chunks.chunks, {}, &ChunkRef::committed_ms);
   merged.id = id;
-  update.dropped_chunks.append_range(crumbs.chunks);
-  update.new_chunks.push_back({merged, Pack(crumbs.deliveries)});
-  crumbs.chunks = {merged};
+  update.dropped_chunks.append_range(small_chunks.chunks);
+  update.new_chunks.push_back({merged, Pack(small_chunks.deliveries)});
+  small_chunks.chunks = {merged};
 }
 
 }  // namespace oncesink

@@ -25,7 +25,7 @@ struct LogEnds {
 };
 
 // What a worker remembers of one scope: a window, and the chunks that it is a cache of. The window
-// is in memory, and what does not fit there is on disk. Used by one thread at a time.
+// is in memory, and what does not fit there is on disk. One thread at a time uses it.
 class Scope {
  public:
   Scope(std::string name, absl::Duration ttl, WindowSpace& space, Log log)
@@ -42,8 +42,9 @@ class Scope {
   // Compares the cache with what is stored, and returns the chunks to load.
   absl::StatusOr<std::vector<ChunkRef>> Reconcile(const std::vector<ChunkRef>& stored);
   absl::Status AddLoaded(const Chunk& chunk);
-  // Once they are loaded: in how many comparisons in a row the ledger has lacked a cached chunk,
-  // for no good reason. It may have been rolled back, and then the cache must start over.
+  // Call it once they are loaded. It returns in how many comparisons in a row the ledger has lacked
+  // a cached chunk, for no good reason. It may have been rolled back, and then the cache must start
+  // over.
   int Settle() { return inventory_.Settle(); }
   void StartOver();
   // IDs expire because positions have passed the copies, which a rollback or a reset undoes.
@@ -63,15 +64,15 @@ class Scope {
   // Adds to `update` a bounded number of expired chunks to drop and small ones to merge. Frees
   // some memory. Returns whether more is left to do.
   bool Tidy(LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id);
-  // Once that update is stored.
+  // These are called once that update is stored.
   void OnDropped(const ChunkRef& chunk) { inventory_.Remove(chunk); }
   void OnMerged(const Chunk& chunk) { Add(chunk.ref, Unpack(chunk).value()); }
-  // Only frees memory.
+  // It only frees memory.
   bool Sweep() { return window_.Sweep(); }
 
  private:
   // One partition's recent small chunks, which will become one.
-  struct Crumbs {
+  struct SmallChunks {
     std::vector<ChunkRef> chunks;
     std::vector<Delivery> deliveries;
     int64_t first_ms = 0;
@@ -87,9 +88,9 @@ class Scope {
   absl::Status Spill();
   absl::Status OnDiskFailure(const absl::Status& cause);
   void Add(const ChunkRef& chunk, absl::Span<const Delivery> deliveries);
-  static void Merge(Crumbs& crumbs, ChunkId id, LedgerUpdate& update);
+  static void Merge(SmallChunks& small_chunks, ChunkId id, LedgerUpdate& update);
   void CheckGoal(absl::Span<const Position* const> positions);
-  bool IsFull(const Crumbs& crumbs, int64_t now_ms) const;
+  bool IsFull(const SmallChunks& small_chunks, int64_t now_ms) const;
 
   const std::string name_;
   const absl::Duration ttl_;
@@ -103,7 +104,7 @@ class Scope {
   // Up to here, we have seen for ourselves that chunks have expired.
   int64_t caught_up_ms_ = 0;
   // The last of a partition's runs is the one that still grows.
-  std::map<Partition, std::deque<Crumbs>> crumbs_;
+  std::map<Partition, std::deque<SmallChunks>> small_chunks_;
   std::optional<Goal> goal_;
 };
 

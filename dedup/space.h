@@ -15,7 +15,7 @@ class Cache;
 
 namespace oncesink {
 
-// The memory and the folder that one connector's windows share in one worker. Thread-safe.
+// The memory and the folder that one connector's windows share in one worker. It is thread-safe.
 //
 // All of the memory is for tables until a window is on disk. From then on three quarters cache the
 // disk's filters, an eighth is for tables, and an eighth for those that are being written out.
@@ -30,7 +30,7 @@ class WindowSpace {
     ~Share();
 
     void Resize(size_t bytes);
-    // The memory is used up, and this is one of the larger tables.
+    // Returns whether the memory is used up, and this is one of the larger tables.
     bool must_spill() const;
 
    private:
@@ -40,9 +40,9 @@ class WindowSpace {
 
   WindowSpace(const DedupConfig& config, std::string_view ledger_name);
 
-  // Empty if there is no folder to use.
+  // It is empty if there is no folder to use.
   std::filesystem::path StemFor(std::string_view scope) const;
-  // Whether the folder could be written, long before it is needed. Changes nothing.
+  // Checks whether the folder could be written, long before it is needed. It changes nothing.
   absl::Status CheckFolder() const;
   // It lasts as long as anyone holds it.
   std::shared_ptr<rocksdb::Cache> Cache();
@@ -55,9 +55,9 @@ class WindowSpace {
   const std::string ledger_name_;
 
   mutable absl::Mutex mutex_;
-  std::weak_ptr<rocksdb::Cache> cache_;
-  size_t tables_ = 0;
-  size_t table_bytes_ = 0;
+  std::weak_ptr<rocksdb::Cache> cache_ ABSL_GUARDED_BY(mutex_);
+  size_t tables_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t table_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace oncesink

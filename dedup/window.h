@@ -25,7 +25,7 @@ class Window {
     Fingerprint fingerprint;
   };
 
-  // The ID's entry, unless it has expired. Good until the window next changes.
+  // Returns the ID's entry, unless it has expired. It is good until the window next changes.
   const Entry* Find(const Fingerprint& fingerprint) const;
   std::optional<int64_t> DeliveredAt(const Fingerprint& fingerprint) const;
   // Starts to fetch what Find will read.
@@ -48,7 +48,7 @@ class Window {
   // Frees some of the expired entries: a bounded amount of work. Returns whether more is due.
   bool Sweep();
 
-  // The live entries, by their fingerprints' rank, up to the first failure.
+  // Visits the live entries by their fingerprints' rank, up to the first failure.
   absl::Status ForEachInOrder(absl::FunctionRef<absl::Status(const Entry&)> visit) const;
 
   uint32_t newest_s() const { return newest_s_; }
@@ -63,7 +63,7 @@ class Window {
     size_t Home(const Fingerprint& fingerprint) const {
       return (absl::HashOf(fingerprint) >> 32) * slots.size() >> 32;
     }
-    // The ID's slot, or the free one that it would get.
+    // Returns the ID's slot, or the free one that it would get.
     size_t SlotFor(const Fingerprint& fingerprint) const;
 
     std::vector<Entry, Pages<Entry>> slots;

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
-from harness import unique, wait_for
-from harness.kafka import Kafka, Sender
-from harness.postgres import Database
-from harness.worker import Worker
+from tests.harness import unique, wait_for
+from tests.harness.kafka import Kafka, Sender
+from tests.harness.postgres import Database
+from tests.harness.worker import Worker
 
 # Small enough for the embedded broker, which keeps 5 MiB a partition.
 PAYMENTS = 100_000

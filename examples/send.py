@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from harness.kafka import Kafka
+from tests.harness.kafka import Kafka
 
 
 def main() -> None:

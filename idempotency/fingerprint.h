@@ -8,7 +8,7 @@
 
 namespace oncesink {
 
-// The first 96 bits of the XXH3-128 of a message ID's canonical form. A stored format.
+// The first 96 bits of the XXH3-128 of a message ID's canonical form. This is a stored format.
 struct Fingerprint {
   std::array<char, 12> bytes{};
 

@@ -10,15 +10,15 @@
 
 namespace oncesink {
 
-// Finds a record's ID. Used by one thread at a time.
+// Finds a record's ID. One thread at a time uses it.
 class MessageId {
  public:
   explicit MessageId(std::vector<Selector> parts) : parts_(std::move(parts)) {}
 
-  // The ID's fingerprint, or why the record has no ID.
+  // Returns the ID's fingerprint, or why the record has no ID.
   std::expected<Fingerprint, std::string> Of(const Record& record);
 
-  // The same for a tombstone as for a write, and nothing if the record has none.
+  // Returns the same for a tombstone as for a write, and nothing if the record has none.
   std::optional<Fingerprint> SubjectOf(const Record& record);
 
   // Tells one recipe from another, for the ledger. Of the strings that are parsed as JSON, those

@@ -24,7 +24,7 @@ class RequestKey {
     std::string canonical_;
   };
 
-  // Shaped as a random UUID, since some receivers take nothing else.
+  // It is shaped as a random UUID, since some receivers take nothing else.
   std::string text() const;
   uint64_t number() const;
 

@@ -19,16 +19,16 @@ struct Decimal {
   // Takes JSON's numbers, and also "+7", "007", ".5" and "5.".
   static std::optional<Decimal> Parse(std::string_view text);
 
-  // Digits after and before the point.
+  // These count the digits after and before the point.
   int64_t scale() const { return exponent < 0 ? -exponent : 0; }
   int64_t whole_digits() const { return static_cast<int64_t>(digits.size()) + exponent; }
 
-  // Nothing if it has a fraction or does not fit.
+  // Returns nothing if it has a fraction or does not fit.
   std::optional<int64_t> ToInt64() const;
 
-  // Times ten to the `power`.
+  // Multiplies by ten to the `power`.
   Decimal Shifted(int64_t power) const;
-  // To `places` after the point, with halves away from zero.
+  // Rounds to `places` after the point, with halves away from zero.
   Decimal Rounded(int64_t places) const;
 
   friend bool operator==(const Decimal&, const Decimal&) = default;
@@ -38,11 +38,11 @@ struct Decimal {
 // Converting one takes time by the square of its length.
 inline constexpr size_t kMaxDecimalBytes = 8192;
 
-// The JSON number for a big-endian two's-complement integer with `scale` digits after the point.
-// Nothing if there are no bytes, or the scale is beyond what any database keeps.
+// Returns the JSON number for a big-endian two's-complement integer with `scale` digits after the
+// point. Returns nothing if there are no bytes, or the scale is beyond what any database keeps.
 std::optional<std::string> FromUnscaledBytes(std::string_view bytes, int64_t scale);
 
-// A whole number in any spelling that Decimal takes, such as 7, 7.0 or 7e0.
+// Reads a whole number in any spelling that Decimal takes, such as 7, 7.0 or 7e0.
 std::optional<int64_t> ParseInt64(std::string_view text);
 
 }  // namespace oncesink

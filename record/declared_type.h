@@ -41,7 +41,7 @@ constexpr DeclaredType ArrayOf(DeclaredType item) {
                                    std::to_underlying(DeclaredType::kArrayBit));
 }
 
-// The type itself, if it is no array.
+// Returns the type itself, if it is no array.
 constexpr DeclaredType ItemOf(DeclaredType type) {
   return static_cast<DeclaredType>(std::to_underlying(type) &
                                    ~std::to_underlying(DeclaredType::kArrayBit));

@@ -19,6 +19,7 @@ namespace oncesink {
 enum class Format { kAuto, kJson, kText, kBytes, kAvro, kProtobuf };
 enum class EnvelopeKind { kNone, kDebezium, kCloudEvents };
 
+// The config's `format` object.
 struct DecoderConfig {
   Format key = Format::kAuto;
   Format value = Format::kAuto;
@@ -28,7 +29,7 @@ struct DecoderConfig {
   std::vector<Selector> json_fields;  // The shallowest first.
 };
 
-// Turns a record's bytes into its key and value. Used by one thread at a time.
+// Turns a record's bytes into its key and value. One thread at a time uses it.
 class Decoder {
  public:
   // `schemas` is null where there is no registry.

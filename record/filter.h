@@ -10,6 +10,7 @@
 
 namespace oncesink {
 
+// One test of a part of a record.
 struct Condition {
   // Nothing stands for null.
   using Literal = std::optional<std::string>;
@@ -23,14 +24,15 @@ struct Condition {
 
 void DeclareCondition(config::Options& options, Condition& condition);
 
-// Conditions that must all hold. Thread-safe.
+// Conditions that must all hold. It is thread-safe.
 struct Filter {
   static config::Type<Filter> Type();
 
   // A condition on what a record cannot have is skipped, so that no delete is lost for want of a
   // body, and no undecodable record for want of a dead letter.
   bool Passes(const Record& record) const;
-  // Selector::CheckReach for every condition. If that fails, Passes says nothing of the record.
+  // Does Selector::CheckReach for every condition. If that fails, Passes says nothing of the
+  // record.
   absl::Status CheckReach(const Record& record) const;
 
   std::vector<Condition> conditions;

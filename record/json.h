@@ -14,7 +14,7 @@ inline constexpr int kMaxNesting = 128;
 // A value in memory is many times the two bytes that it may take in JSON.
 inline constexpr size_t kMaxValuesPerRecord = 1'000'000;
 
-// Used by one thread at a time.
+// Turns JSON text into values. One thread at a time uses it.
 class JsonParser {
  public:
   JsonParser();

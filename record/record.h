@@ -45,7 +45,7 @@ struct Record {
   const std::string* last_reason = nullptr;  // Why it was rejected before, if it is being replayed.
 
   bool is_tombstone() const { return !value_bytes || deletes; }
-  // TOPIC:PARTITION:OFFSET
+  // Returns TOPIC:PARTITION:OFFSET.
   std::string place() const { return absl::StrCat(*partition, ":", offset); }
 };
 

@@ -13,7 +13,7 @@
 
 namespace oncesink {
 
-// Picks a part of a record: value.items[0].sku, headers.trace-id, topic[2]. Thread-safe.
+// Picks a part of a record: value.items[0].sku, headers.trace-id, topic[2]. It is thread-safe.
 class Selector {
  public:
   enum class Root {
@@ -32,35 +32,35 @@ class Selector {
 
   static absl::StatusOr<Selector> Parse(std::string_view text);
   static config::Type<Selector> Type();
-  // What the record's envelope identifies it by.
+  // Returns what the record's envelope identifies it by.
   static Selector Identity();
-  // The value's own field of that name.
+  // Selects the value's own field of that name.
   static Selector OfField(std::string_view name);
 
   Value Pick(const Record& record, Scratch& scratch) const;
-  // The same steps, from another value than the record's.
+  // Takes the same steps from another value than the record's.
   Value PickFrom(const Value& root) const { return Descend(root, steps_.size()); }
-  // Bad data if the selector steps into a string that holds JSON, where it can find nothing.
+  // It is bad data if the selector steps into a string that holds JSON, where it can find nothing.
   absl::Status CheckReach(const Record& record) const;
-  // A copy of `root` in which the part that the steps pick, and that must exist, is `part`.
+  // Returns a copy of `root` in which the part that the steps pick, and that must exist, is `part`.
   Value Replace(const Value& root, const Value& part, Arena& arena) const {
     return Replace(root, part, arena, 0);
   }
 
   Root root() const { return root_; }
-  // The value's own field that the selector goes through, if any.
+  // Returns the value's own field that the selector goes through, if any.
   std::optional<std::string_view> value_field() const;
   bool is_whole() const { return steps_.empty(); }
   size_t depth() const { return steps_.size(); }
-  // Whether the other picks what this one does, or a part of it.
+  // Returns whether the other picks what this one does, or a part of it.
   bool Contains(const Selector& other) const;
-  // Whether it picks from the value, or from the row that a change event writes.
+  // Returns whether it picks from the value, or from the row that a change event writes.
   bool reads_row() const;
-  // Whether it picks something of the event and not of its subject, such as the offset. A delete
-  // then has another value than the write that it undoes.
+  // Returns whether it picks something of the event and not of its subject, such as the offset. A
+  // delete then has another value than the write that it undoes.
   bool is_per_event() const;
 
-  // One spelling for all the ways to write it. The ledger stores a hash of this.
+  // Returns one spelling for all the ways to write it. The ledger stores a hash of this.
   const std::string& text() const { return text_; }
 
  private:

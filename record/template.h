@@ -11,7 +11,7 @@
 
 namespace oncesink {
 
-// A string with {{selector}} holes. Thread-safe.
+// A string with {{selector}} holes. It is thread-safe.
 class Template {
  public:
   // Appends a value as the hole's place needs it. It is null or absent only if the hole is
@@ -26,7 +26,7 @@ class Template {
     bool optional = false;  // Written {{selector?}}.
     Fill fill = nullptr;    // By default as it is, for places that are binary-safe.
 
-    // Bad data where the value is absent or null, unless the hole is optional.
+    // It is bad data where the value is absent or null, unless the hole is optional.
     absl::StatusOr<Value> Pick(const Record& record, Selector::Scratch& scratch) const;
   };
 
@@ -47,19 +47,19 @@ class Template {
   // Appends the text with each hole filled.
   absl::Status Render(const Record& record, std::string& out) const;
 
-  // For a tombstone, where the text says what is deleted: bad data if that cannot be the text
-  // that the write had.
+  // Call it for a tombstone, where the text says what is deleted. It is bad data if that cannot be
+  // the text that the write had.
   absl::Status CheckFindsDeleted(const Record& tombstone) const;
 
   const std::vector<Part>& parts() const { return parts_; }
   bool has_holes() const { return !parts_.empty() && parts_[0].hole.has_value(); }
-  // The hole, if the template is nothing else. What fills it can then keep its type.
+  // Returns the hole, if the template is nothing else. What fills it can then keep its type.
   const Hole* only_hole() const {
     return parts_.size() == 1 && parts_[0].text.empty() && has_holes() ? &*parts_[0].hole : nullptr;
   }
-  // The same template, with every hole filled in that way.
+  // Returns the same template, with every hole filled in that way.
   Template With(Fill fill) const;
-  // Whether all records of one topic give the same text.
+  // Returns whether all records of one topic give the same text.
   bool depends_only_on_topic() const;
 
  private:

@@ -34,8 +34,8 @@ class Value {
   static Value Array(absl::Span<const Value> items) { return {Kind::kArray, items}; }
   static Value Object(absl::Span<const Value> fields) { return {Kind::kObject, fields}; }
 
-  // A JSON document that a schema has as a string. It keeps its text, and an object or array can be
-  // selected from too.
+  // Makes a JSON document that a schema has as a string. It keeps its text, and an object or array
+  // can be selected from too.
   static Value Json(std::string_view text, const Value& parsed, Arena& arena);
 
   Value As(DeclaredType type) const {
@@ -43,13 +43,14 @@ class Value {
     typed.type_ = type;
     return typed;
   }
-  // A number above 2^63 that was sent as the negative one with the same bits. IDs keep that text.
+  // Marks a number above 2^63 that was sent as the negative one with the same bits. IDs keep that
+  // text.
   Value SentAsSigned() const {
     Value marked = *this;
     marked.was_sent_as_signed_ = true;
     return marked;
   }
-  // The same value as a field of an object.
+  // Returns the same value as a field of an object.
   Value Named(std::string_view name) const {
     Value field = *this;
     field.name_ = name.data();
@@ -66,20 +67,20 @@ class Value {
   bool is_container() const { return kind_ >= Kind::kArray; }
 
   std::string_view name() const { return {name_, name_size_}; }
-  // A scalar's text; empty for a container.
+  // Returns a scalar's text; empty for a container.
   std::string_view text() const {
     return is_container() ? "" : std::string_view(static_cast<const char*>(data_), size_);
   }
-  // A container's parts; empty for a scalar.
+  // Returns a container's parts; empty for a scalar.
   absl::Span<const Value> children() const {
     if (!is_container()) return {};
     return {static_cast<const Value*>(data_), size_};
   }
 
-  // The text of what Json made, and otherwise empty.
+  // Returns the text of what Json made, and otherwise empty.
   std::string_view json_text() const;
 
-  // Absent where there is none. Of a repeated field, the last counts.
+  // These return an absent value where there is none. Of a repeated field, the last counts.
   Value Field(std::string_view name) const;
   Value Item(size_t index) const;
 
@@ -99,16 +100,16 @@ class Value {
   bool was_sent_as_signed_ = false;
 };
 
-// Whether it is text that begins as a JSON object or array does.
+// Returns whether it is text that begins as a JSON object or array does.
 bool LooksLikeDocument(const Value& value);
 
-// Compact JSON. Bytes become base64.
+// Appends compact JSON. Bytes become base64.
 void AppendJson(const Value& value, std::string& out);
 
-// A scalar's text, or a container's JSON.
+// Appends a scalar's text, or a container's JSON.
 void AppendText(const Value& value, std::string& out);
 
-// A short description for an error message.
+// Returns a short description for an error message.
 std::string Describe(const Value& value);
 
 }  // namespace oncesink

@@ -59,7 +59,11 @@ std::optional<Request> Authorizer::Renew(absl::Duration now) {
 absl::Status Authorizer::RenewThrough(Transport& transport, const Clock& clock) {
   if (std::optional<Request> request = Renew(clock.Steady())) {
     const absl::StatusOr<Response> response = Exchange(transport, *std::move(request));
-    response.ok() ? OnToken(*response, clock.Steady()) : Settle(response.status(), clock.Steady());
+    if (response.ok()) {
+      OnToken(*response, clock.Steady());
+    } else {
+      Settle(response.status(), clock.Steady());
+    }
   }
   return is_ready(clock.Steady()) ? absl::OkStatus() : problem_;
 }

@@ -10,7 +10,7 @@
 namespace oncesink::http {
 
 // Keeps an Authorization header fresh. It does no I/O with servers itself, so that waiting for a
-// token holds up nothing else. Times are of a steady clock. Used by one thread at a time.
+// token holds up nothing else. Times are of a steady clock. One thread at a time uses it.
 class Authorizer {
  public:
   Authorizer(const Auth& auth, const Settings& settings) : auth_(auth), settings_(settings) {}
@@ -19,7 +19,7 @@ class Authorizer {
   // returned, and hands its answer to OnToken.
   std::optional<Request> Renew(absl::Duration now);
   void OnToken(const Response& response, absl::Duration now);
-  // Both of those, waiting on a transport that carries nothing else.
+  // Does both of those, waiting on a transport that carries nothing else.
   absl::Status RenewThrough(Transport& transport, const Clock& clock);
   // A request with this version of the header got a 401.
   void OnRefused(int64_t version, absl::Duration now);
@@ -27,11 +27,11 @@ class Authorizer {
   bool is_ready(absl::Duration now) const {
     return auth_.type == Auth::Type::kNone || now < good_until_;
   }
-  // The whole line. Empty with no auth.
+  // Returns the whole line, or nothing if there is no auth.
   const std::string& header() const { return header_; }
   int64_t version() const { return version_; }
   absl::Duration renew_at() const { return renew_at_; }
-  // Why the last renewal failed.
+  // Returns why the last renewal failed.
   const absl::Status& problem() const { return problem_; }
 
  private:

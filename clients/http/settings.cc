@@ -6,10 +6,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "base/owned.h"
 #include "base/secrets.h"
+#include "clients/url.h"
 #include "config/url_exposure.h"
-#include "curl/curl.h"
 
 namespace oncesink::http {
 namespace {
@@ -18,21 +17,11 @@ using config::Default;
 using config::Options;
 using config::Unset;
 
-using Url = Owned<CURLU, curl_url_cleanup>;
-
-std::string PartOf(const Url& url, CURLUPart part, unsigned flags = 0) {
-  char* raw = nullptr;
-  curl_url_get(url.get(), part, &raw, flags);
-  const Owned<char, curl_free> owner(raw);
-  return raw != nullptr ? raw : "";
-}
-
-absl::StatusOr<Url> ParseUrl(std::string_view text, unsigned flags) {
-  Url url(curl_url());
-  const CURLUcode code = curl_url_set(url.get(), CURLUPART_URL, std::string(text).c_str(), flags);
-  if (code != CURLUE_OK) return BadData("not a URL: ", curl_url_strerror(code));
-  RememberSecret(PartOf(url, CURLUPART_PASSWORD), kMask);
-  RememberSecret(PartOf(url, CURLUPART_PASSWORD, CURLU_URLDECODE), kMask);
+absl::StatusOr<ParsedUrl> ParseUrl(std::string_view text, unsigned flags) {
+  absl::StatusOr<ParsedUrl> url = ParsedUrl::Of(text, flags);
+  RETURN_IF_ERROR(At("not a URL", url.status()));
+  RememberSecret(url->Part(CURLUPART_PASSWORD), kMask);
+  RememberSecret(url->Part(CURLUPART_PASSWORD, CURLU_URLDECODE), kMask);
   return url;
 }
 
@@ -121,9 +110,9 @@ absl::StatusOr<std::string> OriginOf(std::string_view url) {
   url = absl::StripAsciiWhitespace(url);
   if (!absl::StartsWithIgnoreCase(url, "http://") && !absl::StartsWithIgnoreCase(url, "https://"))
     return BadData("must start with https:// or http://");
-  ASSIGN_OR_RETURN(const Url parsed, ParseUrl(url, 0));
-  const std::string port = PartOf(parsed, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
-  return absl::StrCat(PartOf(parsed, CURLUPART_SCHEME), "://", PartOf(parsed, CURLUPART_HOST),
+  ASSIGN_OR_RETURN(const ParsedUrl parsed, ParseUrl(url, 0));
+  const std::string port = parsed.Part(CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+  return absl::StrCat(parsed.Part(CURLUPART_SCHEME), "://", parsed.Part(CURLUPART_HOST),
                       port.empty() ? "" : ":", port);
 }
 

@@ -23,6 +23,7 @@ struct Settings {
 
 void DeclareSettings(config::Options& options, Settings& settings);
 
+// How requests log in. The type decides which of the members apply.
 struct Auth {
   enum class Type { kNone, kBasic, kBearer, kOauth2 };
 
@@ -37,14 +38,14 @@ struct Auth {
 void DeclareAuth(config::Options& options, Auth& auth);
 config::Type<Auth> AuthType();
 
-// The scheme, host and port of an http or https URL: the part that holds no secret, and so may be
-// shown. An error never repeats the URL.
+// Returns the scheme, host and port of an http or https URL: the part that holds no secret, and so
+// may be shown. An error never repeats the URL.
 absl::StatusOr<std::string> OriginOf(std::string_view url);
 
 // Leaves only letters, digits and -._~ as they are.
 void AppendPercentEncoded(std::string_view bytes, std::string& out);
 
-// Whether a header can hold these bytes.
+// Returns whether a header can hold these bytes.
 bool IsHeaderText(std::string_view text);
 
 }  // namespace oncesink::http

@@ -16,6 +16,7 @@ namespace oncesink::http {
 // Names a request among those in flight.
 enum class Ticket : uint64_t {};
 
+// One request, with all that it is sent with.
 struct Request {
   const Settings* settings = nullptr;  // They must outlive the transport.
   std::string method;                  // Empty to connect, and send nothing.
@@ -25,6 +26,7 @@ struct Request {
   size_t keep_bytes = 4096;  // Of the response's body.
 };
 
+// How a request has ended, with or without an answer.
 struct Response {
   Ticket ticket{};
   int status = 0;     // 0 if there was no answer.
@@ -32,12 +34,12 @@ struct Response {
   std::string body;   // Its start.
   absl::Duration retry_after;
 
-  // For people. It may quote the server, with secrets masked.
+  // Describes the response for people. It may quote the server, with secrets masked.
   std::string Describe(const Masks& also = {}) const;
 };
 
 // Carries many requests at once, and follows no redirect. It may send a request twice when a
-// connection is lost. Used by one thread at a time, except for Interrupt.
+// connection is lost. One thread at a time uses it, but any may call Interrupt.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -54,7 +56,7 @@ class Transport {
 
 std::unique_ptr<Transport> MakeCurlTransport();
 
-// One request, on a transport that carries no others.
+// Sends one request and waits for its response, on a transport that carries no others.
 absl::StatusOr<Response> Exchange(Transport& transport, Request request);
 
 }  // namespace oncesink::http

@@ -208,7 +208,7 @@ absl::StatusOr<Event> Admin::AskToCreate(const NewTopic& topic, bool replicated,
       rd_kafka_NewTopic_new(topic.name.c_str(), topic.partitions, replicas, nullptr, 0));
   Client::Values settings = topic.settings;
   if (replicated) settings.emplace("min.insync.replicas", absl::StrCat(kSafeReplicasInSync));
-  if (with_wishes) settings.insert_range(topic.wishes);
+  if (with_wishes) settings.insert_range(topic.optional_settings);
   for (const auto& [name, value] : settings)
     rd_kafka_NewTopic_set_config(request.get(), name.c_str(), value.c_str());
   return Ask(RD_KAFKA_ADMIN_OP_CREATETOPICS, [&](auto* options, auto* queue) {
@@ -223,7 +223,7 @@ absl::Status Admin::CreateTopic(const NewTopic& topic) {
   absl::Status refusal;
   for (const bool replicated : {true, false}) {
     for (const bool with_wishes : {true, false}) {
-      if (with_wishes && topic.wishes.empty()) continue;
+      if (with_wishes && topic.optional_settings.empty()) continue;
       ASSIGN_OR_RETURN(const Event event, AskToCreate(topic, replicated, with_wishes));
       const auto* answer = ItemsOf(rd_kafka_CreateTopics_result_topics, event.get()).at(0);
       switch (const rd_kafka_resp_err_t code = rd_kafka_topic_result_error(answer)) {

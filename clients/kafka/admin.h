@@ -19,16 +19,17 @@ struct TopicSettings {
   int64_t max_batch_bytes = 0;
 };
 
+// A topic to make.
 struct NewTopic {
   static constexpr int32_t kBrokersDefault = -1;
 
   std::string name;
   int32_t partitions = kBrokersDefault;
   Client::Values settings;
-  Client::Values wishes;  // Settings that are left out if the cluster refuses them.
+  Client::Values optional_settings;  // Settings that are left out if the cluster refuses them.
 };
 
-// Requests to a cluster. Each blocks for a bounded time. Thread-safe.
+// Requests to a cluster. Each blocks for a bounded time. It is thread-safe.
 class Admin {
  public:
   using Send = absl::FunctionRef<void(rd_kafka_AdminOptions_t*, rd_kafka_queue_t*)>;
@@ -39,10 +40,11 @@ class Admin {
 
   absl::StatusOr<std::string> ClusterId();
   absl::StatusOr<std::vector<std::string>> ListTopics();
-  // In order, without those that do not exist. A refusal advises granting `rights`.
+  // Returns the topics in order, without those that do not exist. A refusal advises granting
+  // `rights`.
   absl::StatusOr<std::vector<Topic>> Describe(absl::Span<const std::string> topics,
                                               std::string_view rights = "Read");
-  // Nothing if the topic does not exist.
+  // Returns nothing if the topic does not exist.
   absl::StatusOr<std::optional<TopicSettings>> SettingsOf(const std::string& topic);
   // Makes the topic unless it exists, and waits until its partitions have leaders. It gets three
   // replicas, of which a write needs two, unless the cluster refuses; then it gets the defaults.
@@ -53,10 +55,10 @@ class Admin {
   absl::Status CheckRight(const std::string& topic, rd_kafka_AclOperation_t operation);
 
   absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, Edge edge);
-  // Without the partitions that have no record so late.
+  // Leaves out the partitions that have no record so late.
   absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, absl::Time time);
 
-  // For other requests.
+  // Sends any other admin request, and waits for its result.
   absl::StatusOr<Event> Ask(rd_kafka_admin_op_t operation, Send send);
   absl::Status Failure(rd_kafka_resp_err_t code, std::string_view about = "",
                        std::string_view rights = "Read");
@@ -84,7 +86,7 @@ class Admin {
   std::atomic<int32_t> stand_in_ = -1;  // The broker to ask where there is no controller.
 };
 
-// An Admin that is made when first needed. Used by one thread at a time.
+// An Admin that is made when first needed. One thread at a time uses it.
 class LazyAdmin {
  public:
   LazyAdmin(Client::Setup setup, const std::atomic<bool>& interrupted)

@@ -30,6 +30,7 @@ inline std::optional<std::string_view> BytesOf(const void* data, size_t size) {
   return std::string_view(static_cast<const char*>(data), size);
 }
 
+// Owns one of librdkafka's lists of partitions.
 class PartitionList {
  public:
   PartitionList() : list_(rd_kafka_topic_partition_list_new(0)) {}
@@ -48,7 +49,7 @@ inline absl::Span<const rd_kafka_topic_partition_t> Elements(
   return {list->elems, static_cast<size_t>(list->cnt)};
 }
 
-// A librdkafka handle, which also serves for admin requests. Thread-safe.
+// A librdkafka handle, which also serves for admin requests. It is thread-safe.
 class Client {
  public:
   using Values = std::map<std::string, std::string>;
@@ -78,12 +79,12 @@ class Client {
   static void DestroyInBackground(std::unique_ptr<Client> client);
 
   rd_kafka_t* get() const { return handle_; }
-  // Null without a group.id.
+  // It is null without a group.id.
   rd_kafka_queue_t* consumer_queue() const { return consumer_queue_.get(); }
 
   // Drains the errors that the handle has queued.
   void ServeEvents() { rd_kafka_poll(handle_, 0); }
-  // Why a broker was last out of reach.
+  // Returns why a broker was last out of reach.
   std::string last_error() const;
 
  private:
@@ -97,7 +98,7 @@ class Client {
   rd_kafka_t* handle_ = nullptr;
   Queue consumer_queue_;
   mutable absl::Mutex mutex_;
-  std::string last_error_;
+  std::string last_error_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace oncesink::kafka

@@ -4,7 +4,7 @@
 
 namespace oncesink::kafka {
 
-// Which of librdkafka's properties are shown, which are secrets, and which name a server.
+// Returns which of librdkafka's properties are shown, which are secrets, and which name a server.
 config::Exposure PropertiesExposure();
 
 }  // namespace oncesink::kafka

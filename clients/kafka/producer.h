@@ -13,6 +13,7 @@
 
 namespace oncesink::kafka {
 
+// A record to send. It owns no memory.
 struct Outgoing {
   std::string_view topic;
   int32_t partition = RD_KAFKA_PARTITION_UA;  // By default the key's.
@@ -22,7 +23,7 @@ struct Outgoing {
   int64_t timestamp_ms = 0;   // By default now.
   std::optional<size_t> tag;  // Names it in a Refusal.
 
-  // Of an uncompressed batch that holds only this record.
+  // Returns the size of an uncompressed batch that holds only this record.
   int64_t batch_bytes() const;
 };
 
@@ -33,8 +34,8 @@ struct Refusal {
   std::string reason;
 };
 
-// An idempotent producer. Every wait is bounded. After a failure it must be thrown away.
-// Used by one thread at a time.
+// An idempotent producer. Every wait is bounded. After a failure it must be thrown away. One thread
+// at a time uses it.
 class Producer {
  public:
   struct Setup {
@@ -62,11 +63,11 @@ class Producer {
   // Aborts the open transaction, if there is one. Returns whether none is left in doubt.
   bool Settle();
 
-  // Whether a request to end a transaction went unanswered, and may still reach the broker. It
-  // does not say which transaction it is for, so it would end this producer's next one halfway.
+  // Returns whether a request to end a transaction went unanswered, and may still reach the broker.
+  // It does not say which transaction it is for, so it would end this producer's next one halfway.
   // A commit that was repeated and succeeded stands, but the next needs another transactional ID.
   bool may_end_late() const { return may_end_late_; }
-  // What made Flush fail, where that may be the fault of single records.
+  // Returns what made Flush fail, where that may be the fault of single records.
   const std::vector<Refusal>& refusals() const { return refusals_; }
   int64_t max_batch_bytes() const { return max_batch_bytes_; }
 

@@ -7,15 +7,17 @@
 
 namespace oncesink::kafka {
 
-// What the Admin that scans must be made with.
+// Returns what the Admin that scans must be made with.
 Client::Setup ScanningSetup(Properties properties, Log log);
 
+// A record that a scan has found.
 struct Scanned {
   Offset offset{};
   std::string_view key;
   std::optional<std::string_view> value;
 };
 
+// The part of a partition to scan.
 struct ScanRange {
   Partition partition;
   NextOffset from{};

@@ -13,16 +13,16 @@ using Properties = config::Map<config::Deferred>;
 // Refuses what librdkafka does not know, and what would break a promise.
 config::Type<Properties> PropertiesType();
 
-// Whether only a member of a consumer group has a use for the property.
+// Returns whether only a member of a consumer group has a use for the property.
 bool IsGroupProperty(std::string_view name);
 
-// Empty if the properties name none.
+// It is empty if the properties name none.
 std::string BrokersOf(const Properties& properties);
 
-// Whether a producer would compress its batches.
+// Returns whether a producer would compress its batches.
 bool Compresses(const Properties& properties);
 
-// The property's value, or `fallback`.
+// Returns the property's value, or `fallback`.
 std::string PropertyOr(const Properties& properties, std::string_view name,
                        std::string_view fallback);
 

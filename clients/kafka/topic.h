@@ -8,6 +8,7 @@
 
 namespace oncesink {
 
+// A topic, as the brokers describe it.
 struct Topic {
   std::string name;
   std::string id;  // Empty where the broker has none.

@@ -46,7 +46,7 @@ absl::Status Connection::DropIfClosedForIdleness() {
   if (connection_ == nullptr || in_transaction()) return absl::OkStatus();
   const bool is_open = PQconsumeInput(raw()) != 0;
   PQisBusy(raw());  // Parses what has come.
-  const ServerError farewell = std::exchange(farewell_, {});
+  const ServerError farewell = std::exchange(closing_error_, {});
   if (farewell.sqlstate == kIdleSessionTimeout) {
     connection_.reset();
     return absl::OkStatus();
@@ -82,8 +82,8 @@ absl::Status Connection::Open() {
   }
   connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
   if (PQstatus(raw()) != CONNECTION_OK || PQsetnonblocking(raw(), 1) != 0) return Break();
-  farewell_ = {};
-  PQsetNoticeReceiver(raw(), KeepFarewell, &farewell_);
+  closing_error_ = {};
+  PQsetNoticeReceiver(raw(), KeepFarewell, &closing_error_);
   return absl::OkStatus();
 }
 

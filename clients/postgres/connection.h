@@ -18,7 +18,7 @@ namespace oncesink::postgres {
 // One connection, made when first needed and again after it breaks. Every wait is bounded, and
 // nothing outlives a transaction on the server, so a pooler may stand in between.
 //
-// Used by one thread at a time, except for Interrupt.
+// One thread at a time uses it, but any may call Interrupt.
 class Connection {
  public:
   explicit Connection(Settings settings) : settings_(std::move(settings)) {}
@@ -35,7 +35,7 @@ class Connection {
   // that freezes cannot leave them half done.
   absl::Status RunScript(const std::string& sql);
 
-  // The types that the server infers for a statement's parameters.
+  // Returns the types that the server infers for a statement's parameters.
   absl::StatusOr<std::vector<Oid>> ParameterTypes(const std::string& sql);
 
   // `sql` is a script that ends in COPY ... FROM STDIN. Errors in the rows show at EndCopy.
@@ -48,10 +48,10 @@ class Connection {
   // Ends the open transaction, if there is one.
   void Rollback();
 
-  // What the server said in the last failed call; empty if it said nothing.
+  // Returns what the server said in the last failed call; empty if it said nothing.
   const ServerError& last_error() const { return last_error_; }
   bool stores_utf8() const;
-  // Also if it has failed, and waits for a rollback.
+  // A transaction that has failed, and waits for a rollback, counts too.
   bool in_transaction() const;
   const Settings& settings() const { return settings_; }
   absl::Duration timeout() const { return settings_.timeout; }
@@ -84,7 +84,7 @@ class Connection {
   std::string last_queued_;
   absl::Status queue_status_;
   ServerError last_error_;
-  ServerError farewell_;  // Why the server closed the connection while it was idle.
+  ServerError closing_error_;  // Why the server closed the connection while it was idle.
   bool ends_with_transaction_ = false;
   absl::Duration silence_interval_;
   std::function<void()> on_silence_;

@@ -17,7 +17,7 @@ struct ServerError {
   bool points_into_sql = false;  // It has a position in a statement.
   size_t statement = 0;          // Which of a pipeline's statements failed.
 
-  // Sorted into bad data, an outage, or something for the operator.
+  // Sorts it into bad data, an outage, or something for the operator.
   absl::Status ToStatus() const;
 };
 

@@ -4,7 +4,7 @@
 
 namespace oncesink::postgres {
 
-// What is shown of a libpq connection string or a jdbc:postgresql: URL.
+// Returns what is shown of a libpq connection string or a jdbc:postgresql: URL.
 config::Exposure ConnectionExposure();
 
 }  // namespace oncesink::postgres

@@ -10,6 +10,7 @@
 
 namespace oncesink::postgres {
 
+// How to reach a Postgres server.
 struct Settings {
   config::Deferred url;
   std::optional<config::Deferred> user;
@@ -20,10 +21,10 @@ struct Settings {
 config::Type<config::Deferred> UrlType();
 void DeclareSettings(config::Options& options, Settings& settings);
 
-// The role that the settings name, if they name one.
+// Returns the role that the settings name, if they name one.
 std::optional<std::string> RoleOf(const Settings& settings);
 
-// A libpq or jdbc:postgresql: URL as libpq takes it. An error never repeats the URL.
+// Returns a libpq or jdbc:postgresql: URL as libpq takes it. An error never repeats the URL.
 absl::StatusOr<std::string> ToLibpqUrl(std::string_view url);
 
 }  // namespace oncesink::postgres

@@ -39,9 +39,9 @@ class Array {
  public:
   explicit Array(Oid element);
 
-  // An element in its binary form, or NULL.
+  // Adds an element in its binary form, or NULL.
   void Add(std::optional<std::string_view> element);
-  // For an array of bigint.
+  // Adds an element to an array of bigint.
   void AddInt(int64_t element);
 
   Param Finish() &&;
@@ -59,11 +59,11 @@ class Result {
   int rows() const { return PQntuples(get()); }
   int64_t rows_affected() const;
 
-  // Of text and bytea columns.
+  // These read text and bytea columns.
   std::string_view Bytes(int row, int column) const;
   std::optional<std::string_view> NullableBytes(int row, int column) const;
   std::string String(int row, int column) const { return std::string(Bytes(row, column)); }
-  // Of integer, oid and boolean columns. NULL is 0.
+  // Reads an integer, oid or boolean column. NULL is 0.
   int64_t Int(int row, int column) const;
   bool Bool(int row, int column) const { return Int(row, column) != 0; }
 
@@ -73,7 +73,7 @@ class Result {
   std::unique_ptr<PGresult, void (*)(PGresult*)> result_;
 };
 
-// A name in double quotes, safe to put into SQL.
+// Returns a name in double quotes, safe to put into SQL.
 std::string QuoteName(std::string_view name);
 
 // Postgres cuts longer names short without an error.

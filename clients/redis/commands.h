@@ -23,7 +23,7 @@ class Commands {
     starts_.push_back(words_.size());
     words_.append_range(words);
   }
-  // The same, with a copy of each word.
+  // Does the same, with a copy of each word.
   void AddCopy(std::initializer_list<std::string_view> words) {
     starts_.push_back(words_.size());
     for (const std::string_view word : words) Extend(Keep(word));

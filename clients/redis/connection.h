@@ -16,6 +16,7 @@ struct redisContext;
 
 namespace oncesink::redis {
 
+// What Redis has answered to one command.
 struct Reply {
   bool is_nil = false;
   std::string text;  // Empty unless it is a string or a status.
@@ -25,8 +26,8 @@ struct Reply {
 
 absl::Status ClusterIsRefused();
 
-// One connection, made when first needed and again after any failure. Every wait is bounded.
-// Used by one thread at a time, except for Interrupt.
+// One connection, made when first needed and again after any failure. Every wait is bounded. One
+// thread at a time uses it, but any may call Interrupt.
 class Connection {
  public:
   explicit Connection(Settings settings);

@@ -1,27 +1,46 @@
 #include "clients/redis/settings.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "clients/url.h"
 #include "config/url_exposure.h"
 
 namespace oncesink::redis {
 namespace {
 
-std::string PercentDecoded(std::string_view text) {
-  std::string decoded;
-  for (std::string byte; !text.empty(); decoded += byte) {
-    const bool escaped =
-        text[0] == '%' && text.size() >= 3 && absl::HexStringToBytes(text.substr(1, 2), &byte);
-    if (!escaped) byte = text[0];
-    text.remove_prefix(escaped ? 3 : 1);
-  }
-  return decoded;
-}
-
 absl::Status NotAUrl(std::string_view cause) {
   return BadData("not a Redis URL: ", cause, "; write redis://host:6379/0, or rediss:// for TLS");
+}
+
+// Takes what follows the login: host[:port][/database].
+absl::Status ParseServer(std::string_view text, Address& address) {
+  if (text.find_first_of("?#,") != std::string_view::npos)
+    return NotAUrl("it takes one host and no parameters");
+  // libcurl would pass over a third slash, and take the database for the host.
+  if (text.starts_with('/')) return NotAUrl("it has no host");
+  std::string server(text);
+  // Released configs may write an IPv6 address with no brackets, if a port follows it.
+  if (!text.starts_with('[') && std::ranges::count(text, ':') > 2)
+    server = absl::StrCat("[", text.substr(0, text.rfind(':')), "]", text.substr(text.rfind(':')));
+  const absl::StatusOr<ParsedUrl> url =
+      ParsedUrl::Of("redis://" + server, CURLU_NON_SUPPORT_SCHEME | CURLU_PATH_AS_IS);
+  if (!url.ok()) return NotAUrl(absl::AsciiStrToLower(url.status().message()));
+
+  const std::string host = url->Part(CURLUPART_HOST);
+  address.host = absl::StripSuffix(absl::StripPrefix(host, "["), "]");
+  if (const std::string zone = url->Part(CURLUPART_ZONEID); !zone.empty())
+    absl::StrAppend(&address.host, "%", zone);
+  const std::string port = url->Part(CURLUPART_PORT);
+  if (!port.empty() && (!absl::SimpleAtoi(port, &address.port) || address.port == 0))
+    return NotAUrl("its port is not from 1 to 65535");
+  const std::string path = url->Part(CURLUPART_PATH);
+  const std::string_view database = absl::StripPrefix(path, "/");
+  if (!database.empty() && (!absl::SimpleAtoi(database, &address.database) || address.database < 0))
+    return NotAUrl("its database is not a number");
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -35,6 +54,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view url) {
   Address address = {.tls = scheme == "rediss"};
   url.remove_prefix(scheme_end + 3);
 
+  // A password may hold '/', '?' and '@' with no encoding, so libcurl never sees the login.
   if (const size_t at = url.rfind('@'); at != std::string_view::npos) {
     // As for redis-cli, a lone word is the password.
     const std::string_view credentials = url.substr(0, at);
@@ -44,24 +64,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view url) {
     address.password = PercentDecoded(credentials.substr(colon + 1));
     url.remove_prefix(at + 1);
   }
-  if (url.contains('?') || url.contains(',')) return NotAUrl("it takes one host and no parameters");
-  if (const size_t slash = url.find('/'); slash != std::string_view::npos) {
-    const std::string_view database = url.substr(slash + 1);
-    if (!database.empty() &&
-        (!absl::SimpleAtoi(database, &address.database) || address.database < 0)) {
-      return NotAUrl("its database is not a number");
-    }
-    url = url.substr(0, slash);
-  }
-  if (const size_t colon = url.rfind(':'); colon != std::string_view::npos && !url.ends_with(']')) {
-    if (!absl::SimpleAtoi(url.substr(colon + 1), &address.port) || address.port < 1 ||
-        address.port > 65535) {
-      return NotAUrl("its port is not from 1 to 65535");
-    }
-    url = url.substr(0, colon);
-  }
-  address.host = absl::StripSuffix(absl::StripPrefix(url, "["), "]");
-  if (address.host.empty()) return NotAUrl("it has no host");
+  RETURN_IF_ERROR(ParseServer(url, address));
   return address;
 }
 

@@ -11,6 +11,7 @@
 
 namespace oncesink::redis {
 
+// How to reach a Redis server.
 struct Settings {
   config::Deferred url;
   std::optional<config::Deferred> user;
@@ -22,8 +23,10 @@ struct Settings {
 void DeclareSettings(config::Options& options, Settings& settings);
 void CheckSettings(const config::Options& options, const Settings& settings);
 
+// The parts of a Redis URL.
 struct Address {
-  // redis://[[user]:password@]host[:port][/database], or rediss://. An error never repeats it.
+  // Reads redis://[[user]:password@]host[:port][/database], or the same with rediss://. An error
+  // never repeats it.
   static absl::StatusOr<Address> Parse(std::string_view url);
 
   bool tls = false;

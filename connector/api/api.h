@@ -13,9 +13,9 @@ namespace oncesink::api {
 // Serves Kafka Connect's REST API, the probes, the metrics and the page, for as long as it exists.
 class Api {
  public:
-  Api(std::unique_ptr<Server> server, const Worker& worker, cluster::Roster& roster,
-      cluster::Board& board, std::string version)
-      : context_{worker, roster, board, inspector_, std::move(version)},
+  Api(std::unique_ptr<Server> server, const Worker& worker, cluster::DesiredConnectors& desired,
+      cluster::ClusterState& cluster_state, std::string version)
+      : context_{worker, desired, cluster_state, client_pool_, std::move(version)},
         server_(std::move(server)) {
     for (const auto add :
          {AddWorkerRoutes, AddConnectorRoutes, AddStateRoutes, AddLedgerRoutes, AddPluginRoutes})
@@ -26,14 +26,14 @@ class Api {
     housekeeper_ = std::jthread([this] {
       while (!closing_.WaitForNotificationWithTimeout(Page::kSampleInterval)) {
         page_.Sample();
-        inspector_.Sweep();
+        client_pool_.Sweep();
       }
     });
   }
   ~Api() { closing_.Notify(); }
 
  private:
-  Inspector inspector_;
+  ClientPool client_pool_;
   const Context context_;
   Page page_{context_};
   Router router_;

@@ -12,7 +12,7 @@
 namespace oncesink::api {
 namespace {
 
-using cluster::Roster;
+using cluster::DesiredConnectors;
 using cluster::Target;
 using config::Node;
 using Names = Router::Names;
@@ -31,10 +31,14 @@ class ConnectorRoutes {
       return std::any_of(first, last,
                          [&](const auto& parameter) { return parameter.second.contains(part); });
     };
-    const std::vector<WorkerReport> reports = context_.board.reports();
+    const std::vector<WorkerReport> reports = context_.cluster_state.reports();
     Json all = first == last ? Json::array() : Json::object();
     for (const auto& [name, entry] : *connectors) {
-      first == last ? all.push_back(name) : void(all[name] = Json::object());
+      if (first == last) {
+        all.push_back(name);
+      } else {
+        all[name] = Json::object();
+      }
       if (expands("info")) all[name]["info"] = InfoOf(name, entry, reports);
       if (expands("status")) all[name]["status"] = StatusOf(name, entry, reports);
     }
@@ -44,13 +48,13 @@ class ConnectorRoutes {
   Answer Get(const Request& /*request*/, Names names) { return Info(names[0], 200); }
 
   Answer GetConfig(const Request& /*request*/, Names names) {
-    ASSIGN_OR_RETURN(const Roster::Entry entry, context_.Find(names[0]));
-    return Response::Of(ShowConfig(entry.definition->written, context_.roster.sinks()));
+    ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(names[0]));
+    return Response::Of(ShowConfig(entry.definition->written, context_.desired.sinks()));
   }
 
   Answer GetTasks(const Request& /*request*/, Names names) {
-    ASSIGN_OR_RETURN(const Roster::Entry entry, context_.Find(names[0]));
-    const Json info = InfoOf(names[0], entry, context_.board.reports());
+    ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(names[0]));
+    const Json info = InfoOf(names[0], entry, context_.cluster_state.reports());
     Json tasks = Json::array();
     for (const Json& id : info["tasks"]) tasks.push_back({{"id", id}, {"config", info["config"]}});
     return Response::Of(tasks);
@@ -77,11 +81,11 @@ class ConnectorRoutes {
   }
 
   Answer Delete(const Request& /*request*/, Names names) {
-    ASSIGN_OR_RETURN(const Roster::Entry entry, context_.Find(names[0]));
+    ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(names[0]));
     RETURN_IF_ERROR(context_.RequireCluster(kInstead));
     RETURN_IF_ERROR(CheckNotFromFile(names[0], entry));
     RETURN_IF_ERROR(
-        context_.board.Post({cluster::ConfigRow{names[0]}, cluster::TargetRow{names[0]}}));
+        context_.cluster_state.Post({cluster::ConfigRow{names[0]}, cluster::TargetRow{names[0]}}));
     return Response::Empty(204);
   }
 
@@ -99,26 +103,27 @@ class ConnectorRoutes {
     return *target;
   }
 
-  static absl::Status CheckNotFromFile(const std::string& name, const Roster::Entry& entry) {
+  static absl::Status CheckNotFromFile(const std::string& name,
+                                       const DesiredConnectors::Entry& entry) {
     if (!entry.definition->is_from_file) return absl::OkStatus();
     return Denied("connector ", name, " comes from the worker's file; ", kInstead);
   }
 
-  Json InfoOf(const std::string& name, const Roster::Entry& entry,
+  Json InfoOf(const std::string& name, const DesiredConnectors::Entry& entry,
               absl::Span<const WorkerReport> reports) const {
     const Json status = StatusOf(name, entry, reports);
     Json tasks = Json::array();
     for (const Json& task : status["tasks"])
       tasks.push_back({{"connector", name}, {"task", task["id"]}});
     return {{"name", name},
-            {"config", ShowConfig(entry.definition->written, context_.roster.sinks())},
+            {"config", ShowConfig(entry.definition->written, context_.desired.sinks())},
             {"tasks", tasks},
             {"type", "sink"}};
   }
 
   Answer Info(const std::string& name, int status) const {
-    ASSIGN_OR_RETURN(const Roster::Entry entry, context_.Find(name));
-    return Response::Of(InfoOf(name, entry, context_.board.reports()), status);
+    ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(name));
+    return Response::Of(InfoOf(name, entry, context_.cluster_state.reports()), status);
   }
 
   // With `initial`, the connector must be new.
@@ -126,8 +131,8 @@ class ConnectorRoutes {
     RETURN_IF_ERROR(At("name", config::CheckName(name)));
     const std::unique_lock lock(changing_, absl::ToChronoMilliseconds(kPatienceForChanges));
     if (!lock) return Unavailable("another change is still waiting for Kafka");
-    RETURN_IF_ERROR(context_.board.Sync(kPatienceForChanges));
-    const std::shared_ptr<const Roster::Entries> connectors = context_.roster.entries();
+    RETURN_IF_ERROR(context_.cluster_state.Sync(kPatienceForChanges));
+    const std::shared_ptr<const DesiredConnectors::Entries> connectors = context_.desired.entries();
     const auto earlier = connectors->find(name);
     const bool is_new = earlier == connectors->end();
     if (!is_new && initial)
@@ -137,13 +142,13 @@ class ConnectorRoutes {
     if (is_new && connectors->size() >= kMostConnectors)
       return BadData("a cluster may have ", kMostConnectors, " connectors at most");
 
-    const Submission submission = Examine(std::move(config), name, *connectors, context_.roster);
+    const Submission submission = Examine(std::move(config), name, *connectors, context_.desired);
     if (!submission.problems.empty()) return BadData(absl::StrJoin(submission.problems, "; "));
     // The state comes first, so that no worker starts what is to be paused.
     std::vector<cluster::Row> rows;
     if (is_new) rows.emplace_back(cluster::TargetRow{name, initial.value_or(Target::kRunning)});
     rows.emplace_back(cluster::ConfigRow{name, config::ToJson(submission.written)});
-    RETURN_IF_ERROR(context_.board.Post(std::move(rows)));
+    RETURN_IF_ERROR(context_.cluster_state.Post(std::move(rows)));
     return Info(name, is_new ? 201 : 200);
   }
 

@@ -9,14 +9,15 @@ constexpr absl::Duration kPatienceForNews = absl::Seconds(1);
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const cluster::Roster::Entries>> Context::Connectors() const {
-  absl::Status synced = board.Sync(kPatienceForNews);
-  std::shared_ptr<const cluster::Roster::Entries> entries = roster.entries();
+absl::StatusOr<std::shared_ptr<const cluster::DesiredConnectors::Entries>> Context::Connectors()
+    const {
+  absl::Status synced = cluster_state.Sync(kPatienceForNews);
+  std::shared_ptr<const cluster::DesiredConnectors::Entries> entries = desired.entries();
   if (entries == nullptr) return synced;
   return entries;
 }
 
-absl::StatusOr<cluster::Roster::Entry> Context::Find(const std::string& name) const {
+absl::StatusOr<cluster::DesiredConnectors::Entry> Context::Find(const std::string& name) const {
   ASSIGN_OR_RETURN(const auto entries, Connectors());
   if (const auto found = entries->find(name); found != entries->end()) return found->second;
   std::vector<std::string> names;
@@ -26,7 +27,7 @@ absl::StatusOr<cluster::Roster::Entry> Context::Find(const std::string& name) co
 }
 
 absl::Status Context::RequireCluster(std::string_view instead) const {
-  if (board.is_shared()) return absl::OkStatus();
+  if (cluster_state.is_shared()) return absl::OkStatus();
   return Denied(
       "this worker has no cluster.name, so its file is the only source of connectors and it cannot "
       "reach other workers; set that, or ",

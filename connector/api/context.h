@@ -4,19 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "connector/api/inspector.h"
+#include "connector/api/client_pool.h"
 #include "connector/api/router.h"
-#include "connector/cluster/board.h"
-#include "connector/cluster/roster.h"
+#include "connector/cluster/cluster_state.h"
+#include "connector/cluster/desired_connectors.h"
 #include "connector/worker/worker.h"
 
 namespace oncesink::api {
 
-// What all routes share. Thread-safe.
+// What all routes share. It is thread-safe.
 struct Context {
-  // With what any worker has been told until now, or else with what was last known.
-  absl::StatusOr<std::shared_ptr<const cluster::Roster::Entries>> Connectors() const;
-  absl::StatusOr<cluster::Roster::Entry> Find(const std::string& name) const;
+  // Returns the connectors with all that any worker has been told until now, or else as they were
+  // last known.
+  absl::StatusOr<std::shared_ptr<const cluster::DesiredConnectors::Entries>> Connectors() const;
+  absl::StatusOr<cluster::DesiredConnectors::Entry> Find(const std::string& name) const;
   // Fails unless what is posted outlives this worker, and reaches the others.
   absl::Status RequireCluster(std::string_view instead) const;
 
@@ -27,9 +28,9 @@ struct Context {
   }
 
   const Worker& worker;
-  cluster::Roster& roster;
-  cluster::Board& board;
-  Inspector& inspector;
+  cluster::DesiredConnectors& desired;
+  cluster::ClusterState& cluster_state;
+  ClientPool& client_pool;
   std::string version;
 };
 
@@ -49,8 +50,8 @@ void AddLedgerRoutes(const Context& context, Router& router);
 void AddPluginRoutes(const Context& context, Router& router);
 void AddWorkerRoutes(const Context& context, Router& router);
 
-// Kafka Connect's view of a connector's state.
-Json StatusOf(const std::string& name, const cluster::Roster::Entry& entry,
+// Returns Kafka Connect's view of a connector's state.
+Json StatusOf(const std::string& name, const cluster::DesiredConnectors::Entry& entry,
               absl::Span<const WorkerReport> reports);
 
 }  // namespace oncesink::api

@@ -14,7 +14,7 @@
 namespace oncesink::api {
 namespace {
 
-using cluster::Roster;
+using cluster::DesiredConnectors;
 using config::Node;
 using Names = Router::Names;
 
@@ -24,9 +24,9 @@ constexpr size_t kUsualLetters = 100;
 constexpr size_t kMostLetters = 1000;
 constexpr size_t kLongestPart = 4096;
 
-Answer Inspect(const Context& context, const std::string& name, Inspector::Work work) {
-  ASSIGN_OR_RETURN(const Roster::Entry entry, context.Find(name));
-  return context.inspector.Run(entry.definition, kPatienceForReads, work);
+Answer Inspect(const Context& context, const std::string& name, ClientPool::Work work) {
+  ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context.Find(name));
+  return context.client_pool.Run(entry.definition, kPatienceForReads, work);
 }
 
 Answer GetPartitions(const Context& context, const Request& /*request*/, Names names) {
@@ -99,7 +99,7 @@ Answer GetLetters(const Context& context, const Request& request, Names names) {
 }
 
 Answer GetTopics(const Context& context, const Request& /*request*/, Names names) {
-  ASSIGN_OR_RETURN(const Roster::Entry entry, context.Find(names[0]));
+  ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context.Find(names[0]));
   const auto answer = [&](const Json& topics) {
     return Response::Of({{names[0], {{"topics", topics}}}});
   };
@@ -176,13 +176,13 @@ absl::StatusOr<std::vector<ResetRequest>> ParseMoves(const Request& request) {
 }
 
 Answer MoveOffsets(const Context& context, const Request& request, Names names) {
-  ASSIGN_OR_RETURN(const Roster::Entry entry, context.Find(names[0]));
+  ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context.Find(names[0]));
   RETURN_IF_ERROR(context.RequireCluster("run: oncesink offsets reset"));
   if (entry.target != cluster::Target::kStopped)
     return BadData("stop the connector first, with PUT /connectors/", names[0], "/stop");
   ASSIGN_OR_RETURN(const bool redeliver, request.Flag("redeliver"));
   ASSIGN_OR_RETURN(std::vector<ResetRequest> moves, ParseMoves(request));
-  return context.inspector.Run(
+  return context.client_pool.Run(
       entry.definition, kPatienceForResets,
       [&](const ConnectorConfig& config, Clients& clients) -> Answer {
         Repair repair(config, *clients.cluster, clients.sink->ledger());

@@ -12,10 +12,11 @@ namespace oncesink::api {
 
 inline constexpr size_t kMaxBodyBytes = 256 << 10;
 
+// A request to the API, apart from the library that has received it.
 struct Request {
-  // Empty if there is none. `name` is in lower case.
+  // It is empty if there is none. `name` is in lower case.
   std::string_view header(std::string_view name) const;
-  // Of the query.
+  // Reads a flag of the query.
   absl::StatusOr<bool> Flag(const std::string& name) const;
 
   std::string method;
@@ -26,12 +27,13 @@ struct Request {
   bool ends_with_slash = false;
 };
 
+// What the API answers.
 struct Response {
   static Response Of(const Json& json, int status = 200) {
     return {status, "application/json", Dump(json)};
   }
   static Response Empty(int status) { return {status}; }
-  // In Kafka Connect's shape, with secrets masked.
+  // Makes an error in Kafka Connect's shape, with secrets masked.
   static Response Error(int status, std::string_view message);
   static Response Error(const absl::Status& failure);
 

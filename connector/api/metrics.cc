@@ -53,34 +53,35 @@ void AddOutcomes(Families& out, std::string_view name, std::string_view help, co
     out.Counter(name, help, With(labels, "outcome", outcome), count);
 }
 
-void AddCommits(Families& out, const Labels& labels, const Tally& tally) {
+void AddCommits(Families& out, const Labels& labels, const TaskCounters& counters) {
   ClientMetric::Histogram& histogram =
       out.Add("commit_duration_seconds", "How long the commits that moved a position took.",
               MetricType::Histogram, labels)
           .histogram;
-  histogram.sample_sum = absl::ToDoubleSeconds(tally.commit_time);
-  for (size_t i = 0; i < tally.commits.size(); ++i) {
-    histogram.sample_count += tally.commits[i];
+  histogram.sample_sum = absl::ToDoubleSeconds(counters.commit_time);
+  for (size_t i = 0; i < counters.commits.size(); ++i) {
+    histogram.sample_count += counters.commits[i];
     histogram.bucket.push_back(
-        {histogram.sample_count,
-         i < Tally::kBounds.size() ? Tally::kBounds[i] : std::numeric_limits<double>::infinity()});
+        {histogram.sample_count, i < TaskCounters::kBounds.size()
+                                     ? TaskCounters::kBounds[i]
+                                     : std::numeric_limits<double>::infinity()});
   }
-  if (tally.last_commit == absl::InfinitePast()) return;
+  if (counters.last_commit == absl::InfinitePast()) return;
   out.Gauge("last_commit_timestamp_seconds", "When the last of those commits ended.", labels,
-            absl::ToDoubleSeconds(tally.last_commit - absl::UnixEpoch()));
+            absl::ToDoubleSeconds(counters.last_commit - absl::UnixEpoch()));
 }
 
 void AddConnector(Families& out, const Labels& labels, const ConnectorReport& report) {
-  const Tally& tally = report.tally;
+  const TaskCounters& counters = report.counters;
   for (const std::string_view state : kRunStateNames)
     out.Gauge("connector_state", "1 for the state that the connector has on this worker.",
               With(labels, "state", state), state == NameOf(report.state));
   AddOutcomes(out, "records_total", "Records that this worker has read and committed.", labels,
-              tally.records);
+              counters.records);
   out.Counter("dead_letters_total", "Dead letters that this worker has made.", labels,
-              tally.records.rejected);
+              counters.records.rejected);
   AddOutcomes(out, "replayed_letters_total", "Dead letters that this worker has replayed.", labels,
-              tally.replayed);
+              counters.replayed);
   if (report.lag) {
     out.Gauge("lag_records",
               "Offsets between the positions and the ends of this worker's partitions.", labels,
@@ -88,10 +89,10 @@ void AddConnector(Families& out, const Labels& labels, const ConnectorReport& re
     out.Gauge("lag_seconds", "The age of the next record to commit.", labels,
               absl::ToDoubleSeconds(report.lag->time));
   }
-  AddCommits(out, labels, tally);
-  out.Counter("retries_total", "Attempts that an outage has cut short.", labels, tally.retries);
+  AddCommits(out, labels, counters);
+  out.Counter("retries_total", "Attempts that an outage has cut short.", labels, counters.retries);
   out.Counter("fences_total", "Times that another owner or a repair has fenced this worker.",
-              labels, tally.fences);
+              labels, counters.fences);
   out.Gauge("window_ids", "Message IDs that are remembered.", labels, report.window.ids);
   out.Gauge("window_bytes", "The memory that they take.", labels, report.window.bytes);
   out.Gauge("window_disk_bytes", "The disk that they take.", labels, report.window.disk_bytes);

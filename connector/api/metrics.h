@@ -7,7 +7,7 @@
 
 namespace oncesink::api {
 
-// Prometheus's text format. The names are a promise to users: see docs/api.md.
+// Returns Prometheus's text format. The names are a promise to users: see docs/api.md.
 std::string RenderMetrics(const WorkerReport& report, std::string_view version);
 
 }  // namespace oncesink::api

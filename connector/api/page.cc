@@ -67,7 +67,7 @@ void Page::AddRoutes(Router& router) {
 
 void Page::Sample() {
   std::map<std::string, Point> points;
-  for (const WorkerReport& worker : context_.board.reports()) {
+  for (const WorkerReport& worker : context_.cluster_state.reports()) {
     for (const auto& [name, report] : worker.connectors) {
       Point& point = points.try_emplace(name, absl::Now(), 0, 0, Lag()).first->second;
       point.read_rate += report.read_rate;
@@ -103,11 +103,13 @@ Json Page::HistoryOf(const std::string& name, size_t points) {
 
 // Only the connector that is in view comes with its whole history.
 Answer Page::Overview(const Request& request) {
-  const std::shared_ptr<const cluster::Roster::Entries> entries = context_.roster.entries();
-  const std::vector<WorkerReport> reports = context_.board.reports();
+  const std::shared_ptr<const cluster::DesiredConnectors::Entries> entries =
+      context_.desired.entries();
+  const std::vector<WorkerReport> reports = context_.cluster_state.reports();
   const auto in_view = request.query.find("connector");
   Json connectors = Json::array();
-  for (const auto& [name, entry] : entries != nullptr ? *entries : cluster::Roster::Entries()) {
+  for (const auto& [name, entry] :
+       entries != nullptr ? *entries : cluster::DesiredConnectors::Entries()) {
     Json places = Json::array();
     RunState worst = RunState::kStandby;
     for (const Placement& placement : PlacementsOf(name, reports)) {
@@ -121,16 +123,16 @@ Answer Page::Overview(const Request& request) {
          {"state", NameOf(places.empty() ? RunState::kStarting : worst)},
          {"should_run", entry.target == cluster::Target::kRunning},
          {"config",
-          is_in_view ? ShowConfig(entry.definition->written, context_.roster.sinks()) : Json()},
+          is_in_view ? ShowConfig(entry.definition->written, context_.desired.sinks()) : Json()},
          {"command_target", config.ok() ? config->command_target : "FILE"},
          {"workers", places},
          {"history", HistoryOf(name, is_in_view ? kPoints : 1)}});
   }
   return Response::Of({{"version", context_.version},
-                       {"worker", context_.board.own_report().name},
-                       {"cluster", context_.roster.config().cluster},
+                       {"worker", context_.cluster_state.own_report().name},
+                       {"cluster", context_.desired.config().cluster},
                        {"workers", reports.size()},
-                       {"problem", Presentable(context_.board.problem().message())},
+                       {"problem", Presentable(context_.cluster_state.problem().message())},
                        {"now", absl::ToUnixMillis(absl::Now())},
                        {"connectors", connectors}});
 }

@@ -10,7 +10,7 @@
 
 namespace oncesink::api {
 
-// The status page, and the recent past that its charts show. Thread-safe.
+// The status page, and the recent past that its charts show. It is thread-safe.
 class Page {
  public:
   static constexpr absl::Duration kSampleInterval = absl::Seconds(1);
@@ -35,7 +35,7 @@ class Page {
 
   const Context& context_;
   absl::Mutex mutex_;
-  std::map<std::string, std::deque<Point>> history_;
+  std::map<std::string, std::deque<Point>> history_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace oncesink::api

@@ -12,14 +12,14 @@
 namespace oncesink::api {
 namespace {
 
-using config::Absence;
+using config::IfAbsent;
 using config::Key;
 using Names = Router::Names;
 
 constexpr std::string_view kCommon = "Common";
 
 absl::StatusOr<const SinkType*> RequireSink(const Context& context, const std::string& name) {
-  if (const SinkType* sink = FindSink(context.roster.sinks(), name)) return sink;
+  if (const SinkType* sink = FindSink(context.desired.sinks(), name)) return sink;
   return absl::NotFoundError(
       absl::StrCat("there is no plugin ", Quoted(name), "; GET /connector-plugins lists them"));
 }
@@ -29,7 +29,7 @@ std::vector<Key> KeysFor(const SinkType& sink) {
   keys.insert(keys.begin() + 1,
               {"connector.class", config::Text().shape, config::Required(), "The kind of sink."});
   for (Key key : sink.keys) {
-    if (key.name == "type") key.absence = config::Default(sink.name);
+    if (key.name == "type") key.if_absent = config::Default(sink.name);
     key.name.insert(0, "sink.");
     keys.push_back(std::move(key));
   }
@@ -67,16 +67,16 @@ Json DefinitionOf(const Key& key, size_t order) {
   const size_t dots = std::ranges::count(key.name, '.');
   const bool is_top =
       dots == 0 || key.name == "connector.class" || (dots == 1 && key.name.starts_with("sink."));
-  const bool required = key.absence.kind == Absence::Kind::kRequired && is_top;
+  const bool required = key.if_absent.kind == IfAbsent::Kind::kRequired && is_top;
   return {
       {"name", key.name},
       {"type", TypeOf(key)},
       {"required", required},
       {"default_value", nullptr},
       {"importance",
-       key.absence.kind == Absence::Kind::kRequired || key.name == "topics" ? "HIGH" : "MEDIUM"},
+       key.if_absent.kind == IfAbsent::Kind::kRequired || key.name == "topics" ? "HIGH" : "MEDIUM"},
       {"documentation",
-       absl::StrCat(key.help, key.absence.text.empty() ? "" : " Default: ", key.absence.text)},
+       absl::StrCat(key.help, key.if_absent.text.empty() ? "" : " Default: ", key.if_absent.text)},
       {"group", GroupOf(key)},
       {"order", order},
       {"width", "LONG"},
@@ -86,7 +86,7 @@ Json DefinitionOf(const Key& key, size_t order) {
 
 Answer ListPlugins(const Context& context, const Request& /*request*/, Names /*names*/) {
   Json plugins = Json::array();
-  for (const SinkType& sink : context.roster.sinks())
+  for (const SinkType& sink : context.desired.sinks())
     plugins.push_back({{"class", ClassOf(sink)}, {"type", "sink"}, {"version", context.version}});
   return Response::Of(plugins);
 }
@@ -124,16 +124,16 @@ Answer Validate(const Context& context, const Request& request, Names names) {
   ASSIGN_OR_RETURN(config::Node sent, BodyOf(request));
   if (const config::Node* named = sent.Find("connector.class"); named == nullptr) {
     sent.children.push_back({config::Node::Kind::kString, "connector.class", ClassOf(*sink)});
-  } else if (FindSink(context.roster.sinks(), named->text) != sink) {
+  } else if (FindSink(context.desired.sinks(), named->text) != sink) {
     return BadData("connector.class is ", Quoted(named->text), " in the body and ",
                    Quoted(names[0]), " in the path");
   }
   ASSIGN_OR_RETURN(const auto connectors, context.Connectors());
   const std::string name = sent.Find("name") != nullptr ? sent.Find("name")->text : "";
-  Submission submission = Examine(std::move(sent), name, *connectors, context.roster);
+  Submission submission = Examine(std::move(sent), name, *connectors, context.desired);
   submission.problems.resize(std::min(submission.problems.size(), kMostProblems));
 
-  Json shown = ShowConfig(submission.written, context.roster.sinks());
+  Json shown = ShowConfig(submission.written, context.desired.sinks());
   std::vector<Key> keys = KeysFor(*sink);
   const std::map<std::string, Json> errors = ErrorsByKey(submission.problems, shown, keys);
   Json groups = Json::array();

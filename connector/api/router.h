@@ -9,7 +9,7 @@
 
 namespace oncesink::api {
 
-// Finds a request's handler. Thread-safe once all are added.
+// Finds a request's handler. It is thread-safe once all are added.
 class Router {
  public:
   // What the pattern's stars stood for.

@@ -4,8 +4,8 @@
 #include <memory>
 #include <thread>
 
-#include "connector/api/config.h"
 #include "connector/api/message.h"
+#include "connector/api_config.h"
 
 namespace httplib {
 class Server;
@@ -36,7 +36,7 @@ class Server {
   std::jthread thread_;
 };
 
-// Whether the certificate and its key can be used.
+// Checks whether the certificate and its key can be used.
 absl::Status CheckCertificate(const Config& config);
 
 }  // namespace oncesink::api

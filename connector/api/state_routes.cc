@@ -9,7 +9,7 @@
 namespace oncesink::api {
 namespace {
 
-using cluster::Roster;
+using cluster::DesiredConnectors;
 using cluster::Target;
 using Names = Router::Names;
 
@@ -37,13 +37,13 @@ Json StateOf(const Placement& placement) {
 }
 
 Answer GetStatus(const Context& context, const Request& /*request*/, Names names) {
-  ASSIGN_OR_RETURN(const Roster::Entry entry, context.Find(names[0]));
-  return Response::Of(StatusOf(names[0], entry, context.board.reports()));
+  ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context.Find(names[0]));
+  return Response::Of(StatusOf(names[0], entry, context.cluster_state.reports()));
 }
 
 absl::StatusOr<Json> FindTask(const Context& context, Names names) {
-  ASSIGN_OR_RETURN(const Roster::Entry entry, context.Find(names[0]));
-  const Json tasks = StatusOf(names[0], entry, context.board.reports())["tasks"];
+  ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context.Find(names[0]));
+  const Json tasks = StatusOf(names[0], entry, context.cluster_state.reports())["tasks"];
   if (size_t id = 0; absl::SimpleAtoi(names[1], &id) && id < tasks.size()) return tasks[id];
   return absl::NotFoundError(
       absl::StrCat("connector ", names[0], " has no task ", Quoted(names[1])));
@@ -56,16 +56,16 @@ Answer GetTaskStatus(const Context& context, const Request& /*request*/, Names n
 
 Answer SetTarget(const Context& context, Target target, const Request& /*request*/, Names names) {
   RETURN_IF_ERROR(context.Find(names[0]).status());
-  RETURN_IF_ERROR(context.board.Post({cluster::TargetRow{names[0], target}}));
+  RETURN_IF_ERROR(context.cluster_state.Post({cluster::TargetRow{names[0], target}}));
   return Response::Empty(target == Target::kStopped ? 204 : 202);
 }
 
 Answer Restart(const Context& context, const Request& request, Names names) {
   ASSIGN_OR_RETURN(const bool with_tasks, request.Flag("includeTasks"));
   ASSIGN_OR_RETURN(const bool only_failed, request.Flag("onlyFailed"));
-  ASSIGN_OR_RETURN(const Roster::Entry entry, context.Find(names[0]));
-  std::vector<WorkerReport> reports = context.board.reports();
-  RETURN_IF_ERROR(context.board.Post({cluster::RestartRow{names[0], only_failed}}));
+  ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context.Find(names[0]));
+  std::vector<WorkerReport> reports = context.cluster_state.reports();
+  RETURN_IF_ERROR(context.cluster_state.Post({cluster::RestartRow{names[0], only_failed}}));
   if (!with_tasks && !only_failed) return Response::Empty(204);
   for (WorkerReport& worker : reports) {
     const auto found = worker.connectors.find(names[0]);
@@ -79,13 +79,14 @@ Answer Restart(const Context& context, const Request& request, Names names) {
 // The tasks of one worker start and end together.
 Answer RestartTask(const Context& context, const Request& /*request*/, Names names) {
   ASSIGN_OR_RETURN(const Json task, FindTask(context, names));
-  RETURN_IF_ERROR(context.board.Post({cluster::RestartRow{names[0], false, task["worker_id"]}}));
+  RETURN_IF_ERROR(
+      context.cluster_state.Post({cluster::RestartRow{names[0], false, task["worker_id"]}}));
   return Response::Empty(204);
 }
 
 }  // namespace
 
-Json StatusOf(const std::string& name, const Roster::Entry& entry,
+Json StatusOf(const std::string& name, const DesiredConnectors::Entry& entry,
               absl::Span<const WorkerReport> reports) {
   std::vector<Placement> placements = PlacementsOf(name, reports);
   Json tasks = Json::array();

@@ -73,7 +73,7 @@ void TakeConnectsNames(Node& written) {
 }
 
 void CheckAmong(const ConnectorConfig& config, const std::string& name,
-                const cluster::Roster::Entries& connectors, config::Problems& problems) {
+                const cluster::DesiredConnectors::Entries& connectors, config::Problems& problems) {
   if (config.name != name)
     problems.push_back(absl::StrCat("name: must be ", Quoted(name), ", the connector's own"));
   for (const auto& [other, entry] : connectors) {
@@ -131,11 +131,12 @@ Json ShowConfig(const Node& written, absl::Span<const SinkType> sinks) {
   return shown;
 }
 
-Submission Examine(Node sent, const std::string& name, const cluster::Roster::Entries& connectors,
-                   const cluster::Roster& roster) {
+Submission Examine(Node sent, const std::string& name,
+                   const cluster::DesiredConnectors::Entries& connectors,
+                   const cluster::DesiredConnectors& desired) {
   Submission submission = {std::move(sent)};
   auto& [written, problems] = submission;
-  TakeClass(submission, roster.sinks());
+  TakeClass(submission, desired.sinks());
   TakeConnectsNames(written);
   if (written.Find("name") == nullptr && !name.empty())
     written.children.insert(written.children.begin(), {Node::Kind::kString, "name", name});
@@ -144,7 +145,7 @@ Submission Examine(Node sent, const std::string& name, const cluster::Roster::En
   const Node stored =
       earlier != connectors.end() ? earlier->second.definition->written : Node{Node::Kind::kObject};
   absl::StatusOr<Node> restored =
-      config::Restore(written, stored, ConnectorExposure(stored, roster.sinks()));
+      config::Restore(written, stored, ConnectorExposure(stored, desired.sinks()));
   if (restored.ok()) {
     written = *std::move(restored);
   } else {
@@ -155,7 +156,7 @@ Submission Examine(Node sent, const std::string& name, const cluster::Roster::En
   HeldSecrets secrets;
   const HeldSecrets::Collector collector(secrets);
   if (const std::optional<ConnectorConfig> config =
-          ParseSentConnector(written, roster.config(), roster.sinks(), problems))
+          ParseSentConnector(written, desired.config(), desired.sinks(), problems))
     CheckAmong(*config, name, connectors, problems);
   for (std::string& problem : problems) problem = Redact(problem);
   return submission;

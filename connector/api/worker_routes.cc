@@ -46,8 +46,8 @@ class ClusterIdCache {
   const std::atomic<bool> never_ = false;
   kafka::LazyAdmin admin_;
   absl::Mutex mutex_;
-  std::string id_;
-  std::future<std::string> asking_;
+  std::string id_ ABSL_GUARDED_BY(mutex_);
+  std::future<std::string> asking_ ABSL_GUARDED_BY(mutex_);
 };
 
 Answer GetRoot(const Context& context, const std::shared_ptr<ClusterIdCache>& id,
@@ -72,9 +72,9 @@ Answer GetHealth(const Context& context, const Request& /*request*/, Names /*nam
 Answer GetReadiness(const Context& context, const Request& /*request*/, Names /*names*/) {
   if (context.worker.is_stopping()) return Verdict("stopping");
   if (!context.worker.has_begun())
-    return Verdict(context.board.is_shared() ? "reading the cluster's topic" : "starting");
+    return Verdict(context.cluster_state.is_shared() ? "reading the cluster's topic" : "starting");
   RunState worst = RunState::kStandby;
-  for (const auto& [name, report] : context.board.own_report().connectors)
+  for (const auto& [name, report] : context.cluster_state.own_report().connectors)
     worst = std::max(worst, report.state);
   return Verdict(
       worst <= RunState::kPaused ? "" : absl::StrCat("a connector's state is ", NameOf(worst)));
@@ -82,7 +82,7 @@ Answer GetReadiness(const Context& context, const Request& /*request*/, Names /*
 
 Answer GetMetrics(const Context& context, const Request& /*request*/, Names /*names*/) {
   return Response{200, "text/plain; version=0.0.4; charset=utf-8",
-                  RenderMetrics(context.board.own_report(), context.version)};
+                  RenderMetrics(context.cluster_state.own_report(), context.version)};
 }
 
 Json LoggerJson() {
@@ -114,7 +114,7 @@ Answer SetLogger(const Context& context, const Request& request, Names names) {
   const auto level = static_cast<LogLevel>(found - kConnectsLevels.begin());
   if (const auto scope = request.query.find("scope");
       scope != request.query.end() && absl::AsciiStrToLower(scope->second) == "cluster") {
-    RETURN_IF_ERROR(context.board.Post({cluster::LogLevelRow{level}}));
+    RETURN_IF_ERROR(context.cluster_state.Post({cluster::LogLevelRow{level}}));
     return Response::Empty(204);
   }
   SetLogLevel(level);
@@ -125,7 +125,7 @@ Answer SetLogger(const Context& context, const Request& request, Names names) {
 
 void AddWorkerRoutes(const Context& context, Router& router) {
   router.Add("GET", "/",
-             context.Bind(GetRoot, std::make_shared<ClusterIdCache>(context.roster.config())));
+             context.Bind(GetRoot, std::make_shared<ClusterIdCache>(context.desired.config())));
   router.Add("GET", "/healthz", context.Bind(GetHealth));
   router.Add("GET", "/readyz", context.Bind(GetReadiness));
   router.Add("GET", "/metrics", context.Bind(GetMetrics));

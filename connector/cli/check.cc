@@ -73,7 +73,11 @@ absl::Status Check(const ConnectorConfig& config) {
   if (const absl::Status folder = WindowSpace(config.dedup, config.ledger.name).CheckFolder();
       config.dedup.enabled() && !folder.ok()) {
     // Most windows never need the default one.
-    config.dedup.dir.empty() ? note(folder.message()) : report("dedup.dir", folder);
+    if (config.dedup.dir.empty()) {
+      note(folder.message());
+    } else {
+      report("dedup.dir", folder);
+    }
   }
 
   if (config.registry) {

@@ -23,7 +23,7 @@ Exit Run(const WorkerFile& file, const RunRequest& request);
 
 absl::Status AskProbe(const std::string& path, bool readiness);
 
-// What belongs to no connector.
+// Checks what belongs to no connector.
 absl::Status CheckWorker(const WorkerFile& file, bool offline);
 absl::Status Check(const ConnectorConfig& config);
 absl::Status Status(const ConnectorConfig& config, bool json);
@@ -44,6 +44,7 @@ absl::Status Preview(const ConnectorConfig& config, const PreviewRequest& reques
 // Prints the worker's file for a JDBC sink's config, and fails if that is not all carried over.
 absl::Status Import(const std::string& path);
 
+// Says whether a command that changes a ledger may go ahead without asking.
 struct Consent {
   bool yes = false;
   bool dry_run = false;

@@ -15,7 +15,7 @@ struct CommandWords {
   std::vector<std::string> flags;  // With no dashes.
 };
 
-// For bash, zsh or fish. `all` has each command before those inside it.
+// Returns the script for bash, zsh or fish. `all` has each command before those inside it.
 std::string CompletionScript(std::string_view shell, absl::Span<const CommandWords> all);
 
 }  // namespace oncesink::cli

@@ -138,9 +138,9 @@ class Previewer {
     for (const Arrival& arrival : pending.arrivals) {
       if (arrival.id) wanted.insert(*arrival.id);
     }
-    const Holding all = AllScopes(config_.dedup.sharing(), topics, state);
+    const Assignment all = AllScopes(config_.dedup.sharing(), topics, state);
     std::map<Partition, Window*> window_of;
-    for (const Holding::Scope& scope : all.scopes) {
+    for (const Assignment::Scope& scope : all.scopes) {
       Window& window = windows_.emplace_back();
       for (const Partition& partition : scope.partitions) window_of[partition] = &window;
       for (const Partition& partition : scope.unread) window_of[partition] = &window;
@@ -170,25 +170,28 @@ class Previewer {
   }
 
   absl::Status Show(const Pending& pending, Sink& sink) {
-    Batch batch(lease_, clock_,
-                {.arrivals = pending.arrivals,
-                 .windows = window_by_slot_,
-                 .ttl = config_.dedup.ttl,
-                 .policy = {.max_consecutive = std::numeric_limits<int64_t>::max()},
-                 .succession = &config_.sink.succession});
-    for (size_t i = 0; i < batch.size(); ++i) {
+    const Batch batch = {
+        .lease = lease_, .clock = clock_, .arrivals = pending.arrivals, .windows = window_by_slot_};
+    Verdicts verdicts =
+        Judge(batch, {.ttl = config_.dedup.ttl,
+                      .policy = {{.max_consecutive = std::numeric_limits<int64_t>::max()}},
+                      .succession = config_.sink.succession});
+    for (size_t i = 0; i < verdicts.size(); ++i) {
       std::string effect;
-      if (batch.is_write(i)) {
+      if (verdicts.is_write(i)) {
         const absl::StatusOr<std::string> shown =
-            sink.Preview(batch.record(i), lease_.positions[batch.slot(i)]);
+            sink.Preview(batch.record(i), batch.position_of(i));
         if (!IsBadData(shown.status())) RETURN_IF_ERROR(shown.status());
         effect = shown.value_or("");
-        if (effect.empty())
-          shown.ok() ? batch.Ignore(i) : batch.Reject(i, shown.status().message());
+        if (!shown.ok()) {
+          verdicts.Reject(i, shown.status().message());
+        } else if (effect.empty()) {
+          verdicts.Ignore(i);
+        }
       }
-      Print(batch, i, Redact(effect));
+      Print(batch, verdicts, i, Redact(effect));
     }
-    return batch.halt();
+    return verdicts.halt();
   }
 
   // As JSON: a list if it has several parts.
@@ -202,13 +205,14 @@ class Previewer {
     return arrival.id && config_.dedup.id.size() > 1 ? absl::StrCat("[", id, "]") : id;
   }
 
-  void Print(const Batch& batch, size_t i, const std::string& effect) const {
+  void Print(const Batch& batch, const Verdicts& verdicts, size_t i,
+             const std::string& effect) const {
     constexpr std::array kVerdicts = {"write", "duplicate", "filtered", "rejected", "replaced"};
     const Record& record = batch.record(i);
-    const char* verdict = kVerdicts.at(std::to_underlying(batch.verdict(i)));
-    const std::string id = IdOf(batch.arrival(i));
+    const char* verdict = kVerdicts.at(std::to_underlying(verdicts[i]));
+    const std::string id = IdOf(batch.arrivals[i]);
     const std::string reason =
-        batch.verdict(i) == Verdict::kRejected ? Presentable(batch.reason(i)) : "";
+        verdicts[i] == Verdict::kRejected ? Presentable(verdicts.reason(i)) : "";
     if (request_.json) {
       const auto or_null = [](const std::string& text) {
         return text.empty() ? Json() : Json(text);

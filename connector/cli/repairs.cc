@@ -159,7 +159,7 @@ absl::Status RetireTopic(const ConnectorConfig& config, const std::string& topic
   absl::PrintF(
       "Its dead letters stay. If it is ever read again, it goes on where it stands, and copies in "
       "it may be delivered again.\n");
-  if (std::ranges::any_of(positions, HasPlan) ||
+  if (std::ranges::any_of(positions, HasUnfinished) ||
       std::ranges::any_of(positions, &Position::has_replays))
     absl::PrintF(
         "It has requests in doubt or letters marked for replay, which nobody will finish. Their "

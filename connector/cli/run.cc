@@ -5,7 +5,7 @@
 
 #include "connector/api/api.h"
 #include "connector/cli/commands.h"
-#include "connector/worker/identity.h"
+#include "connector/identity.h"
 
 namespace oncesink::cli {
 namespace {
@@ -20,18 +20,20 @@ void AllowManyFiles() {
 
 // It has no port and no part in a cluster, so it can run beside the workers of the same file.
 Exit RunUntilIdle(const WorkerFile& file, const std::optional<std::string>& only) {
-  absl::StatusOr<cluster::Orders> orders =
-      file.config.cluster.empty() ? cluster::Orders() : cluster::ReadOrders(file.config);
-  if (!orders.ok()) {
-    Complain(file.path, orders.status().message());
+  absl::StatusOr<cluster::DesiredState> desired_state =
+      file.config.cluster.empty() ? cluster::DesiredState()
+                                  : cluster::ReadDesiredState(file.config);
+  if (!desired_state.ok()) {
+    Complain(file.path, desired_state.status().message());
     return kFailed;
   }
-  cluster::Roster roster(
-      file.config, file.sinks, file.path,
-      [fixed = std::make_shared<const cluster::Orders>(*std::move(orders))] { return fixed; });
-  cluster::Board board{WorkerConfig()};
-  return Worker({.only_connector = only, .until_idle = true}, roster, board).Run() ? kDone
-                                                                                   : kFailed;
+  cluster::DesiredConnectors desired(file.config, file.sinks, file.path,
+                                     [fixed = std::make_shared<const cluster::DesiredState>(
+                                          *std::move(desired_state))] { return fixed; });
+  cluster::ClusterState cluster_state{WorkerConfig()};
+  return Worker({.only_connector = only, .until_idle = true}, desired, cluster_state).Run()
+             ? kDone
+             : kFailed;
 }
 
 }  // namespace
@@ -59,21 +61,22 @@ Exit Run(const WorkerFile& file, const RunRequest& request) {
     Complain(file.path, server.status().message());
     return kFailed;
   }
-  cluster::Board board(config);
-  cluster::Roster roster(config, file.sinks, file.path, [&board] { return board.orders(); });
+  cluster::ClusterState cluster_state(config);
+  cluster::DesiredConnectors desired(config, file.sinks, file.path,
+                                     [&cluster_state] { return cluster_state.desired_state(); });
   const std::string name = config.api ? absl::StrCat(HostName(), ":", (*server)->port())
                                       : absl::StrCat(HostName(), "/", getpid());
-  board.Publish({name});
+  cluster_state.Publish({name});
   Worker worker({.name = name,
                  .only_connector = request.only_connector,
-                 .outlives_connectors = config.api || board.is_shared()},
-                roster, board);
+                 .outlives_connectors = config.api || cluster_state.is_shared()},
+                desired, cluster_state);
   std::optional<api::Api> api;
   if (config.api)
-    api.emplace(*std::move(server), worker, roster, board, std::string(request.version));
+    api.emplace(*std::move(server), worker, desired, cluster_state, std::string(request.version));
 
   exit = worker.Run() ? kDone : kFailed;
-  board.Close();
+  cluster_state.Close();
   // A slow client must not hold up the end, as it would the server's destructor.
   Quit(exit);
 }

@@ -6,11 +6,11 @@
 #include "sinks/kafka/kafka.h"
 #include "sinks/postgres/postgres.h"
 #include "sinks/redis/redis.h"
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 
 namespace oncesink::cli {
 
-// Every kind of sink that the worker knows.
+// Returns every kind of sink that the worker knows.
 inline std::vector<SinkType> BuiltInSinks() {
   return {postgres_sink::Type(), redis_sink::Type(), kafka_sink::Type(), http_sink::Type()};
 }

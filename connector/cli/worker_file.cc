@@ -41,16 +41,18 @@ std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::str
   std::vector<std::string> names;
   names.reserve(config.connectors.size());
   for (const ConnectorConfig& connector : config.connectors) names.push_back(connector.name);
-  absl::StatusOr<cluster::Orders> orders = cluster::Orders();
+  absl::StatusOr<cluster::DesiredState> desired_state = cluster::DesiredState();
   if (!config.cluster.empty() && !offline && !std::ranges::contains(names, name))
-    orders = cluster::ReadOrders(config);
-  if (!orders.ok()) {
-    Complain(path, orders.status().message());
+    desired_state = cluster::ReadDesiredState(config);
+  if (!desired_state.ok()) {
+    Complain(path, desired_state.status().message());
     exit = std::max(exit, kFailed);
     if (name) return {};
   }
-  auto known = std::make_shared<const cluster::Orders>(orders.value_or(cluster::Orders()));
-  const auto entries = cluster::Roster(config, sinks, path, [&] { return known; }).entries();
+  auto known = std::make_shared<const cluster::DesiredState>(
+      desired_state.value_or(cluster::DesiredState()));
+  const auto entries =
+      cluster::DesiredConnectors(config, sinks, path, [&] { return known; }).entries();
   handed_out.push_back(entries);
   for (const auto& [other, entry] : *entries) {
     if (!entry.definition->is_from_file) names.push_back(other);

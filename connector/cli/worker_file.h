@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "base/secrets.h"
-#include "connector/cluster/roster.h"
+#include "connector/cluster/desired_connectors.h"
 #include "connector/config.h"
 
 namespace oncesink::cli {
 
 enum Exit : int { kDone = 0, kFailed = 1, kBadUsage = 2 };
 
-// To stderr, with secrets masked.
+// Writes to stderr, with secrets masked.
 void Complain(std::string_view place, std::string_view message);
 
 // The file that a command was given.
@@ -21,8 +21,8 @@ struct WorkerFile {
   // Complains of every problem.
   static std::optional<WorkerFile> Load(const std::string& path, absl::Span<const SinkType> sinks);
 
-  // The connector of that name, or else all, in the file's order and then the cluster's. Complains
-  // of those that cannot be had, and then makes `exit` worse.
+  // Returns the connector of that name, or else all, in the file's order and then the cluster's.
+  // Complains of those that cannot be had, and then makes `exit` worse.
   std::vector<ConnectorConfig> Connectors(const std::optional<std::string>& name, bool offline,
                                           Exit& exit) const;
 
@@ -35,7 +35,7 @@ struct WorkerFile {
   HeldSecrets secrets;
   mutable std::vector<std::string> warnings;  // Those that are not yet logged.
   // The cluster's connectors that were handed out, whose secrets must stay masked.
-  mutable std::vector<std::shared_ptr<const cluster::Roster::Entries>> handed_out;
+  mutable std::vector<std::shared_ptr<const cluster::DesiredConnectors::Entries>> handed_out;
 };
 
 }  // namespace oncesink::cli

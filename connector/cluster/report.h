@@ -11,7 +11,7 @@
 
 namespace oncesink {
 
-// Of a connector on one worker, from the best to the worst.
+// The state of a connector on one worker. They go from the best to the worst.
 enum class RunState {
   kStandby,
   kRunning,
@@ -31,6 +31,7 @@ inline std::string_view NameOf(RunState state) {
   return kRunStateNames.at(std::to_underlying(state));
 }
 
+// How one connector is doing on one worker.
 struct ConnectorReport {
   RunState state = RunState::kStarting;
   int64_t tasks = 1;
@@ -42,12 +43,13 @@ struct ConnectorReport {
   std::optional<Lag> lag;
 
   // Other workers are not told these.
-  Tally tally;
+  TaskCounters counters;
   WindowStatus window;
 
   bool has_trouble() const { return state >= RunState::kRetrying; }
 };
 
+// How all connectors are doing on one worker.
 struct WorkerReport {
   std::string name;  // For people: the host, and the API's port or the process ID.
   std::map<std::string, ConnectorReport> connectors;

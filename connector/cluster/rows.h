@@ -53,7 +53,7 @@ struct PackedRow {
 };
 
 PackedRow Pack(const Row& row);
-// Bad data for a record that is not a row, and NeedsOperator for one of a newer format.
+// It is bad data for a record that is not a row, and NeedsOperator for one of a newer format.
 absl::StatusOr<Row> Unpack(std::string_view key, std::optional<std::string_view> value);
 
 }  // namespace oncesink::cluster

@@ -18,13 +18,14 @@ SharedTopic::SharedTopic(const WorkerConfig& config)
 absl::Status SharedTopic::Prepare() {
   ASSIGN_OR_RETURN(kafka::Admin * admin, admin_.Get());
   // Each start reads the newest segment whole, with every report in it.
-  ASSIGN_OR_RETURN(const kafka::TopicSettings settings,
-                   admin->Ensure({.name = name(),
-                                  .partitions = 1,
-                                  .settings = {{"cleanup.policy", "compact"}},
-                                  .wishes = {{"segment.bytes", "4194304"},
-                                             {"max.compaction.lag.ms", "3600000"},
-                                             {"unclean.leader.election.enable", "false"}}}));
+  ASSIGN_OR_RETURN(
+      const kafka::TopicSettings settings,
+      admin->Ensure({.name = name(),
+                     .partitions = 1,
+                     .settings = {{"cleanup.policy", "compact"}},
+                     .optional_settings = {{"segment.bytes", "4194304"},
+                                           {"max.compaction.lag.ms", "3600000"},
+                                           {"unclean.leader.election.enable", "false"}}}));
   if (settings.cleanup_policy == "compact") return absl::OkStatus();
   return NeedsOperator("it has cleanup.policy=", settings.cleanup_policy,
                        ", so Kafka would delete connectors by their age; set it to compact");

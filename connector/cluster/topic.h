@@ -13,8 +13,8 @@
 
 namespace oncesink::cluster {
 
-// The compacted topic that the workers of one cluster share. Used by one thread at a time, except
-// for Interrupt.
+// The compacted topic that the workers of one cluster share. One thread at a time uses it, but any
+// may call Interrupt.
 class SharedTopic {
  public:
   struct Reading {
@@ -28,7 +28,8 @@ class SharedTopic {
 
   // Makes the topic if it is missing, and refuses one that would lose rows.
   absl::Status Prepare();
-  // The rows since the last call. Of those that are no news, only the last of each key.
+  // Returns the rows since the last call. Of those that are no news, it gives only the last of each
+  // key.
   absl::StatusOr<Reading> Read();
   absl::Status Write(absl::Span<const Row> rows);
   // Has the next reading start over.

@@ -5,7 +5,7 @@
 
 namespace oncesink {
 
-// Where copies of dead letters go. Used by one thread at a time.
+// Where copies of dead letters go. One thread at a time uses it.
 class ErrorTopic {
  public:
   virtual ~ErrorTopic() = default;

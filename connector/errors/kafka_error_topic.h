@@ -16,11 +16,11 @@ class KafkaErrorTopic final : public ErrorTopic {
  public:
   KafkaErrorTopic(const ConnectorConfig& config, int task, SchemaSource* schemas = nullptr);
 
-  // Whether the topic can be written, or is yet to be made. Changes nothing.
+  // Returns whether the topic can be written, or is yet to be made. It changes nothing.
   absl::StatusOr<std::string> Check();
   absl::Status Copy(absl::Span<const DeadLetter> letters) override;
 
-  // Thread-safe. Makes the current call, and every later one, fail soon.
+  // Makes the current call, and every later one, fail soon. Any thread may call it.
   void Interrupt() { interrupted_ = true; }
 
  private:

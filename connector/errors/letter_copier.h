@@ -9,7 +9,7 @@ namespace oncesink {
 
 // Copies dead letters to the error topic, at least once and only once they are committed. Their
 // commit leaves a mark in the position, which stays until they are copied, so that a successor
-// knows what is still owed. Used by one thread at a time.
+// knows what is still owed. One thread at a time uses it.
 class LetterCopier {
  public:
   // With no topic it does nothing, and the marks stay.
@@ -21,7 +21,7 @@ class LetterCopier {
 
   // Copies what is owed, and clears the marks in the lease. The next write stores that.
   absl::Status Settle(Lease& lease);
-  // The partitions whose marks are cleared in the lease, but not yet in the ledger.
+  // Returns the partitions whose marks are cleared in the lease, but not yet in the ledger.
   const std::vector<Partition>& cleared() const { return cleared_; }
 
  private:

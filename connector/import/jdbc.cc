@@ -266,9 +266,11 @@ class Translator {
     const std::string problem =
         "a dot in a topic's name stays in its table's name here; name the table by parts, as in "
         "{{topic[2]}}, or list the topics in sink.tables";
-    is_debezium_ || connector_["topics_regex"].get<std::string>().contains("\\.")
-        ? Lose(key, problem)
-        : void(result_.notes.push_back(absl::StrCat(key, ": ", problem)));
+    if (is_debezium_ || connector_["topics_regex"].get<std::string>().contains("\\.")) {
+      Lose(key, problem);
+    } else {
+      result_.notes.push_back(absl::StrCat(key, ": ", problem));
+    }
   }
 
   void Writes() {

@@ -7,6 +7,7 @@
 
 namespace oncesink {
 
+// A translated config, and what could not be translated.
 struct Imported {
   std::string worker_file;
   // Each as "key: text". None repeats a value, which may be a password.
@@ -14,7 +15,8 @@ struct Imported {
   std::vector<std::string> notes;
 };
 
-// Translates the config of Confluent's, Aiven's or Debezium's JDBC sink. Bad data for any other.
+// Translates the config of Confluent's, Aiven's or Debezium's JDBC sink. It is bad data for any
+// other.
 absl::StatusOr<Imported> ImportJdbcSink(ConnectConfig keys);
 
 }  // namespace oncesink

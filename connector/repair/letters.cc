@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "connector/repair/repair.h"
-#include "connector/task/letter_replayer.h"
+#include "sinks/planned/plan.h"
 
 namespace oncesink {
 namespace {
@@ -34,10 +34,10 @@ absl::Status CheckNoneInDoubt(absl::Span<const LetterRef> letters, const Lease& 
   for (const Position& position : lease.positions) {
     if (!position.has_replays()) continue;
     const Position stand_in = StandInFor(position);
-    ASSIGN_OR_RETURN(const std::vector<PlanEntry> plan, UnpackPlan(stand_in));
-    for (const PlanEntry& entry : plan) {
-      const bool may_be_sent =
-          entry.mark == PlanEntry::Mark::kPlanned || entry.mark == PlanEntry::Mark::kDelivered;
+    ASSIGN_OR_RETURN(const std::vector<planned::PlanEntry> plan, planned::UnpackPlan(stand_in));
+    for (const planned::PlanEntry& entry : plan) {
+      const bool may_be_sent = entry.mark == planned::PlanEntry::Mark::kPlanned ||
+                               entry.mark == planned::PlanEntry::Mark::kDelivered;
       if (!may_be_sent ||
           !std::ranges::binary_search(
               letters, LetterRef{position.partition, entry.offset, stand_in.topic_id}))

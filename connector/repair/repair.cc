@@ -7,9 +7,9 @@
 #include "absl/strings/str_split.h"
 #include "base/bytes.h"
 #include "base/text.h"
+#include "connector/identity.h"
 #include "connector/source/log_places.h"
-#include "connector/task/letter_replayer.h"
-#include "connector/worker/identity.h"
+#include "sinks/planned/plan.h"
 
 namespace oncesink {
 namespace {
@@ -44,15 +44,17 @@ absl::StatusOr<Record> ReadFirst(Reader& reader, const Position& from) {
 }
 
 int64_t CountPlanned(const Position& position) {
-  const absl::StatusOr<std::vector<PlanEntry>> plan = UnpackPlan(position);
-  return plan.ok() ? std::ranges::count(*plan, PlanEntry::Mark::kPlanned, &PlanEntry::mark)
-                   : Distance(position.next, PlanEnd(position));
+  const absl::StatusOr<std::vector<planned::PlanEntry>> plan = planned::UnpackPlan(position);
+  return plan.ok() ? std::ranges::count(*plan, planned::PlanEntry::Mark::kPlanned,
+                                        &planned::PlanEntry::mark)
+                   : Distance(position.next, UnfinishedEnd(position));
 }
 
 // Returns false for a damaged plan, of which nothing is known but that its keys must not come
 // again.
 bool GiveUpPlan(Position& position) {
-  if (StartOverIf(position, [](const PlanEntry&) { return true; }).ok()) return true;
+  if (planned::StartOverIf(position, [](const planned::PlanEntry&) { return true; }).ok())
+    return true;
   position.plan.clear();
   return false;
 }
@@ -219,19 +221,20 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
 
 // To a position that has moved forward, and to a log that may have been cut back.
 absl::Status Repair::FitPlan(Position& position) {
-  if (!HasPlan(position)) {
+  if (!HasUnfinished(position)) {
     position.plan.clear();
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const Offsets ends, cluster_.OffsetsAt({position.partition}, Edge::kEnd));
-  ASSIGN_OR_RETURN(std::vector<PlanEntry> entries, UnpackPlan(position));
-  std::erase_if(entries, [&](const PlanEntry& entry) {
+  ASSIGN_OR_RETURN(std::vector<planned::PlanEntry> entries, planned::UnpackPlan(position));
+  std::erase_if(entries, [&](const planned::PlanEntry& entry) {
     return Before(entry.offset) >= ends.at(position.partition);
   });
-  position.plan = PackPlan(entries);
+  position.plan = planned::PackPlan(entries);
   // What is left of a request is another request.
-  return StartOverIf(position,
-                     [&](const PlanEntry& entry) { return Before(entry.first) < position.next; });
+  return planned::StartOverIf(position, [&](const planned::PlanEntry& entry) {
+    return Before(entry.first) < position.next;
+  });
 }
 
 absl::Status Repair::ForgetFrom(const Partition& partition, NextOffset from, LedgerUpdate& update) {
@@ -281,14 +284,13 @@ absl::Status Repair::SkipRecord(const RecordPlace& place, Reader& reader) {
     return BadData("only the next record can be skipped, which is ", record.place());
 
   return Amend([&](const Lease& lease) -> absl::StatusOr<LedgerUpdate> {
-    Lease narrowed = {lease.token, {*lease.Find(partition)}};
-    const std::string plan = std::exchange(narrowed.positions[0].plan, "");
+    const Lease narrowed = {lease.token, {*lease.Find(partition)}};
     if (narrowed.positions[0].next > Before(offset))
       return BadData("a worker has passed ", record.place(), " meanwhile");
     const Arrival skipped = {
         .record = record, .verdict = Verdict::kRejected, .reason = "skipped by an operator"};
-    LedgerUpdate update = Batch(narrowed, clock_, {.arrivals = {&skipped, 1}}).Update();
-    update.moves.at(0).to.plan = plan;
+    const Batch batch = {.lease = narrowed, .clock = clock_, .arrivals = {&skipped, 1}};
+    LedgerUpdate update = UpdateFor(batch, Judge(batch, {}));
     RETURN_IF_ERROR(FitPlan(update.moves.at(0).to));
     return update;
   });

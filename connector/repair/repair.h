@@ -7,12 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "connector/config.h"
+#include "connector/identity.h"
 #include "connector/source/source.h"
-#include "connector/task/committer.h"
 
 namespace oncesink {
 
+// What `offsets reset` has been asked to do.
 struct ResetRequest {
   LogPlace to;
   std::optional<std::string> topic;
@@ -21,6 +23,7 @@ struct ResetRequest {
   bool keep_ids = false;
 };
 
+// What a reset would do to one partition.
 struct ResetStep {
   Position from;
   NextOffset to{};
@@ -52,6 +55,7 @@ struct LetterChoice {
   int64_t read_again = 0;
 };
 
+// Makes those changes to one connector's ledger. Every call blocks.
 class Repair {
  public:
   Repair(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger);
@@ -63,24 +67,24 @@ class Repair {
         clock_(clock),
         identity_(std::move(identity)) {}
 
-  // Changes nothing. Bad data means that the request is wrong.
+  // It changes nothing. Bad data means that the request is wrong.
   absl::StatusOr<std::vector<ResetStep>> PlanReset(const ResetRequest& request);
   absl::Status Reset(const ResetRequest& request, absl::Span<const ResetStep> plan);
 
   // Makes a dead letter of the record that is next in its partition.
   absl::Status SkipRecord(const RecordPlace& place, Reader& reader);
 
-  // These letters, or with no places all. Changes nothing.
+  // Finds these letters, or with no places all. It changes nothing.
   absl::StatusOr<LetterChoice> ChooseLetters(std::vector<RecordPlace> places);
   // Marks them. Their partitions' owners then try them before any new record.
   absl::Status Replay(const LetterChoice& choice);
   absl::Status Purge(const LetterChoice& choice);
 
-  // Fails while a worker runs the connector. Changes nothing.
+  // Fails while a worker runs the connector. It changes nothing.
   absl::Status CheckRetired();
   absl::Status DeleteLedger();
 
-  // The positions of a topic that the connector no longer reads. Changes nothing.
+  // Returns the positions of a topic that the connector no longer reads. It changes nothing.
   absl::StatusOr<std::vector<Position>> PlanRetirement(const std::string& topic);
   // From then on the topic holds nothing up. IDs that no other topic shares are deleted.
   absl::Status RetireTopic(const std::string& topic);
@@ -88,7 +92,7 @@ class Repair {
   // Empties the window, and accepts the config's dedup.id and scope.
   absl::Status ForgetIds();
 
-  // The records in requests that may have been sent. Changes nothing.
+  // Counts the records in requests that may have been sent. It changes nothing.
   absl::StatusOr<int64_t> CountInDoubt();
   // Gives up those requests, so that their records get new ones, with new keys.
   absl::Status Replan();

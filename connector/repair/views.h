@@ -7,8 +7,8 @@
 
 namespace oncesink {
 
-// A list with each partition's position, lag, counts, owner and note. If Kafka cannot be asked,
-// the lags are null and `lag_problem` says why.
+// Returns a list with each partition's position, lag, counts, owner and note. If Kafka cannot be
+// asked, the lags are null and `lag_problem` says why.
 absl::StatusOr<Json> ViewPartitions(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger,
                                     absl::Status& lag_problem);
 

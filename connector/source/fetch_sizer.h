@@ -24,7 +24,7 @@ class FetchSizer {
 
   int64_t size() const { return size_; }
 
-  // Whether there is enough new traffic for Observe to judge.
+  // Returns whether there is enough new traffic for Observe to judge.
   bool IsDue(int64_t fetches) const { return fetches - judged_.fetches >= kFetchesPerSample; }
   // Returns whether the size has changed, which starts the totals anew.
   bool Observe(const Traffic& traffic);

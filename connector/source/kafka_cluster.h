@@ -8,6 +8,7 @@
 
 namespace oncesink {
 
+// Puts a task's questions to real brokers.
 class KafkaCluster final : public Cluster {
  public:
   static absl::StatusOr<std::unique_ptr<KafkaCluster>> Create(const kafka::Properties& properties,

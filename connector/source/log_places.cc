@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
-#include "idempotency/ledger/plan.h"
 
 namespace oncesink {
 namespace {
@@ -176,9 +175,9 @@ absl::Status CheckAgainstLog(absl::Span<const Position> positions, absl::Span<co
                            " were deleted before they were read; to accept the gap and go on at ",
                            earliest.at(partition), ", run", reset, " --to earliest");
     }
-    if (PlanEnd(position) > ends.at(partition)) {
+    if (UnfinishedEnd(position) > ends.at(partition)) {
       return NeedsOperator(partition, " was truncated: it ends at offset ", ends.at(partition),
-                           ", and the ledger is at ", PlanEnd(position),
+                           ", and the ledger is at ", UnfinishedEnd(position),
                            "; choose where to go on with", reset, " --to OFFSET --keep-ids");
     }
   }

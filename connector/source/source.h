@@ -17,7 +17,7 @@
 
 namespace oncesink {
 
-// Questions to the brokers. Each blocks for a bounded time. Thread-safe.
+// Questions to the brokers. Each blocks for a bounded time. It is thread-safe.
 class Cluster {
  public:
   struct Members {
@@ -28,36 +28,37 @@ class Cluster {
   virtual ~Cluster() = default;
 
   virtual absl::StatusOr<std::vector<std::string>> ListTopics() = 0;
-  // In order, without those that do not exist.
+  // Returns the topics in order, without those that do not exist.
   virtual absl::StatusOr<std::vector<Topic>> Describe(absl::Span<const std::string> topics) = 0;
   virtual absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, Edge edge) = 0;
-  // Without the partitions that have no record so late.
+  // Leaves out the partitions that have no record so late.
   virtual absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions,
                                             absl::Time time) = 0;
-  // Without the partitions for which the group has committed nothing.
+  // Leaves out the partitions for which the group has committed nothing.
   virtual absl::StatusOr<Offsets> GroupOffsets(const std::string& group,
                                                absl::Span<const Partition> partitions) = 0;
   virtual absl::StatusOr<Members> CountMembers(const std::string& group) = 0;
-  // Whether all members subscribe to the same topics. Unavailable while the group rebalances.
+  // Returns whether all members subscribe to the same topics. It is Unavailable while the group
+  // rebalances.
   virtual absl::StatusOr<bool> MembersSubscribeAlike(const std::string& group) = 0;
 };
 
-// Membership of the consumer group. Used by one thread at a time.
+// Membership of the consumer group. One thread at a time uses it.
 class Group {
  public:
   virtual ~Group() = default;
 
   // Joins, or changes the topics. With none it leaves, and holds nothing from then on.
   virtual absl::Status Subscribe(absl::Span<const std::string> topics) = 0;
-  // Must be called often. Returns all that the group gives us, whenever that has changed.
+  // It must be called often. Returns all that the group gives us, whenever that has changed.
   virtual absl::StatusOr<std::optional<std::vector<Partition>>> Poll() = 0;
-  // Whether the group deals all topics' partitions, in order, to its members in turn.
+  // Returns whether the group deals all topics' partitions, in order, to its members in turn.
   virtual bool deals_in_turn() const = 0;
   // Commits offsets for lag tools to see, if it can. Nothing relies on them.
   virtual void Mirror(absl::Span<const Position> positions) = 0;
 };
 
-// Reads committed records. Used by one thread at a time.
+// Reads committed records. One thread at a time uses it.
 class Reader {
  public:
   struct Event {
@@ -74,9 +75,9 @@ class Reader {
 
   // Reads exactly these partitions from exactly there. With none it stops.
   virtual absl::Status Start(absl::Span<const Position> from) = 0;
-  // Never blocks. A failure means that going on would leave a gap.
+  // It never blocks. A failure means that going on would leave a gap.
   virtual absl::Status Next(Event& event) = 0;
-  // In place of Next, while the caller has no room.
+  // The caller calls this in place of Next while it has no room.
   virtual void Idle() = 0;
 };
 

@@ -50,18 +50,18 @@ size_t Committer::SlotOf(const Partition& partition) const {
   return found - lease_.positions.data();
 }
 
-absl::Status Committer::Claim(const Holding& holding, bool renew) {
-  RETURN_IF_ERROR(CheckSinkOnce(holding));
+absl::Status Committer::Claim(const Assignment& assignment, bool renew) {
+  RETURN_IF_ERROR(CheckSinkOnce(assignment));
   const ScopeKind kind = config_.dedup.sharing();
-  ASSIGN_OR_RETURN(std::optional<LedgerState> state, ReadScopes(holding));
-  const Holding whole = WithUnread(holding, kind, state);
+  ASSIGN_OR_RETURN(std::optional<LedgerState> state, ReadScopes(assignment));
+  const Assignment whole = WithUnread(assignment, kind, state);
   ASSIGN_OR_RETURN(ClaimRequest request, MakeRequest(whole, state));
   request.only_if_owner = renew;
   ASSIGN_OR_RETURN(Lease lease, sink_.ledger().Claim(request));
   if (kind != ScopeKind::kPartition) {
     // A claim that came just before ours may have added a partition. A later one has fenced us.
-    ASSIGN_OR_RETURN(state, ReadScopes(holding));
-    if (WithUnread(holding, kind, state) != whole)
+    ASSIGN_OR_RETURN(state, ReadScopes(assignment));
+    if (WithUnread(assignment, kind, state) != whole)
       return Unavailable("another worker has just added a partition to the ledger");
   }
   RETURN_IF_ERROR(Accept(std::move(lease), whole));
@@ -70,18 +70,18 @@ absl::Status Committer::Claim(const Holding& holding, bool renew) {
   return windows_.Adopt(whole, Windows::Role::kOwner);
 }
 
-absl::StatusOr<std::optional<LedgerState>> Committer::ReadScopes(const Holding& holding) {
+absl::StatusOr<std::optional<LedgerState>> Committer::ReadScopes(const Assignment& assignment) {
   ASSIGN_OR_RETURN(std::optional<LedgerState> state, sink_.ledger().Read());
   const std::vector<std::string> unread = UnreadTopics(config_, state);
   if (std::exchange(unread_topics_, unread) != unread)
     return Unavailable("the ledger's topics have changed");
-  RETURN_IF_ERROR(CheckScopesAreWhole(state, holding));
+  RETURN_IF_ERROR(CheckScopesAreWhole(state, assignment));
   return state;
 }
 
 // Checks a new lease, and keeps it in two parts.
-absl::Status Committer::Accept(Lease claimed, const Holding& holding) {
-  const std::vector<Partition> read = holding.partitions();
+absl::Status Committer::Accept(Lease claimed, const Assignment& assignment) {
+  const std::vector<Partition> read = assignment.partitions();
   Lease lease = {claimed.token};
   Lease unread = {claimed.token};
   LedgerUpdate revival;
@@ -92,14 +92,14 @@ absl::Status Committer::Accept(Lease claimed, const Holding& holding) {
     }
     // A broker that had no topic IDs may have been upgraded.
     if (position.topic_id.empty())
-      position.topic_id = TopicIdOf(position.partition, holding.topics);
+      position.topic_id = TopicIdOf(position.partition, assignment.topics);
     if (position.is_retired()) {
       position.set_retired(false);
       revival.moves.push_back({position.next, position});
     }
     lease.positions.push_back(position);
   }
-  RETURN_IF_ERROR(CheckAgainstLog(lease.positions, holding.topics, cluster_));
+  RETURN_IF_ERROR(CheckAgainstLog(lease.positions, assignment.topics, cluster_));
   RETURN_IF_ERROR(CheckNothingUnderWay(config_, unread.positions));
   if (!revival.moves.empty()) RETURN_IF_ERROR(sink_.ledger().Write(lease, revival));
   if (HasGoneBack(lease_, claimed) || HasGoneBack(unread_, claimed)) windows_.OnPositionWentBack();
@@ -109,21 +109,21 @@ absl::Status Committer::Accept(Lease claimed, const Holding& holding) {
 }
 
 // Later on, a right that is missing is an outage and not a wrong config.
-absl::Status Committer::CheckSinkOnce(const Holding& holding) {
+absl::Status Committer::CheckSinkOnce(const Assignment& assignment) {
   if (checked_) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::vector<std::string> notes, sink_.Check(NamesOf(holding.topics)));
+  ASSIGN_OR_RETURN(const std::vector<std::string> notes, sink_.Check(NamesOf(assignment.topics)));
   for (const std::string& note : notes) log_.Warning(note);
   checked_ = true;
   return absl::OkStatus();
 }
 
-// Another worker may have read a new partition that our last survey does not show. It would look
-// like one that is gone, whose backlog and plan do not matter.
+// Another worker may have read a new partition that our last poll does not show. It would look
+// like one that is gone, whose backlog and unfinished records do not matter.
 absl::Status Committer::CheckScopesAreWhole(const std::optional<LedgerState>& state,
-                                            const Holding& holding) const {
+                                            const Assignment& assignment) const {
   if (!state || config_.dedup.sharing() == ScopeKind::kPartition) return absl::OkStatus();
-  const std::vector<Partition> held = holding.partitions();
-  for (const Topic& topic : holding.topics) {
+  const std::vector<Partition> held = assignment.partitions();
+  for (const Topic& topic : assignment.topics) {
     const Ownership* next = state->Find({topic.name, topic.partitions});
     // A topic that has been recreated may have fewer.
     const bool is_of_this_topic =
@@ -135,13 +135,14 @@ absl::Status Committer::CheckScopesAreWhole(const std::optional<LedgerState>& st
   return absl::OkStatus();
 }
 
-absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Holding& holding,
+absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Assignment& assignment,
                                                     const std::optional<LedgerState>& state) {
   ClaimRequest request = {.recipe = config_.dedup.recipe(),
                           .owner = identity_.owner,
                           .token = ShortHash(Unique()) + ShortHash(Unique())};
   if (!state) {
-    absl::StatusOr<std::vector<Position>> first = FirstPositions(config_, holding.topics, cluster_);
+    absl::StatusOr<std::vector<Position>> first =
+        FirstPositions(config_, assignment.topics, cluster_);
     if (first.ok()) {
       request.first_start = *std::move(first);
     } else {
@@ -151,79 +152,87 @@ absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Holding& holding,
     }
   }
   ASSIGN_OR_RETURN(const Offsets earliest,
-                   cluster_.OffsetsAt(holding.partitions(), Edge::kEarliest));
+                   cluster_.OffsetsAt(assignment.partitions(), Edge::kEarliest));
   for (const auto& [partition, next] : earliest)
-    request.partitions.push_back({partition, TopicIdOf(partition, holding.topics), next});
+    request.partitions.push_back({partition, TopicIdOf(partition, assignment.topics), next});
   // A failover may lose the row before the claim. It must not come back with what was lost.
-  for (const Partition& partition : holding.unread())
+  for (const Partition& partition : assignment.unread())
     request.partitions.push_back({partition, state->Find(partition)->position.topic_id});
   std::ranges::sort(request.partitions, {}, &Position::partition);
   return request;
 }
 
-absl::Status Committer::Commit(const Pending& pending, absl::Duration deadline) {
+absl::StatusOr<Receipt> Committer::Commit(const Pending& pending, absl::Duration deadline) {
   RETURN_IF_ERROR(windows_.Prepare(pending.arrivals));
-  Batch batch(lease_, clock_,
-              {.arrivals = pending.arrivals,
-               .skips = pending.skips,
-               .windows = windows_.by_slot(),
-               .ttl = config_.dedup.ttl,
-               .policy = config_.rejects,
-               .rejects_in_a_row = rejects_in_a_row_,
-               .first_chunk_id = NewChunkId(),
-               .deadline = deadline,
-               .succession = &config_.sink.succession});
-  RETURN_IF_ERROR(Store(lease_, batch));
-  CHECK(std::cmp_equal(receipt_.counts.read(), batch.size()));
-  rejects_in_a_row_ = batch.rejects_in_a_row();
-  copier_.OnCommit(batch.Update());
-  return absl::OkStatus();
+  const Batch batch = {.lease = lease_,
+                       .clock = clock_,
+                       .arrivals = pending.arrivals,
+                       .skips = pending.skips,
+                       .windows = windows_.by_slot(),
+                       .first_chunk_id = NewChunkId(),
+                       .deadline = deadline};
+  ASSIGN_OR_RETURN(const Committed committed, RunStages(batch, config_.rejects));
+  Receipt receipt = Remember(committed);
+  CHECK(std::cmp_equal(receipt.counts.read(), receipt.records));
+  rejects_in_a_row_ = committed.verdicts.rejects_in_a_row();
+  copier_.OnCommit(committed.update);
+  return receipt;
 }
 
-absl::Status Committer::Replay(size_t max_records, absl::Duration deadline) {
+absl::StatusOr<Receipt> Committer::Replay(size_t max_records, absl::Duration deadline) {
   ASSIGN_OR_RETURN(const std::optional<Pending> pending, replayer_.Gather(lease_, max_records));
   if (!pending) {
     const absl::Status& pause = replayer_.pause();
-    receipt_ = {.delay = Batch::Delay{pause.message().empty() ? absl::OkStatus() : pause,
-                                      /*is_final=*/deadline != absl::InfiniteDuration()},
-                .awaits_schema = true};
-    return absl::OkStatus();
+    return Receipt{.delay = Delay{pause.message().empty() ? absl::OkStatus() : pause,
+                                  /*is_final=*/deadline != absl::InfiniteDuration()},
+                   .awaits_schema = true};
   }
   const size_t slot = SlotOf(replayer_.stored().partition);
   RETURN_IF_ERROR(windows_.Prepare(pending->arrivals, slot));
   absl::Span<const Window* const> windows = windows_.by_slot();
   if (!windows.empty()) windows = windows.subspan(slot, 1);
-  Batch batch(replayer_.stand_in(), clock_,
-              {.arrivals = pending->arrivals,
-               .skips = pending->skips,
-               .windows = windows,
-               .ttl = config_.dedup.ttl,
-               .first_chunk_id = NewChunkId(),
-               .deadline = deadline,
-               .detour = &replayer_,
-               .succession = &config_.sink.succession});
-  RETURN_IF_ERROR(Store(replayer_.stand_in(), batch));
+  const Batch batch = {.lease = replayer_.stand_in(),
+                       .clock = clock_,
+                       .arrivals = pending->arrivals,
+                       .skips = pending->skips,
+                       .windows = windows,
+                       .first_chunk_id = NewChunkId(),
+                       .deadline = deadline,
+                       .replay = &replayer_};
+  // A letter that is rejected again just stays one, and stops nothing.
+  ASSIGN_OR_RETURN(const Committed committed, RunStages(batch, /*policy=*/std::nullopt));
+  Receipt receipt = Remember(committed);
   // The ledger's count of rejects has gone down by as many as it was given.
-  receipt_.counts.rejected += static_cast<int64_t>(batch.size());
-  replayer_.OnCommitted(batch);
-  return absl::OkStatus();
+  receipt.counts.rejected += static_cast<int64_t>(receipt.records);
+  replayer_.OnCommitted(batch, committed.verdicts);
+  return receipt;
 }
 
-absl::Status Committer::Store(const Lease& lease, Batch& batch) {
-  RETURN_IF_ERROR(sink_.Commit(lease, batch));
-  const LedgerUpdate& update = batch.Update();
-  receipt_ = {.records = batch.size(),
-              .whole = batch.is_whole(),
-              .halt = batch.halt(),
-              .delay = batch.delay()};
-  for (const LedgerUpdate::Move& move : update.moves) {
+absl::StatusOr<Committed> Committer::RunStages(const Batch& batch,
+                                               std::optional<RejectPolicy> policy) {
+  const Verdicts judged = Judge(batch, {.ttl = config_.dedup.ttl,
+                                        .policy = policy,
+                                        .rejects_in_a_row = rejects_in_a_row_,
+                                        .succession = config_.sink.succession,
+                                        .unfinished = config_.sink.unfinished});
+  ASSIGN_OR_RETURN(const std::unique_ptr<Encoded> encoded, sink_.Encode(batch, judged));
+  return sink_.Commit(batch, *encoded);
+}
+
+// The lease and the windows are a cache of the ledger, so they change only after a commit.
+Receipt Committer::Remember(const Committed& committed) {
+  Receipt receipt = {.records = committed.verdicts.size(),
+                     .is_whole = committed.verdicts.is_whole(),
+                     .halt = committed.verdicts.halt(),
+                     .delay = committed.delay};
+  for (const LedgerUpdate::Move& move : committed.update.moves) {
     Position& position = lease_.positions[SlotOf(move.to.partition)];
-    receipt_.counts += move.to.counts - position.counts;
+    receipt.counts += move.to.counts - position.counts;
     position = move.to;
   }
-  for (const Chunk& chunk : update.new_chunks) windows_.AddCommitted(chunk);
-  ReportRejects(update);
-  return absl::OkStatus();
+  for (const Chunk& chunk : committed.update.new_chunks) windows_.AddCommitted(chunk);
+  ReportRejects(committed.update);
+  return receipt;
 }
 
 void Committer::ReportRejects(const LedgerUpdate& update) {
@@ -248,14 +257,14 @@ bool Committer::MayExpire(const UnreadLogs& unread) {
   return status.ok();
 }
 
-absl::Status Committer::Tend(const LogEnds& log, const UnreadLogs& unread) {
+absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
   RETURN_IF_ERROR(sink_.ledger().Verify(lease_));
-  needs_tending_ = false;
+  needs_maintenance_ = false;
   // Marked letters are to be compared with the IDs that were remembered when they were marked.
   if (has_replays()) return absl::OkStatus();
   LedgerUpdate update;
   const LogEnds unknown = {log.at};
-  ASSIGN_OR_RETURN(needs_tending_,
+  ASSIGN_OR_RETURN(needs_maintenance_,
                    windows_.Tidy(MayExpire(unread) ? log : unknown, lease_.positions, update,
                                  [this] { return NewChunkId(); }));
 

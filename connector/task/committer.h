@@ -7,7 +7,8 @@
 #include "base/clock.h"
 #include "connector/config.h"
 #include "connector/errors/letter_copier.h"
-#include "connector/task/holding.h"
+#include "connector/identity.h"
+#include "connector/task/assignment.h"
 #include "connector/task/intake.h"
 #include "connector/task/letter_replayer.h"
 #include "connector/task/unread.h"
@@ -16,63 +17,59 @@
 
 namespace oncesink {
 
-// Who a task is.
-struct TaskIdentity {
-  std::string owner;  // For people, and unique among running tasks.
-  std::string seed;   // Never used before. Tokens, chunk IDs and jitter come from it.
+// What a commit has stored, as far as the task loop needs to know.
+struct Receipt {
+  bool has_moved() const { return records > 0 || is_whole; }
+
+  size_t records = 0;
+  bool is_whole = false;
+  Counts counts;
+  absl::Status halt;  // Why the connector must stop now.
+  std::optional<Delay> delay;
+  bool awaits_schema = false;
 };
 
-// Everything that a task does with its sink: claim, judge and commit. It holds the lease.
-// Every call blocks. Used by one thread at a time.
+// Does everything that a task does with its sink, and holds the lease. It takes each batch through
+// judging, encoding and committing. Every call blocks, and one thread at a time makes them.
 class Committer {
  public:
-  // What the last successful Commit or Replay stored.
-  struct Receipt {
-    size_t records = 0;
-    bool whole = false;
-    Counts counts;
-    absl::Status halt;  // Why the connector must stop now.
-    std::optional<Batch::Delay> delay;
-    bool awaits_schema = false;
-  };
-
   // `error_topic` and `schemas` may be null.
   Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
             ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock, Windows& windows);
 
   // With `renew`, it succeeds only if nobody else has claimed since our last claim. It fails
   // whenever it finds that unread_topics() has changed.
-  absl::Status Claim(const Holding& holding, bool renew);
+  absl::Status Claim(const Assignment& assignment, bool renew);
   // It must wait until the windows are loaded.
-  absl::Status Commit(const Pending& pending, absl::Duration deadline);
+  absl::StatusOr<Receipt> Commit(const Pending& pending, absl::Duration deadline);
   // Commits some of the marked dead letters. While has_replays(), nothing may be committed but
-  // these, and before them the stored plan: either could hold a copy of the other's.
-  absl::Status Replay(size_t max_records, absl::Duration deadline);
-  // Must come before the next Commit whenever owes_copies().
+  // these, and before them what is unfinished: either could hold a copy of the other's.
+  absl::StatusOr<Receipt> Replay(size_t max_records, absl::Duration deadline);
+  // It must come before the next Commit whenever owes_copies().
   absl::Status CopyLetters();
   // Expires and merges chunks, once it is sure that the whole lease is still good.
-  absl::Status Tend(const LogEnds& log, const UnreadLogs& unread);
+  absl::Status Maintain(const LogEnds& log, const UnreadLogs& unread);
 
-  // Of the partitions that the task reads.
+  // It covers the partitions that the task reads.
   const Lease& lease() const { return lease_; }
-  // As the last claim found them in the ledger.
+  // They are as the last claim found them in the ledger.
   const std::vector<std::string>& unread_topics() const { return unread_topics_; }
-  bool has_plan() const { return std::ranges::any_of(lease_.positions, HasPlan); }
+  bool has_unfinished() const { return std::ranges::any_of(lease_.positions, HasUnfinished); }
   bool has_replays() const { return std::ranges::any_of(lease_.positions, &Position::has_replays); }
   bool owes_copies() const { return copier_.is_owing(); }
-  bool needs_tending() const { return needs_tending_; }
-  const Receipt& receipt() const { return receipt_; }
+  bool needs_maintenance() const { return needs_maintenance_; }
 
  private:
-  absl::Status CheckSinkOnce(const Holding& holding);
-  absl::StatusOr<std::optional<LedgerState>> ReadScopes(const Holding& holding);
-  absl::StatusOr<ClaimRequest> MakeRequest(const Holding& holding,
+  absl::Status CheckSinkOnce(const Assignment& assignment);
+  absl::StatusOr<std::optional<LedgerState>> ReadScopes(const Assignment& assignment);
+  absl::StatusOr<ClaimRequest> MakeRequest(const Assignment& assignment,
                                            const std::optional<LedgerState>& state);
-  absl::Status Accept(Lease claimed, const Holding& holding);
+  absl::Status Accept(Lease claimed, const Assignment& assignment);
   bool MayExpire(const UnreadLogs& unread);
   absl::Status CheckScopesAreWhole(const std::optional<LedgerState>& state,
-                                   const Holding& holding) const;
-  absl::Status Store(const Lease& lease, Batch& batch);
+                                   const Assignment& assignment) const;
+  absl::StatusOr<Committed> RunStages(const Batch& batch, std::optional<RejectPolicy> policy);
+  Receipt Remember(const Committed& committed);
   void ReportRejects(const LedgerUpdate& update);
   size_t SlotOf(const Partition& partition) const;
   std::string Unique();
@@ -95,10 +92,9 @@ class Committer {
   LetterCopier copier_;
   LetterReplayer replayer_;
 
-  Receipt receipt_;
   int64_t rejects_in_a_row_ = 0;
 
-  bool needs_tending_ = false;
+  bool needs_maintenance_ = false;
   absl::Duration quiet_about_rejects_until_ = -absl::InfiniteDuration();
   int64_t unreported_rejects_ = 0;
 };

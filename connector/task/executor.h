@@ -23,7 +23,7 @@ class Job {
  public:
   explicit Job(Executor& executor) : executor_(executor) {}
 
-  // From Start until the result has been taken.
+  // A job is running from Start until its result has been taken.
   bool running() const { return state_ != nullptr; }
 
   void Start(absl::AnyInvocable<Result()> work) {
@@ -35,7 +35,7 @@ class Job {
     });
   }
 
-  // The result, once, when there is one.
+  // Returns the result, once, when there is one.
   std::optional<Result> Take() {
     if (!running() || !state_->done.load(std::memory_order_acquire)) return std::nullopt;
     return std::move(std::exchange(state_, nullptr)->result);

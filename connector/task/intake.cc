@@ -34,7 +34,7 @@ void Intake::Buffer::Clear() {
 }
 
 void Intake::Start(absl::Span<const Position> from, Reach reach) {
-  if (reach == Reach::kOnlyThePlan && std::ranges::none_of(from, HasPlan)) from = {};
+  if (reach == Reach::kOnlyUnfinished && std::ranges::none_of(from, HasUnfinished)) from = {};
   reach_ = reach;
   filling_.Clear();
   sealed_.Clear();
@@ -45,17 +45,18 @@ void Intake::Start(absl::Span<const Position> from, Reach reach) {
     partitions_.push_back(position.partition);
     next_.push_back(position.next);
   }
-  resumption_.reset();
+  gatherer_.reset();
   pause_ = absl::OkStatus();
   failure_ = reader_.Start(from);
-  if (std::ranges::none_of(from, HasPlan)) return;
-  absl::StatusOr<Resumption> resumption = Resumption::Of(from);
-  failure_.Update(resumption.status());
-  if (resumption.ok()) resumption_ = *std::move(resumption);
+  if (std::ranges::none_of(from, HasUnfinished)) return;
+  absl::StatusOr<UnfinishedGatherer> gatherer =
+      UnfinishedGatherer::Of(from, config_.sink.unfinished);
+  failure_.Update(gatherer.status());
+  if (gatherer.ok()) gatherer_ = *std::move(gatherer);
 }
 
 bool Intake::IsFull() const {
-  if (resumption_) return false;
+  if (gatherer_) return false;
   return std::cmp_greater_equal(filling_.arrivals.size(), config_.batch.max_records) ||
          std::cmp_greater_equal(filling_.arena.bytes_used(), config_.batch.max_bytes);
 }
@@ -71,7 +72,7 @@ bool Intake::Fill() {
     if (event_.kind == Reader::Event::Kind::kRecord) pause_ = decoder_.Prepare(event_.record);
     if (!pause_.ok()) reader_.Idle();
     if (!pause_.ok() || event_.kind == Reader::Event::Kind::kNothing) return count > 0;
-    failure_ = resumption_ ? AcceptPlanned(event_) : Accept(event_);
+    failure_ = gatherer_ ? AcceptUnfinished(event_) : Accept(event_);
   }
   return true;
 }
@@ -94,19 +95,19 @@ absl::Status Intake::Accept(const Reader::Event& event) {
   return absl::OkStatus();
 }
 
-absl::Status Intake::AcceptPlanned(const Reader::Event& event) {
-  ASSIGN_OR_RETURN(const bool planned, resumption_->Admit(event));
-  if (planned) RETURN_IF_ERROR(Accept(event));
-  if (!resumption_->is_complete()) return absl::OkStatus();
+absl::Status Intake::AcceptUnfinished(const Reader::Event& event) {
+  ASSIGN_OR_RETURN(const bool is_unfinished, gatherer_->Admit(event));
+  if (is_unfinished) RETURN_IF_ERROR(Accept(event));
+  if (!gatherer_->is_complete()) return absl::OkStatus();
 
-  const Resumption resumption = *std::exchange(resumption_, std::nullopt);
-  resumption.Sort(filling_.arrivals);
+  const UnfinishedGatherer gatherer = *std::exchange(gatherer_, std::nullopt);
+  gatherer.Sort(filling_.arrivals);
   for (uint32_t slot = 0; slot < next_.size(); ++slot) {
-    const NextOffset end = resumption.ends()[slot].next;
+    const NextOffset end = gatherer.ends()[slot].next;
     if (std::exchange(next_[slot], end) < end) filling_.Add({slot, end});
   }
   std::swap(sealed_, filling_);
-  return reach_ == Reach::kOnlyThePlan ? reader_.Start({}) : reader_.Start(resumption.ends());
+  return reach_ == Reach::kOnlyUnfinished ? reader_.Start({}) : reader_.Start(gatherer.ends());
 }
 
 void Intake::Add(const Record& read, uint32_t slot, Buffer& buffer) {
@@ -138,8 +139,8 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
   }
   if (!wanted.value_or(true) || !config_.filter.Passes(arrival.record)) {
     arrival.verdict = Verdict::kFiltered;
-    // A plan may overrule the filter, and then the ID is needed.
-    if (!resumption_) return;
+    // An unfinished record may be a write whatever the filter says, and then its ID is needed.
+    if (!gatherer_) return;
   }
   if (!wanted.ok()) {
     arrival.halts = !IsBadData(wanted.status());
@@ -217,7 +218,7 @@ Pending Intake::Peek(size_t max_records) {
 
 // Decoded values point into their arena, so the records are decoded again in the other.
 void Intake::TopUp() {
-  // That is dear for a full buffer, and the first commit after the plan's may leave nothing.
+  // That is dear for a full buffer, and its second commit may leave nothing.
   if (IsFull() && sealed_.peeks < 2) return;
   if (sealed_.empty() || filling_.empty() || TimeUntilFilled() > absl::ZeroDuration() ||
       std::cmp_greater(sealed_.arrivals.size() - sealed_.released, config_.batch.max_records) ||

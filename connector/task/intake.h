@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "connector/config.h"
 #include "connector/source/source.h"
-#include "connector/task/resumption.h"
+#include "connector/task/unfinished_gatherer.h"
 #include "idempotency/message_id.h"
 #include "record/decoder.h"
 #include "sinks/batch.h"
@@ -21,12 +21,12 @@ struct Pending {
 };
 
 // Reads, decodes, filters and identifies records. It fills one buffer while the other is being
-// committed, and stops reading when both are full. Used by one thread at a time.
+// committed, and stops reading when both are full. One thread at a time uses it.
 class Intake {
  public:
   Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas, const Clock& clock);
 
-  enum class Reach { kEverything, kOnlyThePlan };
+  enum class Reach { kEverything, kOnlyUnfinished };
 
   // Drops what is buffered, and reads from there. With no positions it stops.
   void Start(absl::Span<const Position> from, Reach reach = Reach::kEverything);
@@ -34,23 +34,25 @@ class Intake {
   // Reads a few records. Returns whether there were any.
   bool Fill();
   bool IsFull() const;
-  // Why reading has ended. What came before it is still pending.
+  // Returns why reading has ended. What came before it is still pending.
   const absl::Status& failure() const { return failure_; }
 
-  // Why reading pauses, if it does: a schema is awaited. It has a text once asking has failed.
+  // Returns why reading pauses, if it does: a schema is awaited. It has a text once asking has
+  // failed.
   const absl::Status& pause() const { return pause_; }
 
-  bool empty() const { return resumption_ || (sealed_.empty() && filling_.empty()); }
-  // Whether the last word on every partition was that nothing more is readable.
+  bool empty() const { return gatherer_ || (sealed_.empty() && filling_.empty()); }
+  // Returns whether the last word on every partition was that nothing more is readable.
   bool is_caught_up() const { return !std::ranges::contains(caught_up_, false); }
-  // Whether every partition has been read up to its end here, or as far as it is readable.
+  // Returns whether every partition has been read up to its end here, or as far as it is readable.
   bool HasRead(const Offsets& ends) const;
-  // How long until Peek should be called: none if a batch is ready, forever if nothing is pending.
+  // Returns how long until Peek should be called: none if a batch is ready, forever if nothing is
+  // pending.
   absl::Duration TimeUntilDue() const;
-  // Of the next record to commit, if one is buffered and has a timestamp.
+  // Returns the timestamp of the next record to commit, if one is buffered and has one.
   std::optional<absl::Time> oldest_timestamp() const;
 
-  // The oldest pending records, which another thread may read until Release or Start.
+  // Returns the oldest pending records, which another thread may read until Release or Start.
   Pending Peek(size_t max_records);
   // Lets newer records join those that a commit has left, as far as there is room.
   void TopUp();
@@ -72,7 +74,7 @@ class Intake {
   };
 
   absl::Status Accept(const Reader::Event& event);
-  absl::Status AcceptPlanned(const Reader::Event& event);
+  absl::Status AcceptUnfinished(const Reader::Event& event);
   void Add(const Record& read, uint32_t slot, Buffer& buffer);
   void Examine(Arrival& arrival, Arena& arena);
   absl::Duration TimeUntilFilled() const;
@@ -90,8 +92,8 @@ class Intake {
   std::vector<NextOffset> next_;
   std::vector<bool> caught_up_;
   Reach reach_ = Reach::kEverything;
-  std::optional<Resumption> resumption_;  // Until the stored plan has been read.
-  Reader::Event event_;                   // The last one, which waits during a pause.
+  std::optional<UnfinishedGatherer> gatherer_;  // It is set until it is complete.
+  Reader::Event event_;                         // The last one, which waits during a pause.
   absl::Status pause_;
   absl::Status failure_;
 };

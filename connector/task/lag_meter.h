@@ -13,7 +13,7 @@ namespace oncesink {
 // Knows how far a task is behind, also while its sink cannot be asked.
 class LagMeter {
  public:
-  // What is committed now. The partitions must be the same at each call.
+  // Takes what is committed now. The partitions must be the same at each call.
   void OnPositions(absl::Span<const Position> positions, absl::Time now) {
     for (size_t slot = 0; slot < positions.size(); ++slot) {
       if (slot == places_.size()) places_.push_back({positions[slot].partition});

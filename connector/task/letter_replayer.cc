@@ -5,25 +5,14 @@
 namespace oncesink {
 namespace {
 
-// Requests that are in doubt come first: another letter may be a copy of what they hold.
+// Unfinished letters come first, since another letter may be a copy of one of them.
 const Position& NextToReplay(const Lease& lease) {
   return *std::ranges::max_element(lease.positions, {}, [](const Position& position) {
-    return std::pair(position.has_replays(), !position.replays.plan.empty());
+    return std::pair(position.has_replays(), position.has_unfinished_replays());
   });
 }
 
 }  // namespace
-
-// The negative generation gives each round idempotency keys of its own.
-Position StandInFor(const Position& stored) {
-  const ReplayQueue::Run& run = stored.replays.runs.front();
-  return {.partition = stored.partition,
-          .topic_id = run.topic_id,
-          .next = run.from,
-          .time_ms = stored.time_ms,
-          .generation = -run.round,
-          .plan = stored.replays.plan};
-}
 
 void LetterReplayer::Reset() {
   intake_.Start({});
@@ -45,9 +34,9 @@ absl::StatusOr<std::optional<Pending>> LetterReplayer::Gather(const Lease& lease
   }
   RETURN_IF_ERROR(intake_.failure());
   if (intake_.empty()) return std::nullopt;
-  // A batch must hold the whole of the stored plan.
-  return intake_.Peek(HasPlan(stand_in_.positions[0]) ? std::numeric_limits<size_t>::max()
-                                                      : max_records);
+  // A batch must hold all that is unfinished.
+  return intake_.Peek(HasUnfinished(stand_in_.positions[0]) ? std::numeric_limits<size_t>::max()
+                                                            : max_records);
 }
 
 absl::Status LetterReplayer::LoadPage() {
@@ -60,7 +49,7 @@ absl::Status LetterReplayer::LoadPage() {
     if (found.topic_id != from.topic_id) return true;
     const bool is_full = std::cmp_greater_equal(records.size(), config_.batch.max_records) ||
                          std::cmp_greater_equal(bytes, config_.batch.max_bytes);
-    if (is_full && Before(found.offset) >= PlanEnd(from)) {
+    if (is_full && Before(found.offset) >= UnfinishedEnd(from)) {
       end = Before(found.offset);
       return false;
     }
@@ -84,26 +73,21 @@ absl::Status LetterReplayer::LoadPage() {
   return absl::OkStatus();
 }
 
-void LetterReplayer::OnCommitted(const Batch& batch) {
+void LetterReplayer::OnCommitted(const Batch& batch, const Verdicts& verdicts) {
   const bool took_last =
-      batch.size() > 0 && After(batch.record(batch.size() - 1).offset) >= *page_end_;
-  intake_.Release(batch.size(), batch.is_whole());
+      verdicts.size() > 0 && After(batch.record(verdicts.size() - 1).offset) >= *page_end_;
+  intake_.Release(verdicts.size(), verdicts.is_whole());
   if (took_last || (intake_.empty() && intake_.is_caught_up())) Reset();
 }
 
-void LetterReplayer::Redirect(const Batch& batch, LedgerUpdate& update) const {
+void LetterReplayer::Redirect(const Batch& batch, const Verdicts& verdicts,
+                              LedgerUpdate& update) const {
   if (update.moves.empty()) return;
-  const Position reached = std::exchange(update.moves[0], {stored_.next, stored_}).to;
-  Position& to = update.moves[0].to;
-  // Each letter has been counted once already, as rejected.
-  to.counts += reached.counts;
-  to.counts.rejected -= reached.counts.read();
-  to.replays.plan = HasPlan(reached) ? reached.plan : "";
-  to.replays.runs.front().from = reached.next;
-  if (reached.next >= to.replays.runs.front().until) to.replays.runs.erase(to.replays.runs.begin());
+  const Position reached = update.moves[0].to;
+  update.moves[0] = {stored_.next, AfterReplay(stored_, reached)};
 
-  for (size_t i = 0; i < batch.size(); ++i) {
-    if (batch.verdict(i) != Verdict::kRejected)
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    if (verdicts[i] != Verdict::kRejected)
       update.dropped_letters.push_back(
           {reached.partition, batch.record(i).offset, reached.topic_id});
   }

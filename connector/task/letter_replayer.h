@@ -6,15 +6,13 @@
 
 #include "connector/source/list_reader.h"
 #include "connector/task/intake.h"
+#include "sinks/ledger_update.h"
 
 namespace oncesink {
 
-// The position that a partition's first run of marked letters has, as if it were a partition.
-Position StandInFor(const Position& stored);
-
 // Feeds marked dead letters to a sink as records, a page at a time. Their commit deletes those that
-// are not rejected again, and moves the mark. Used by one thread at a time.
-class LetterReplayer final : public Detour {
+// are not rejected again, and moves the mark. One thread at a time uses it.
+class LetterReplayer final : public ReplayTarget {
  public:
   LetterReplayer(const ConnectorConfig& config, Ledger& ledger, SchemaSource* schemas,
                  const Clock& clock)
@@ -23,15 +21,15 @@ class LetterReplayer final : public Detour {
   // Drops what is buffered.
   void Reset();
 
-  // The next letters of a lease that has some marked. Nothing while a schema is awaited.
+  // Returns the next letters of a lease that has some marked, or nothing while a schema is awaited.
   absl::StatusOr<std::optional<Pending>> Gather(const Lease& lease, size_t max_records);
   const absl::Status& pause() const { return intake_.pause(); }
-  // For the batch of those letters.
+  // The batch of those letters has this lease.
   const Lease& stand_in() const { return stand_in_; }
-  void OnCommitted(const Batch& batch);
+  void OnCommitted(const Batch& batch, const Verdicts& verdicts);
 
   const Position& stored() const override { return stored_; }
-  void Redirect(const Batch& batch, LedgerUpdate& update) const override;
+  void Redirect(const Batch& batch, const Verdicts& verdicts, LedgerUpdate& update) const override;
 
  private:
   struct Letter {

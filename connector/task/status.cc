@@ -4,13 +4,13 @@
 
 namespace oncesink {
 
-void Tally::AddCommit(absl::Duration took, absl::Time at) {
+void TaskCounters::AddCommit(absl::Duration took, absl::Time at) {
   ++commits[std::ranges::lower_bound(kBounds, absl::ToDoubleSeconds(took)) - kBounds.begin()];
   commit_time += took;
   last_commit = at;
 }
 
-Tally& Tally::operator+=(const Tally& more) {
+TaskCounters& TaskCounters::operator+=(const TaskCounters& more) {
   records += more.records;
   replayed += more.replayed;
   retries += more.retries;
@@ -24,7 +24,7 @@ Tally& Tally::operator+=(const Tally& more) {
 void TaskStatus::Merge(const TaskStatus& other) {
   state = std::max(state, other.state);
   if (problem.empty()) problem = other.problem;
-  tally += other.tally;
+  counters += other.counters;
   window = {window.ids + other.window.ids,
             window.bytes + other.window.bytes,
             window.disk_bytes + other.window.disk_bytes,

@@ -12,13 +12,13 @@
 namespace oncesink {
 
 // What has happened since a task began. It only grows.
-struct Tally {
+struct TaskCounters {
   // The upper bounds of the buckets of commit times, in seconds. One more bucket holds the rest.
   static constexpr std::array kBounds = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
                                          0.25,  0.5,    1.0,   2.5,  5.0,   10.0, 30.0};
 
   void AddCommit(absl::Duration took, absl::Time at);
-  Tally& operator+=(const Tally& more);
+  TaskCounters& operator+=(const TaskCounters& more);
 
   Counts records;
   Counts replayed;  // Dead letters, by what became of them this time.
@@ -29,6 +29,7 @@ struct Tally {
   absl::Time last_commit = absl::InfinitePast();
 };
 
+// How much a task's windows hold, and how far they are loaded.
 struct WindowStatus {
   int64_t ids = 0;
   int64_t bytes = 0;
@@ -38,14 +39,16 @@ struct WindowStatus {
   int64_t chunks_to_load = 0;
 };
 
+// How far the sink is behind the log.
 struct Lag {
   int64_t records = 0;
   absl::Duration time;  // How long the next record to commit has been waiting.
 };
 
-// Of two sets of partitions together. It is known only if both are.
+// Returns the lag of two sets of partitions together. It is known only if both are.
 std::optional<Lag> Sum(const std::optional<Lag>& a, const std::optional<Lag>& b);
 
+// All that a task reports, as a copy that another thread may keep.
 struct TaskStatus {
   // From the best to the worst.
   enum class State { kStandby, kRunning, kLoading, kStarting, kRetrying, kStopped };
@@ -55,7 +58,7 @@ struct TaskStatus {
 
   State state = State::kStarting;
   std::string problem;  // Why it is retrying.
-  Tally tally;
+  TaskCounters counters;
   WindowStatus window;
   std::optional<Lag> lag;  // Nothing while the positions of its partitions are unknown.
 };

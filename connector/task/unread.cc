@@ -18,9 +18,10 @@ std::string RetireCommand(std::string_view topic) {
 
 }  // namespace
 
-Holding WithUnread(Holding holding, ScopeKind kind, const std::optional<LedgerState>& state) {
-  if (!state || kind == ScopeKind::kPartition) return holding;
-  for (Holding::Scope& scope : holding.scopes) {
+Assignment WithUnread(Assignment assignment, ScopeKind kind,
+                      const std::optional<LedgerState>& state) {
+  if (!state || kind == ScopeKind::kPartition) return assignment;
+  for (Assignment::Scope& scope : assignment.scopes) {
     for (const Ownership& stored : state->partitions) {
       const Partition& partition = stored.position.partition;
       const bool is_in_scope = kind == ScopeKind::kConnector || partition.topic == scope.name;
@@ -28,12 +29,12 @@ Holding WithUnread(Holding holding, ScopeKind kind, const std::optional<LedgerSt
         scope.unread.push_back(partition);
     }
   }
-  return holding;
+  return assignment;
 }
 
-Holding AllScopes(ScopeKind kind, absl::Span<const Topic> topics,
-                  const std::optional<LedgerState>& state) {
-  return WithUnread(HoldingFor(kind, topics, {topics, PartitionsOf(topics)}), kind, state);
+Assignment AllScopes(ScopeKind kind, absl::Span<const Topic> topics,
+                     const std::optional<LedgerState>& state) {
+  return WithUnread(AssignmentFor(kind, topics, {topics, PartitionsOf(topics)}), kind, state);
 }
 
 std::vector<std::string> UnreadTopics(const ConnectorConfig& config,
@@ -51,11 +52,12 @@ std::vector<std::string> UnreadTopics(const ConnectorConfig& config,
 absl::Status CheckNothingUnderWay(const ConnectorConfig& config,
                                   absl::Span<const Position> unread) {
   for (const Position& position : unread) {
-    if (!IsOfUnreadTopic(config, position) || (!HasPlan(position) && !position.has_replays()))
+    if (!IsOfUnreadTopic(config, position) || (!HasUnfinished(position) && !position.has_replays()))
       continue;
     return NeedsOperator(
         "topic ", position.partition.topic, " is not in topics, but it has ",
-        HasPlan(position) ? "requests that may have been sent" : "dead letters marked for replay",
+        HasUnfinished(position) ? "requests that may have been sent"
+                                : "dead letters marked for replay",
         ", and their copies in other topics could take effect twice; put it back in topics until "
         "those are done, or give them up with",
         RetireCommand(position.partition.topic));

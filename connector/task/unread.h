@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "connector/config.h"
-#include "connector/task/holding.h"
+#include "connector/task/assignment.h"
 
 namespace oncesink {
 
@@ -19,14 +19,16 @@ struct UnreadLogs {
   absl::Status problem;  // Why the offsets are unknown. It has no text if that will soon pass.
 };
 
-// The holding, with the unread partitions of each scope filled in.
-Holding WithUnread(Holding holding, ScopeKind kind, const std::optional<LedgerState>& state);
+// Returns the assignment, with the unread partitions of each scope filled in.
+Assignment WithUnread(Assignment assignment, ScopeKind kind,
+                      const std::optional<LedgerState>& state);
 
-// Every scope of the connector, in the same way.
-Holding AllScopes(ScopeKind kind, absl::Span<const Topic> topics,
-                  const std::optional<LedgerState>& state);
+// Returns every scope of the connector, in the same way.
+Assignment AllScopes(ScopeKind kind, absl::Span<const Topic> topics,
+                     const std::optional<LedgerState>& state);
 
-// The topics that share the connector's scope, and are neither in its list nor retired. In order.
+// Returns the topics that share the connector's scope, and are neither in its list nor retired.
+// They are in order.
 std::vector<std::string> UnreadTopics(const ConnectorConfig& config,
                                       const std::optional<LedgerState>& state);
 

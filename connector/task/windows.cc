@@ -27,12 +27,12 @@ Scope& Windows::ScopeOf(const Partition& partition) const {
   return *scope_by_slot_[found - partitions_.begin()];
 }
 
-absl::Status Windows::Adopt(const Holding& holding, Role role) {
+absl::Status Windows::Adopt(const Assignment& assignment, Role role) {
   if (!config_.dedup.enabled()) return absl::OkStatus();
   std::map<std::string, Scope> kept;
-  for (const Holding::Scope& held : holding.scopes) kept.insert(scopes_.extract(held.name));
+  for (const Assignment::Scope& held : assignment.scopes) kept.insert(scopes_.extract(held.name));
   // A broker that has just started may hide a topic, whose files must then stay.
-  const std::vector<std::string> topics = NamesOf(holding.topics);
+  const std::vector<std::string> topics = NamesOf(assignment.topics);
   std::set<const Scope*> hidden;
   for (size_t slot = 0; slot < partitions_.size(); ++slot) {
     if (!std::ranges::binary_search(topics, partitions_[slot].topic))
@@ -41,14 +41,14 @@ absl::Status Windows::Adopt(const Holding& holding, Role role) {
   std::erase_if(scopes_, [&](const auto& entry) { return hidden.contains(&entry.second); });
   Forget();
   scopes_ = std::move(kept);
-  for (const Holding::Scope& held : holding.scopes) {
+  for (const Assignment::Scope& held : assignment.scopes) {
     Scope& scope =
         scopes_.try_emplace(held.name, held.name, config_.dedup.ttl, space_, log_).first->second;
     scope_by_slot_.insert(scope_by_slot_.end(), held.partitions.size(), &scope);
     window_by_slot_.insert(window_by_slot_.end(), held.partitions.size(), &scope.window());
     for (const Partition& partition : held.unread) scope_of_unread_[partition] = &scope;
   }
-  partitions_ = holding.partitions();
+  partitions_ = assignment.partitions();
   role_ = role;
   return List();
 }
@@ -101,7 +101,7 @@ absl::Status Windows::Load() {
   for (const Chunk& chunk : chunks) {
     Scope& scope = ScopeOf(chunk.ref.partition);
     RETURN_IF_ERROR(scope.AddLoaded(chunk));
-    RETURN_IF_ERROR(Heed(scope.MakeRoom().status()));
+    RETURN_IF_ERROR(OnDiskResult(scope.MakeRoom().status()));
   }
   // A standby that has missed some needs a new list.
   to_load_.resize(chunks.size() == count ? to_load_.size() - count : 0);
@@ -121,7 +121,7 @@ absl::Status Windows::Settle() {
   return has_started_over ? List() : MakeRoom();
 }
 
-absl::Status Windows::Heed(const absl::Status& status) {
+absl::Status Windows::OnDiskResult(const absl::Status& status) {
   is_listed_ &= status.ok();
   return status;
 }
@@ -134,7 +134,7 @@ absl::Status Windows::MakeRoom() {
     const absl::StatusOr<bool> has_spilled = next->second.MakeRoom();
     if (!has_spilled.value_or(true)) continue;
     last_spilled_ = next->first;
-    return Heed(has_spilled.status());
+    return OnDiskResult(has_spilled.status());
   }
   return absl::OkStatus();
 }
@@ -148,7 +148,8 @@ absl::Status Windows::Prepare(absl::Span<const Arrival> arrivals, size_t first_s
     Scope* scope = scope_by_slot_[first_slot + arrival.slot];
     if (arrival.id && scope->is_partly_on_disk()) wanted[scope].push_back(*arrival.id);
   }
-  for (auto& [scope, ids] : wanted) RETURN_IF_ERROR(Heed(scope->Recall(absl::MakeSpan(ids))));
+  for (auto& [scope, ids] : wanted)
+    RETURN_IF_ERROR(OnDiskResult(scope->Recall(absl::MakeSpan(ids))));
   return absl::OkStatus();
 }
 

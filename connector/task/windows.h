@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "connector/config.h"
-#include "connector/task/holding.h"
+#include "connector/task/assignment.h"
 #include "connector/task/status.h"
 #include "dedup/scope.h"
 #include "sinks/batch.h"
@@ -13,7 +13,7 @@
 namespace oncesink {
 
 // The windows of one task's scopes, as a cache of the ledger that is kept between claims. With no
-// dedup there are none. Every call may block. Used by one thread at a time.
+// dedup there are none. Every call may block. One thread at a time uses it.
 class Windows {
  public:
   enum class Role {
@@ -24,7 +24,7 @@ class Windows {
   Windows(const ConnectorConfig& config, Ledger& ledger, WindowSpace& space);
 
   // Forgets all other scopes, and finds the chunks that these lack.
-  absl::Status Adopt(const Holding& holding, Role role);
+  absl::Status Adopt(const Assignment& assignment, Role role);
   // Loads some of them.
   absl::Status Load();
   bool is_loaded() const { return is_listed_ && to_load_.empty(); }
@@ -32,13 +32,13 @@ class Windows {
   // Frees the memory and the disk.
   void Forget();
 
-  // The rest is for an owner that is loaded. Slots are places in the holding's partitions.
+  // The rest is for an owner that is loaded. Slots are places in the assignment's partitions.
 
   // Makes by_slot() know all that was delivered of these IDs. Their slot 0 is `first_slot`.
   absl::Status Prepare(absl::Span<const Arrival> arrivals, size_t first_slot = 0);
   absl::Span<const Window* const> by_slot() const { return window_by_slot_; }
   void AddCommitted(const Chunk& chunk) { ScopeOf(chunk.ref.partition).AddCommitted(chunk); }
-  // Scope::Observe and Scope::Tidy for all. Returns whether more is left to do.
+  // Does Scope::Observe and Scope::Tidy for all. Returns whether more is left to do.
   absl::StatusOr<bool> Tidy(const LogEnds& log, absl::Span<const Position> positions,
                             LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id);
   void OnTidied(const LedgerUpdate& stored);
@@ -50,7 +50,7 @@ class Windows {
   absl::Status List();
   absl::Status Settle();
   absl::Status MakeRoom();
-  absl::Status Heed(const absl::Status& status);
+  absl::Status OnDiskResult(const absl::Status& status);
 
   const ConnectorConfig& config_;
   Ledger& ledger_;

@@ -1,9 +1,9 @@
 #include "connector/worker/connector.h"
 
 #include "connector/errors/kafka_error_topic.h"
+#include "connector/identity.h"
 #include "connector/source/kafka_group.h"
 #include "connector/source/kafka_reader.h"
-#include "connector/worker/identity.h"
 #include "connector/worker/idle_goal.h"
 #include "record/formats/registry.h"
 
@@ -19,15 +19,17 @@ constexpr absl::Duration kIdleRetryInterval = absl::Milliseconds(500);
 struct Connector::Runner {
   std::unique_ptr<Sink> sink;
   std::unique_ptr<KafkaErrorTopic> error_topic;
-  Doorbell doorbell;
-  TaskStatus status;  // Guarded by the connector's mutex.
+  Wakeup wakeup;
 };
 
-Connector::Connector(const ConnectorConfig& config, Doorbell& news)
-    : config_(config), news_(news), window_space_(config.dedup, config.ledger.name) {}
+Connector::Connector(const ConnectorConfig& config, Wakeup& news)
+    : config_(config),
+      news_(news),
+      window_space_(config.dedup, config.ledger.name),
+      statuses_(config.tasks) {}
 
 absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfig& config,
-                                                            bool until_idle, Doorbell& news) {
+                                                            bool until_idle, Wakeup& news) {
   std::unique_ptr<Connector> self(new Connector(config, news));
   ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::Create(config.kafka, Log(config.name)));
   if (const absl::Status folder = self->window_space_.CheckFolder();
@@ -54,11 +56,11 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfi
 Connector::~Connector() { Stop(); }
 
 void Connector::RunTask(Runner& runner, int index) {
-  const auto wake = [&runner] { runner.doorbell.Ring(); };
+  const auto wake = [&runner] { runner.wakeup.Signal(); };
   KafkaGroup group(config_, index, wake);
   KafkaReader reader(config_, wake);
-  ThreadExecutor sink_thread(runner.doorbell);
-  ThreadExecutor cluster_thread(runner.doorbell);
+  ThreadExecutor sink_thread(runner.wakeup);
+  ThreadExecutor cluster_thread(runner.wakeup);
   Task task(config_, NewIdentity(absl::StrCat("task-", index)),
             {clock_, *cluster_, group, reader, *runner.sink, sink_thread, cluster_thread,
              window_space_, runner.error_topic.get(), schemas_.get()});
@@ -69,18 +71,18 @@ void Connector::RunTask(Runner& runner, int index) {
     const bool acted = task.Step();
     {
       const absl::MutexLock lock(mutex_);
-      runner.status = task.status();
+      statuses_[index] = task.status();
     }
-    if (!acted) runner.doorbell.Wait(task.patience());
+    if (!acted) runner.wakeup.Wait(task.patience());
   }
 
   if (!task.result()->ok()) Finish(*task.result());
-  // A survey may still be waiting for a broker.
+  // A poll of the metadata may still be waiting for a broker.
   if (--tasks_at_work_ == 0) cluster_->Interrupt();
   cluster_thread.Join();
   sink_thread.Join();
   --unfinished_;
-  news_.Ring();
+  news_.Signal();
 }
 
 void Connector::WatchForIdle() {
@@ -102,7 +104,7 @@ void Connector::WatchForIdle() {
     Finish(totals.status());
   }
   --unfinished_;
-  news_.Ring();
+  news_.Signal();
 }
 
 // One task's reason to stop is the whole connector's.
@@ -120,7 +122,7 @@ void Connector::Stop() {
   const absl::MutexLock lock(mutex_);
   if (!stopping_.HasBeenNotified()) stopping_.Notify();
   if (watcher_sink_ != nullptr) watcher_sink_->Interrupt();
-  for (const auto& runner : runners_) runner->doorbell.Ring();
+  for (const auto& runner : runners_) runner->wakeup.Signal();
 }
 
 void Connector::Interrupt() {
@@ -144,7 +146,7 @@ std::optional<Counts> Connector::totals_at_idle() const {
 TaskStatus Connector::status() const {
   const absl::MutexLock lock(mutex_);
   TaskStatus all = {.state = TaskStatus::State::kStandby, .lag = Lag()};
-  for (const auto& runner : runners_) all.Merge(runner->status);
+  for (const TaskStatus& status : statuses_) all.Merge(status);
   all.window.bytes += static_cast<int64_t>(window_space_.cached_bytes());
   return all;
 }

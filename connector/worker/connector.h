@@ -14,13 +14,13 @@
 
 namespace oncesink {
 
-// A connector's tasks, running on threads against real servers. Thread-safe.
+// A connector's tasks, running on threads against real servers. It is thread-safe.
 class Connector {
  public:
   // With `until_idle` it stops by itself once the ledger has reached what is readable now.
-  // `news` is rung when it has finished.
+  // `news` is signalled when it has finished.
   static absl::StatusOr<std::unique_ptr<Connector>> Start(const ConnectorConfig& config,
-                                                          bool until_idle, Doorbell& news);
+                                                          bool until_idle, Wakeup& news);
   ~Connector();
 
   // Asks the tasks to commit what they have read, and to leave.
@@ -30,23 +30,23 @@ class Connector {
 
   bool finished() const { return unfinished_ == 0; }
   absl::Status failure() const;
-  // The ledger's totals, once `until_idle` has been reached.
+  // Returns the ledger's totals, once `until_idle` has been reached.
   std::optional<Counts> totals_at_idle() const;
-  // Of all tasks together.
+  // Returns the status of all tasks together.
   TaskStatus status() const;
   const ConnectorConfig& config() const { return config_; }
 
  private:
   struct Runner;
 
-  Connector(const ConnectorConfig& config, Doorbell& news);
+  Connector(const ConnectorConfig& config, Wakeup& news);
 
   void RunTask(Runner& runner, int index);
   void WatchForIdle();
   void Finish(const absl::Status& result);
 
   const ConnectorConfig& config_;
-  Doorbell& news_;
+  Wakeup& news_;
   const SystemClock clock_;
   std::unique_ptr<KafkaCluster> cluster_;
   std::unique_ptr<SchemaSource> schemas_;
@@ -58,8 +58,9 @@ class Connector {
 
   mutable absl::Mutex mutex_;
   absl::Notification stopping_;
-  absl::Status failure_;
-  std::optional<Counts> totals_at_idle_;
+  std::vector<TaskStatus> statuses_ ABSL_GUARDED_BY(mutex_);  // They are by task.
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Counts> totals_at_idle_ ABSL_GUARDED_BY(mutex_);
 
   std::vector<std::jthread> threads_;
 };

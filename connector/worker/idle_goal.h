@@ -14,7 +14,7 @@ class IdleGoal {
   IdleGoal(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger)
       : config_(config), cluster_(cluster), ledger_(ledger) {}
 
-  // The ledger's totals, once it has reached what was readable at the first call.
+  // Returns the ledger's totals, once it has reached what was readable at the first call.
   absl::StatusOr<std::optional<Counts>> Check();
 
  private:

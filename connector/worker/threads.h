@@ -8,29 +8,29 @@
 
 namespace oncesink {
 
-// Lets a thread sleep until there is news. News that comes first is not lost. Thread-safe.
-class Doorbell {
+// Lets a thread sleep until there is news. News that comes first is not lost. It is thread-safe.
+class Wakeup {
  public:
-  void Ring() {
+  void Signal() {
     const absl::MutexLock lock(mutex_);
-    rung_ = true;
+    is_signalled_ = true;
   }
 
   void Wait(absl::Duration timeout) {
     const absl::MutexLock lock(mutex_);
-    mutex_.AwaitWithTimeout(absl::Condition(&rung_), timeout);
-    rung_ = false;
+    mutex_.AwaitWithTimeout(absl::Condition(&is_signalled_), timeout);
+    is_signalled_ = false;
   }
 
  private:
   absl::Mutex mutex_;
-  bool rung_ = false;
+  bool is_signalled_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-// A thread for one Job. It rings `done` after each piece of work.
+// A thread for one Job. It signals `done` after each piece of work.
 class ThreadExecutor final : public Executor {
  public:
-  explicit ThreadExecutor(Doorbell& done) : done_(done), thread_([this] { Serve(); }) {}
+  explicit ThreadExecutor(Wakeup& done) : done_(done), thread_([this] { Serve(); }) {}
   ~ThreadExecutor() override { Join(); }
 
   void Run(absl::AnyInvocable<void()> work) override {
@@ -49,7 +49,7 @@ class ThreadExecutor final : public Executor {
   }
 
  private:
-  bool HasNews() const { return closing_ || next_ != nullptr; }
+  bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return closing_ || next_ != nullptr; }
 
   absl::AnyInvocable<void()> Next() {
     const absl::MutexLock lock(mutex_, absl::Condition(this, &ThreadExecutor::HasNews));
@@ -59,14 +59,14 @@ class ThreadExecutor final : public Executor {
   void Serve() {
     while (absl::AnyInvocable<void()> work = Next()) {
       work();
-      done_.Ring();
+      done_.Signal();
     }
   }
 
-  Doorbell& done_;
+  Wakeup& done_;
   absl::Mutex mutex_;
-  absl::AnyInvocable<void()> next_;
-  bool closing_ = false;
+  absl::AnyInvocable<void()> next_ ABSL_GUARDED_BY(mutex_);
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -44,7 +44,7 @@ void BlockSignals() {
 bool Worker::Run() {
   absl::Duration abandon_at = absl::InfiniteDuration();
   absl::Duration shown_at;
-  while (Tend() || (setup_.outlives_connectors && !stopping_)) {
+  while (Reconcile() || (setup_.outlives_connectors && !stopping_)) {
     news_.Wait(kTendInterval);
     const bool signalled = TakeSignal();
     const absl::Duration now = clock_.Steady();
@@ -65,44 +65,45 @@ bool Worker::Run() {
   return Conclude();
 }
 
-bool Worker::Tend() {
+bool Worker::Reconcile() {
   tended_at_s_ = absl::ToInt64Seconds(clock_.Steady());
-  for (const cluster::RestartRow& order : board_.TakeRestarts()) Restart(order);
-  const std::shared_ptr<const cluster::Roster::Entries> known = roster_.entries();
-  const cluster::Roster::Entries none;
-  const cluster::Roster::Entries& entries = known != nullptr && !stopping_ ? *known : none;
+  for (const cluster::RestartRow& restart : cluster_state_.TakeRestarts()) Restart(restart);
+  const std::shared_ptr<const cluster::DesiredConnectors::Entries> known = desired_.entries();
+  const cluster::DesiredConnectors::Entries none;
+  const cluster::DesiredConnectors::Entries& entries =
+      known != nullptr && !stopping_ ? *known : none;
   for (const auto& [name, entry] : entries) {
-    if (name != setup_.only_connector.value_or(name) || keepers_.contains(name)) continue;
+    if (name != setup_.only_connector.value_or(name) || supervisors_.contains(name)) continue;
     if (entry.target != cluster::Target::kRunning)
       Log(name).Info("not starting, until it is resumed through the API");
-    keepers_.try_emplace(name, name, setup_.until_idle, news_);
+    supervisors_.try_emplace(name, name, setup_.until_idle, news_);
   }
 
   WorkerReport report = {setup_.name};
   bool any_active = false;
-  for (auto next = keepers_.begin(); next != keepers_.end();) {
-    auto& [name, keeper] = *next;
+  for (auto next = supervisors_.begin(); next != supervisors_.end();) {
+    auto& [name, supervisor] = *next;
     const auto entry = entries.find(name);
-    keeper.Tend(entry != entries.end() ? &entry->second : nullptr);
-    any_active |= keeper.is_active();
-    if (entry == entries.end() && !keeper.is_active() && !stopping_) {
+    supervisor.Reconcile(entry != entries.end() ? &entry->second : nullptr);
+    any_active |= supervisor.is_active();
+    if (entry == entries.end() && !supervisor.is_active() && !stopping_) {
       Log(name).Info("deleted; its ledger stays");
-      next = keepers_.erase(next);
+      next = supervisors_.erase(next);
     } else {
-      report.connectors[name] = keeper.report();
+      report.connectors[name] = supervisor.report();
       ++next;
     }
   }
-  board_.Publish(std::move(report));
+  cluster_state_.Publish(std::move(report));
   begun_ = known != nullptr;
   return any_active;
 }
 
-void Worker::Restart(const cluster::RestartRow& order) {
-  const auto found = keepers_.find(order.connector);
-  if (found == keepers_.end() || (order.only_failed && !found->second.has_failed())) return;
-  if (!order.only_worker.empty() && order.only_worker != setup_.name) return;
-  roster_.Retry(order.connector);
+void Worker::Restart(const cluster::RestartRow& restart) {
+  const auto found = supervisors_.find(restart.connector);
+  if (found == supervisors_.end() || (restart.only_failed && !found->second.has_failed())) return;
+  if (!restart.only_worker.empty() && restart.only_worker != setup_.name) return;
+  desired_.Retry(restart.connector);
   found->second.Restart();
 }
 
@@ -112,13 +113,13 @@ bool Worker::is_alive() const {
 
 void Worker::ShowRates() const {
   std::vector<std::string> parts;
-  for (const auto& [name, keeper] : keepers_) {
-    const ConnectorReport& report = keeper.report();
+  for (const auto& [name, supervisor] : supervisors_) {
+    const ConnectorReport& report = supervisor.report();
     std::string& part = parts.emplace_back(
         absl::StrFormat("%s %s: %.0f/s", name, NameOf(report.state), report.read_rate));
     if (report.lag) absl::StrAppend(&part, ", lag ", report.lag->records);
-    if (keepers_.size() > 1) continue;
-    const Counts& counts = report.tally.records;
+    if (supervisors_.size() > 1) continue;
+    const Counts& counts = report.counters.records;
     absl::StrAppend(&part, ", written ", counts.written, ", duplicates ", counts.duplicates,
                     ", rejected ", counts.rejected);
   }
@@ -127,10 +128,10 @@ void Worker::ShowRates() const {
 
 bool Worker::Conclude() const {
   bool ok = true;
-  for (const auto& [name, keeper] : keepers_) {
-    const std::optional<Counts>& totals = keeper.totals_at_idle();
-    ok &= !keeper.has_failed() && (totals || !setup_.until_idle);
-    if (!totals || keeper.has_failed()) continue;
+  for (const auto& [name, supervisor] : supervisors_) {
+    const std::optional<Counts>& totals = supervisor.totals_at_idle();
+    ok &= !supervisor.has_failed() && (totals || !setup_.until_idle);
+    if (!totals || supervisor.has_failed()) continue;
     absl::PrintF("%s: read %d, written %d, duplicates %d, filtered %d, rejected %d\n", name,
                  totals->read(), totals->written, totals->duplicates, totals->filtered,
                  totals->rejected);

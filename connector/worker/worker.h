@@ -5,16 +5,16 @@
 #include <optional>
 #include <string>
 
-#include "connector/cluster/board.h"
-#include "connector/cluster/roster.h"
-#include "connector/worker/keeper.h"
+#include "connector/cluster/cluster_state.h"
+#include "connector/cluster/desired_connectors.h"
+#include "connector/worker/connector_supervisor.h"
 
 namespace oncesink {
 
 // Takes over SIGTERM, SIGINT and SIGHUP. It must be called before any other thread exists.
 void BlockSignals();
 
-// Runs the roster's connectors, as the board orders it.
+// Runs the desired connectors, and reports on them to the cluster's state.
 class Worker {
  public:
   struct Setup {
@@ -24,32 +24,31 @@ class Worker {
     bool outlives_connectors = false;  // Somebody may yet restart one, or make another.
   };
 
-  Worker(Setup setup, cluster::Roster& roster, cluster::Board& board)
-      : setup_(std::move(setup)), roster_(roster), board_(board) {}
+  Worker(Setup setup, cluster::DesiredConnectors& desired, cluster::ClusterState& cluster_state)
+      : setup_(std::move(setup)), desired_(desired), cluster_state_(cluster_state) {}
 
-  // Until a signal comes or all connectors have ended. Returns whether all went well.
+  // Runs until a signal comes or all connectors have ended. Returns whether all went well.
   bool Run();
 
-  // These three are thread-safe.
-  // Whether its report covers the connectors.
+  // These three are thread-safe. The first says whether its report covers the connectors.
   bool has_begun() const { return begun_; }
   bool is_stopping() const { return stopping_; }
-  // Whether Run's loop still turns.
+  // Returns whether Run's loop still turns.
   bool is_alive() const;
 
  private:
   // Returns whether any connector is active.
-  bool Tend();
-  void Restart(const cluster::RestartRow& order);
+  bool Reconcile();
+  void Restart(const cluster::RestartRow& restart);
   void ShowRates() const;
   bool Conclude() const;
 
   const Setup setup_;
-  cluster::Roster& roster_;
-  cluster::Board& board_;
+  cluster::DesiredConnectors& desired_;
+  cluster::ClusterState& cluster_state_;
   const SystemClock clock_;
-  Doorbell news_;
-  std::map<std::string, Keeper> keepers_;
+  Wakeup news_;
+  std::map<std::string, ConnectorSupervisor> supervisors_;
   std::atomic<bool> begun_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<int64_t> tended_at_s_ = absl::ToInt64Seconds(clock_.Steady());

@@ -23,6 +23,7 @@ struct Delivery {
 
 enum class ChunkId : int64_t {};
 
+// Names a chunk, without its IDs.
 struct ChunkRef {
   ChunkId id{};
   Partition partition;
@@ -39,7 +40,7 @@ struct Chunk {
   friend bool operator==(const Chunk&, const Chunk&) = default;
 };
 
-// A stored format: see docs/ledger.md.
+// This is a stored format: see docs/ledger.md.
 std::string Pack(absl::Span<const Delivery> deliveries);
 absl::StatusOr<std::vector<Delivery>> Unpack(const Chunk& chunk);
 

@@ -35,7 +35,7 @@ struct DeadLetter {
   int64_t rejected_ms = 0;
 
   LetterRef ref() const { return {partition, offset, topic_id}; }
-  // TOPIC:PARTITION:OFFSET
+  // Returns TOPIC:PARTITION:OFFSET.
   std::string place() const { return absl::StrCat(partition, ":", offset); }
 
   friend bool operator==(const DeadLetter&, const DeadLetter&) = default;
@@ -47,7 +47,8 @@ std::string PackHeaders(absl::Span<const Header> headers);
 // The headers point into `packed`.
 absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed);
 
-// For stores that keep a letter as one value. The keys sort, byte by byte, by partition and offset.
+// These serve stores that keep a letter as one value. The keys sort, byte by byte, by partition and
+// offset.
 std::string SortKey(const LetterRef& letter);
 std::string PackLetter(const DeadLetter& letter);
 absl::StatusOr<DeadLetter> UnpackLetter(std::string_view packed);

@@ -102,14 +102,15 @@ absl::Status KafkaLedger::PrepareTopic() {
     return NeedsTopic("does not exist, and ledger.create is false");
   ASSIGN_OR_RETURN(kafka::Admin * admin, admin_.Get());
   // The newest segment is never compacted, and every claim reads the tombstones that are kept.
-  ASSIGN_OR_RETURN(const kafka::TopicSettings settings,
-                   admin->Ensure({.name = topic_,
-                                  .partitions = kPartitions,
-                                  .settings = {{"cleanup.policy", "compact"}},
-                                  .wishes = {{"segment.bytes", "16777216"},
-                                             {"max.compaction.lag.ms", "3600000"},
-                                             {"delete.retention.ms", "3600000"},
-                                             {"unclean.leader.election.enable", "false"}}}));
+  ASSIGN_OR_RETURN(
+      const kafka::TopicSettings settings,
+      admin->Ensure({.name = topic_,
+                     .partitions = kPartitions,
+                     .settings = {{"cleanup.policy", "compact"}},
+                     .optional_settings = {{"segment.bytes", "16777216"},
+                                           {"max.compaction.lag.ms", "3600000"},
+                                           {"delete.retention.ms", "3600000"},
+                                           {"unclean.leader.election.enable", "false"}}}));
   RETURN_IF_ERROR(CheckSettings(settings));
   for (KafkaTable* table : {&state_table_, &chunk_table_, &letter_table_})
     table->set_max_batch_bytes(settings.max_batch_bytes);

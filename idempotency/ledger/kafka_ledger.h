@@ -32,12 +32,12 @@ class KafkaLedger final : public Ledger {
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;
 
-  // Whether the topic can serve, or may be made. With `thorough`, also whether this principal may
-  // run transactions, which a claim finds out anyway.
+  // Checks whether the topic can serve, or may be made. With `thorough`, also whether this
+  // principal may run transactions, which a claim finds out anyway.
   absl::Status CheckAccess(bool thorough);
 
-  // Write in two halves, with room for a sink's own records between them. After a failure of either
-  // or of the producer, the caller must Abort.
+  // These are the two halves of Write, with room for a sink's own records between them. After a
+  // failure of either or of the producer, the caller must Abort.
   absl::StatusOr<kafka::Producer*> Begin(const Lease& lease, absl::Span<const Position> from);
   absl::Status Commit(const LedgerUpdate& update);
   // Ends the lease too: a producer that has failed may have been fenced without hearing of it.
@@ -49,7 +49,7 @@ class KafkaLedger final : public Ledger {
   void LimitBatches(int64_t bytes) { max_batch_bytes_ = std::min(max_batch_bytes_, bytes); }
 
   absl::StatusOr<kafka::Admin*> admin() { return admin_.Get(); }
-  // Thread-safe. Makes the current call, and every later one, fail soon.
+  // Makes the current call, and every later one, fail soon. Any thread may call it.
   void Interrupt() { interrupted_ = true; }
 
  private:

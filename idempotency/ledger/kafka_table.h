@@ -12,7 +12,7 @@
 namespace oncesink {
 
 // One partition of a compacted topic, as a table whose values may be of any size: a value is split
-// into records that fit the topic. Used by one thread at a time.
+// into records that fit the topic. One thread at a time uses it.
 class KafkaTable {
  public:
   // Where a row's records lie.
@@ -38,7 +38,7 @@ class KafkaTable {
   // there, or was held up by an open transaction for longer than `patience`.
   absl::StatusOr<bool> Follow(kafka::Admin& admin, Edge edge, absl::Duration patience,
                               Visit visit = IgnoreRow);
-  // The rows that Follow has found.
+  // Returns the rows that Follow has found.
   const Index& index() const { return index_; }
   // Reads these rows again. Those that are gone are left out.
   absl::StatusOr<std::map<std::string, std::string>> Fetch(kafka::Admin& admin,
@@ -60,7 +60,7 @@ class KafkaTable {
       size_t parts = 0;
     };
 
-    // The row that this record completes, if any.
+    // Returns the row that this record completes, if any.
     absl::StatusOr<std::optional<Row>> Add(const kafka::Scanned& record);
 
    private:

@@ -37,7 +37,8 @@ class KeyedLedger final : public Ledger {
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;
 
-  // Write in two halves, inside a transaction of the caller's, with room for records between them.
+  // These are the two halves of Write. They run inside a transaction of the caller's, with room for
+  // records between them.
   absl::Status CheckFence(const Lease& lease, absl::Span<const Position> from);
   absl::Status Store(const Lease& lease, const LedgerUpdate& update);
 

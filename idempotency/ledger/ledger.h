@@ -24,7 +24,7 @@ struct LedgerConfig {
   std::optional<config::Deferred> url;  // Of the Postgres that holds a standalone ledger.
 };
 
-// How the Kafka topics of all ledgers with this prefix begin.
+// Returns how the Kafka topics of all ledgers with this prefix begin.
 inline std::string LedgerTopicPrefix(const LedgerConfig& config) {
   return config.prefix + "-ledger-";
 }
@@ -37,12 +37,14 @@ struct IdRecipe {
   friend bool operator==(const IdRecipe&, const IdRecipe&) = default;
 };
 
+// A partition's position, and who may move it.
 struct Ownership {
   Position position;
   std::string owner;  // Both are empty until the first claim.
   std::string token;
 };
 
+// All of a ledger but its chunks and dead letters.
 struct LedgerState {
   IdRecipe recipe;
   std::vector<Ownership> partitions;  // In order.
@@ -50,6 +52,7 @@ struct LedgerState {
   const Ownership* Find(const Partition& partition) const;
 };
 
+// Asks for the sole right to commit on some partitions.
 struct ClaimRequest {
   IdRecipe recipe;
   std::string owner;
@@ -72,6 +75,7 @@ struct Lease {
   const Position* Find(const Partition& partition) const;
 };
 
+// What one commit changes in the ledger. All of it is stored, or none.
 struct LedgerUpdate {
   struct Move {
     NextOffset from;
@@ -84,11 +88,11 @@ struct LedgerUpdate {
   std::vector<DeadLetter> letters;
   std::vector<LetterRef> dropped_letters;
 
-  // Each move's partition and `from`.
+  // Returns each move's partition and `from`.
   std::vector<Position> StartingPositions() const;
 };
 
-// A connector's durable state. Used by one thread at a time.
+// A connector's durable state. One thread at a time uses it.
 class Ledger {
  public:
   // Returns whether to go on.
@@ -98,22 +102,22 @@ class Ledger {
 
   // These seven fence nobody and change nothing.
 
-  // Nothing if no claim has ever succeeded.
+  // Returns nothing if no claim has ever succeeded.
   virtual absl::StatusOr<std::optional<LedgerState>> Read() = 0;
   virtual absl::StatusOr<std::vector<ChunkRef>> ListChunks(
       absl::Span<const Partition> partitions) = 0;
-  // The same, but it may miss the newest rather than wait for a writer.
+  // Does the same, but may miss the newest rather than wait for a writer.
   virtual absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(
       absl::Span<const Partition> partitions) {
     return ListChunks(partitions);
   }
   // Leaves out chunks that are gone.
   virtual absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) = 0;
-  // In order, starting with `first` or what follows it.
+  // Visits the letters in order, starting with `first` or what follows it.
   virtual absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) = 0;
   absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit);
-  // Fenced if the lease is no longer good. On a quiet partition, nothing else would notice a reset,
-  // or a failover that lost commits.
+  // It is Fenced if the lease is no longer good. On a quiet partition, nothing else would notice a
+  // reset, or a failover that lost commits.
   virtual absl::Status Verify(const Lease& lease);
 
   // Takes over the partitions in one atomic step. Once this returns, no earlier lease on any of
@@ -132,7 +136,7 @@ class Ledger {
 
 absl::Status CheckFormat(int64_t stored);
 absl::Status CheckRecipe(const IdRecipe& stored, const IdRecipe& configured);
-// Whether `request` may go ahead on a ledger in this state.
+// Checks whether `request` may go ahead on a ledger in this state.
 absl::Status CheckClaim(const std::optional<LedgerState>& state, const ClaimRequest& request);
 
 }  // namespace oncesink

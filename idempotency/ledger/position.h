@@ -8,6 +8,7 @@
 
 namespace oncesink {
 
+// How many records have had each outcome.
 struct Counts {
   int64_t written = 0;
   int64_t duplicates = 0;
@@ -40,11 +41,14 @@ struct Position {
   int64_t generation = 0;  // How often a reset has asked for redelivery.
   Counts counts;
   Offset uncopied_from = kNoOffset;  // The first dead letter that errors.topic may lack.
-  std::string plan;  // What a sink that cannot roll back may have sent from `next` on.
+  // What a sink that cannot roll back may have sent from `next` on. The bytes are the sink's own,
+  // but begin with a varint of where those records end.
+  std::string plan;
   ReplayQueue replays;
 
   bool has_uncopied() const { return uncopied_from != kNoOffset; }
   bool has_replays() const { return !replays.runs.empty(); }
+  bool has_unfinished_replays() const { return !replays.plan.empty(); }
 
   // The topic of a retired partition holds nothing up. The mark is the complement of time_ms, so
   // that a worker that does not know it still reads the row, and no more than a time is lost on it.
@@ -55,5 +59,18 @@ struct Position {
 
   friend bool operator==(const Position&, const Position&) = default;
 };
+
+// Returns where the records end that a sink has begun and not finished, or `next` if there are
+// none.
+NextOffset UnfinishedEnd(const Position& position);
+inline bool HasUnfinished(const Position& position) {
+  return UnfinishedEnd(position) > position.next;
+}
+
+// The first run of a partition's marked letters is replayed as if it were a partition of its own.
+// This returns the position of that stand-in.
+Position StandInFor(const Position& stored);
+// Returns the stored position as it is once its stand-in has got to `reached`.
+Position AfterReplay(Position stored, const Position& reached);
 
 }  // namespace oncesink

@@ -3,132 +3,21 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "idempotency/ledger/postgres_schema.h"
+#include "idempotency/ledger/postgres_values.h"
 
 namespace oncesink {
 namespace {
 
-using postgres::Array;
 using postgres::IntParam;
 using postgres::Params;
 using postgres::Result;
 using postgres::TextParam;
-namespace oid = postgres::oid;
+namespace values = postgres_values;
 
 constexpr int kPostgresClaimAttempts = 3;
 constexpr std::string_view kLockNotAvailable = "55P03";
-
-// $2 to $15, as PositionParams makes them.
-constexpr std::string_view kPositions = R"(
-  unnest($2::text[], $3::int8[], $4::text[], $5::int8[], $6::int8[], $7::int8[], $8::int8[],
-         $9::int8[], $10::int8[], $11::int8[], $12::int8[], $13::int8[], $14::bytea[],
-         $15::bytea[]))";
-constexpr std::string_view kPositionColumns =
-    "topic, partition, topic_id, next_offset, leader_epoch, time_ms, generation, written, "
-    "duplicates, filtered, rejected, uncopied_from, plan, replays";
-constexpr int kPositionColumnCount = 14;
-
-// One array parameter from a field of each item.
-template <typename Items, typename Get>
-postgres::Param Column(const Items& items, Get get) {
-  using Field = std::remove_cvref_t<decltype(get(*items.begin()))>;
-  constexpr bool kIsText = std::is_same_v<Field, std::string>;
-  Array array(kIsText ? oid::kText : oid::kInt8);
-  for (const auto& item : items) {
-    if constexpr (kIsText) {
-      array.Add(get(item));
-    } else {
-      array.AddInt(static_cast<int64_t>(get(item)));
-    }
-  }
-  return std::move(array).Finish();
-}
-
-postgres::Param Topics(absl::Span<const Position> all) {
-  return Column(all, [](const Position& p) { return p.partition.topic; });
-}
-
-postgres::Param Indexes(absl::Span<const Position> all) {
-  return Column(all, [](const Position& p) { return p.partition.index; });
-}
-
-postgres::Param Ids(absl::Span<const ChunkRef> chunks) {
-  return Column(chunks, [](const ChunkRef& chunk) { return chunk.id; });
-}
-
-postgres::Param TableNames() {
-  return Column(kPostgresLedgerTables, [](std::string_view name) { return std::string(name); });
-}
-
-Params PositionParams(const postgres::Param& ledger, absl::Span<const Position> all) {
-  Array plans(oid::kBytea);
-  Array replays(oid::kBytea);
-  for (const Position& position : all) {
-    plans.Add(position.plan);
-    replays.Add(PackReplays(position.replays));
-  }
-  return {ledger,
-          Topics(all),
-          Indexes(all),
-          Column(all, [](const Position& p) { return p.topic_id; }),
-          Column(all, [](const Position& p) { return p.next; }),
-          Column(all, [](const Position& p) { return p.leader_epoch; }),
-          Column(all, [](const Position& p) { return p.time_ms; }),
-          Column(all, [](const Position& p) { return p.generation; }),
-          Column(all, [](const Position& p) { return p.counts.written; }),
-          Column(all, [](const Position& p) { return p.counts.duplicates; }),
-          Column(all, [](const Position& p) { return p.counts.filtered; }),
-          Column(all, [](const Position& p) { return p.counts.rejected; }),
-          Column(all, [](const Position& p) { return p.uncopied_from; }),
-          std::move(plans).Finish(),
-          std::move(replays).Finish()};
-}
-
-Partition PartitionAt(const Result& rows, int row) {
-  return {rows.String(row, 0), static_cast<int32_t>(rows.Int(row, 1))};
-}
-
-ChunkRef ChunkAt(const Result& rows, int row) {
-  return {ChunkId{rows.Int(row, 2)}, PartitionAt(rows, row), rows.Int(row, 3)};
-}
-
-DeadLetter LetterAt(const Result& rows, int row) {
-  return {
-      .partition = PartitionAt(rows, row),
-      .topic_id = rows.String(row, 3),
-      .offset = Offset{rows.Int(row, 2)},
-      .timestamp_ms = rows.Int(row, 4),
-      .key = std::optional<std::string>(rows.NullableBytes(row, 5)),
-      .value = std::optional<std::string>(rows.NullableBytes(row, 6)),
-      .packed_headers = rows.String(row, 7),
-      .fingerprint = rows.NullableBytes(row, 8).transform(Fingerprint::From),
-      .reason = rows.String(row, 9),
-      .rejected_ms = rows.Int(row, 10),
-  };
-}
-
-Params LetterParams(const postgres::Param& ledger, const LetterRef& letter) {
-  return {ledger, TextParam(letter.partition.topic), IntParam(letter.partition.index),
-          IntParam(std::to_underlying(letter.offset)), TextParam(letter.topic_id)};
-}
-
-postgres::Param BytesParam(std::optional<std::string> bytes) { return {std::move(bytes), true}; }
-
-// Every encoding of a database can hold this.
-std::string AsAscii(std::string_view text) {
-  std::string ascii;
-  for (const char c : text) {
-    if (absl::ascii_isascii(c)) {
-      ascii += c;
-    } else {
-      absl::StrAppendFormat(&ascii, "\\x%02x", static_cast<uint8_t>(c));
-    }
-  }
-  return ascii;
-}
 
 }  // namespace
 
@@ -142,8 +31,8 @@ PostgresLedger::PostgresLedger(postgres::Connection& db, LedgerConfig config, Du
 
 std::string PostgresLedger::Sql(std::string_view text) const {
   return absl::StrReplaceAll(text, {{"{schema}", postgres::QuoteName(config_.prefix)},
-                                    {"{positions}", kPositions},
-                                    {"{position_columns}", kPositionColumns}});
+                                    {"{positions}", values::UnnestPositions()},
+                                    {"{position_columns}", values::PositionColumns()}});
 }
 
 // Outside a transaction, the settings last to the end of the pipeline.
@@ -160,7 +49,7 @@ absl::StatusOr<bool> PostgresLedger::TablesExist() {
   ASSIGN_OR_RETURN(const Result found, db_.Run(R"(
     SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE nspname = $1 AND relname = ANY($2::text[]))",
-                                               {TextParam(config_.prefix), TableNames()}));
+                                               {TextParam(config_.prefix), values::TableNames()}));
   return std::cmp_equal(found.rows(), kPostgresLedgerTables.size());
 }
 
@@ -179,7 +68,7 @@ absl::Status PostgresLedger::CheckAccess() {
                                  : R"(
     SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1),
                     has_database_privilege(current_database(), 'CREATE')))",
-                           exist ? Params{TextParam(config_.prefix), TableNames()}
+                           exist ? Params{TextParam(config_.prefix), values::TableNames()}
                                  : Params{TextParam(config_.prefix)}));
   if (allowed.Bool(0, 0)) return absl::OkStatus();
   return NeedsSetup(absl::StrCat("this role may not ", exist ? "use" : "create",
@@ -219,31 +108,22 @@ absl::StatusOr<std::optional<LedgerState>> PostgresLedger::ReadRows() {
     WHERE ledger = $1 ORDER BY topic, partition)",
                                             {name_}));
   for (int i = 0; i < rows.rows(); ++i) {
-    const Counts counts = {rows.Int(i, 7), rows.Int(i, 8), rows.Int(i, 9), rows.Int(i, 10)};
-    std::optional<ReplayQueue> replays = UnpackReplays(rows.String(i, 13));
-    if (!replays)
-      return NeedsOperator("the ledger's row for ", PartitionAt(rows, i),
-                           " is damaged; restore it from a backup");
-    state.partitions.push_back(
-        {{PartitionAt(rows, i), rows.String(i, 2), NextOffset{rows.Int(i, 3)},
-          static_cast<int32_t>(rows.Int(i, 4)), rows.Int(i, 5), rows.Int(i, 6), counts,
-          Offset{rows.Int(i, 11)}, rows.String(i, 12), *std::move(replays)},
-         rows.String(i, kPositionColumnCount),
-         rows.String(i, kPositionColumnCount + 1)});
+    ASSIGN_OR_RETURN(state.partitions.emplace_back(), values::OwnershipAt(rows, i));
   }
   return state;
 }
 
 absl::StatusOr<std::vector<ChunkRef>> PostgresLedger::ListChunks(
     absl::Span<const Partition> partitions) {
-  ASSIGN_OR_RETURN(const Result rows,
-                   Query(R"(
+  ASSIGN_OR_RETURN(
+      const Result rows,
+      Query(R"(
     SELECT topic, partition, id, committed_ms FROM {schema}.chunks
     WHERE ledger = $1 AND (topic, partition) IN (SELECT * FROM unnest($2::text[], $3::int8[])))",
-                         {name_, Column(partitions, [](const Partition& p) { return p.topic; }),
-                          Column(partitions, [](const Partition& p) { return p.index; })}));
+            {name_, values::Column(partitions, [](const Partition& p) { return p.topic; }),
+             values::Column(partitions, [](const Partition& p) { return p.index; })}));
   std::vector<ChunkRef> chunks(rows.rows());
-  for (int i = 0; i < rows.rows(); ++i) chunks[i] = ChunkAt(rows, i);
+  for (int i = 0; i < rows.rows(); ++i) chunks[i] = values::ChunkAt(rows, i);
   return chunks;
 }
 
@@ -251,9 +131,9 @@ absl::StatusOr<std::vector<Chunk>> PostgresLedger::LoadChunks(absl::Span<const C
   ASSIGN_OR_RETURN(const Result rows, Query(R"(
     SELECT topic, partition, id, committed_ms, entries FROM {schema}.chunks
     WHERE ledger = $1 AND id = ANY($2::int8[]))",
-                                            {name_, Ids(chunks)}));
+                                            {name_, values::Ids(chunks)}));
   std::vector<Chunk> loaded(rows.rows());
-  for (int i = 0; i < rows.rows(); ++i) loaded[i] = {ChunkAt(rows, i), rows.String(i, 4)};
+  for (int i = 0; i < rows.rows(); ++i) loaded[i] = {values::ChunkAt(rows, i), rows.String(i, 4)};
   return loaded;
 }
 
@@ -269,10 +149,10 @@ absl::Status PostgresLedger::ScanDeadLetters(const LetterRef& first, LetterVisit
       WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) )",
                                                            comparison, R"( ($2, $3, $4, $5)
       ORDER BY topic, partition, record_offset, topic_id LIMIT 50)"),
-                                              LetterParams(name_, from)));
+                                              values::LetterParams(name_, from)));
     if (rows.rows() == 0) return absl::OkStatus();
     for (int i = 0; i < rows.rows(); ++i) {
-      const DeadLetter letter = LetterAt(rows, i);
+      const DeadLetter letter = values::LetterAt(rows, i);
       ASSIGN_OR_RETURN(const bool goes_on, visit(letter));
       if (!goes_on) return absl::OkStatus();
       from = letter.ref();
@@ -324,16 +204,18 @@ absl::StatusOr<Lease> PostgresLedger::Claim(const ClaimRequest& request) {
   if (!exist) RETURN_IF_ERROR(CreateTables());
 
   absl::StatusOr<Lease> lease;
-  RETURN_IF_ERROR(PastBlockers({Topics(request.partitions), Indexes(request.partitions)}, [&] {
-    lease = TryClaim(request);
-    return lease.status();
-  }));
+  RETURN_IF_ERROR(
+      PastBlockers({values::Topics(request.partitions), values::Indexes(request.partitions)}, [&] {
+        lease = TryClaim(request);
+        return lease.status();
+      }));
   return lease;
 }
 
 absl::StatusOr<Lease> PostgresLedger::TryClaim(const ClaimRequest& request) {
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
-  const Params claimed = {name_, Topics(request.partitions), Indexes(request.partitions)};
+  const Params claimed = {name_, values::Topics(request.partitions),
+                          values::Indexes(request.partitions)};
   QueueClaimLock();
   db_.Queue(transaction_.LedgerSettings());
   // A locking read waits out a commit that is still in doubt.
@@ -373,7 +255,7 @@ void PostgresLedger::QueueMissing(absl::Span<const Position> positions) {
   db_.Queue(Sql(R"(
     INSERT INTO {schema}.partitions (ledger, {position_columns})
     SELECT $1, * FROM {positions} ON CONFLICT DO NOTHING)"),
-            PositionParams(name_, positions));
+            values::PositionParams(name_, positions));
 }
 
 absl::Status PostgresLedger::Write(const Lease& lease, const LedgerUpdate& update) {
@@ -388,13 +270,14 @@ absl::Status PostgresLedger::Begin(const Lease& lease, absl::Span<const Position
   };
   transaction_.QueueBegin();
   // The sink's statements would inherit settings for the planner, so this has no join to misplan.
-  ASSIGN_OR_RETURN(const Result held, db_.Run(Sql(R"(
+  ASSIGN_OR_RETURN(const Result held,
+                   db_.Run(Sql(R"(
     SELECT FROM {schema}.partitions
     WHERE ledger = $1 AND topic = ANY($2::text[]) AND partition = ANY($3::int8[]::int4[])
       AND concat_ws(':', topic, partition, next_offset) = ANY($4::text[]) AND token = $5
     ORDER BY topic, partition FOR UPDATE)"),
-                                              {name_, Topics(from), Indexes(from),
-                                               Column(from, place), TextParam(lease.token)}));
+                           {name_, values::Topics(from), values::Indexes(from),
+                            values::Column(from, place), TextParam(lease.token)}));
   if (std::cmp_not_equal(held.rows(), from.size()))
     return Fenced("the ledger has another owner or position");
   return absl::OkStatus();
@@ -411,14 +294,14 @@ absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
     FROM {positions} m({position_columns})
     WHERE ledger = $1 AND p.topic = m.topic AND p.partition = m.partition
       AND p.topic = ANY($2::text[]) AND p.partition = ANY($3::int8[]::int4[]))"),
-            PositionParams(name_, to));
+            values::PositionParams(name_, to));
   QueueChunks(update);
   for (const DeadLetter& letter : update.letters) QueueLetter(letter);
   for (const LetterRef& letter : update.dropped_letters) {
     db_.Queue(Sql(R"(
       DELETE FROM {schema}.dead_letters
       WHERE ledger = $1 AND (topic, partition, record_offset, topic_id) = ($2, $3, $4, $5))"),
-              LetterParams(name_, letter));
+              values::LetterParams(name_, letter));
   }
   const absl::Status status = transaction_.Commit(durability_);
   // Nothing here is a single record's fault.
@@ -428,15 +311,15 @@ absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
 void PostgresLedger::QueueChunks(const LedgerUpdate& update) {
   if (!update.dropped_chunks.empty()) {
     db_.Queue(Sql("DELETE FROM {schema}.chunks WHERE ledger = $1 AND id = ANY($2::int8[])"),
-              {name_, Ids(update.dropped_chunks)});
+              {name_, values::Ids(update.dropped_chunks)});
   }
   const std::string insert = Sql(R"(
     INSERT INTO {schema}.chunks (ledger, id, topic, partition, committed_ms, entries)
     VALUES ($1, $2, $3, $4, $5, $6))");
   for (const auto& [ref, packed] : update.new_chunks) {
-    db_.Queue(insert,
-              {name_, IntParam(std::to_underlying(ref.id)), TextParam(ref.partition.topic),
-               IntParam(ref.partition.index), IntParam(ref.committed_ms), BytesParam(packed)});
+    db_.Queue(insert, {name_, IntParam(std::to_underlying(ref.id)), TextParam(ref.partition.topic),
+                       IntParam(ref.partition.index), IntParam(ref.committed_ms),
+                       values::BytesParam(packed)});
   }
 }
 
@@ -450,11 +333,11 @@ void PostgresLedger::QueueLetter(const DeadLetter& letter) {
     SET (timestamp_ms, key, value, headers, fingerprint, reason, rejected_ms) = ($6, $7, $8, $9, $10, $11, $12))"),
             {name_, TextParam(letter.partition.topic), IntParam(letter.partition.index),
              IntParam(std::to_underlying(letter.offset)), TextParam(letter.topic_id),
-             IntParam(letter.timestamp_ms), BytesParam(letter.key), BytesParam(letter.value),
-             BytesParam(letter.packed_headers),
-             BytesParam(letter.fingerprint.transform(
+             IntParam(letter.timestamp_ms), values::BytesParam(letter.key),
+             values::BytesParam(letter.value), values::BytesParam(letter.packed_headers),
+             values::BytesParam(letter.fingerprint.transform(
                  [](const Fingerprint& f) { return std::string(f.view()); })),
-             TextParam(db_.stores_utf8() ? letter.reason : AsAscii(letter.reason)),
+             TextParam(db_.stores_utf8() ? letter.reason : values::AsAscii(letter.reason)),
              IntParam(letter.rejected_ms)});
 }
 

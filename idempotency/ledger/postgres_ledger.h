@@ -23,12 +23,12 @@ class PostgresLedger final : public Ledger {
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;
 
-  // Whether this role can use the tables, or make them.
+  // Checks whether this role can use the tables, or make them.
   absl::Status CheckAccess();
 
-  // Write in two halves, with room for a sink's own statements between them. Begin locks the
-  // partitions first, so a stale owner writes nothing, and a successor knows whom it waits for.
-  // The caller rolls back after a failure.
+  // These are the two halves of Write, with room for a sink's own statements between them. Begin
+  // locks the partitions first, so a stale owner writes nothing, and a successor knows whom it
+  // waits for. The caller rolls back after a failure.
   absl::Status Begin(const Lease& lease, absl::Span<const Position> from);
   absl::Status Commit(const LedgerUpdate& update);
 

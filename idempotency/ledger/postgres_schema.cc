@@ -2,12 +2,22 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "clients/postgres/wire.h"
 
 namespace oncesink {
 
+std::string_view PostgresTypeOf(const PositionField& field) {
+  constexpr std::array kNames = {"integer", "bigint", "text", "bytea"};
+  return kNames.at(std::to_underlying(field.type));
+}
+
 std::string PostgresLedgerTables(std::string_view schema) {
+  std::string position_columns;
+  for (const PositionField& field : PositionFields())
+    absl::StrAppend(&position_columns, "  ", field.name, " ", PostgresTypeOf(field),
+                    " NOT NULL,\n");
   return absl::Substitute(R"(CREATE TABLE IF NOT EXISTS $0.connectors (
   ledger text PRIMARY KEY,
   format integer NOT NULL,
@@ -18,19 +28,7 @@ CREATE TABLE IF NOT EXISTS $0.partitions (
   ledger text,
   topic text COLLATE "C",
   partition integer,
-  topic_id text NOT NULL,
-  next_offset bigint NOT NULL,
-  leader_epoch integer NOT NULL,
-  time_ms bigint NOT NULL,
-  generation bigint NOT NULL,
-  written bigint NOT NULL,
-  duplicates bigint NOT NULL,
-  filtered bigint NOT NULL,
-  rejected bigint NOT NULL,
-  uncopied_from bigint NOT NULL,
-  plan bytea NOT NULL,
-  replays bytea NOT NULL,
-  owner text NOT NULL DEFAULT '',
+$1  owner text NOT NULL DEFAULT '',
   token text NOT NULL DEFAULT '',
   PRIMARY KEY (ledger, topic, partition)
 ) WITH (fillfactor = 30);
@@ -61,7 +59,7 @@ CREATE TABLE IF NOT EXISTS $0.dead_letters (
   PRIMARY KEY (ledger, topic, partition, record_offset, topic_id)
 );
 )",
-                          postgres::QuoteName(schema));
+                          postgres::QuoteName(schema), position_columns);
 }
 
 bool IsPostgresLedgerTable(std::string_view name) {

@@ -37,9 +37,9 @@ class PostgresTakeover {
 
   PostgresTakeover(postgres::Connection& db, const LedgerConfig& config);
 
-  // For a claim that has waited in vain. Ends a commit that has kept the partitions locked for too
-  // long, and another claim whose worker has gone silent. It takes no second connection, because
-  // frozen workers and waiting claims may fill a pooler.
+  // A claim that has waited in vain calls this. Ends a commit that has kept the partitions locked
+  // for too long, and another claim whose worker has gone silent. It takes no second connection,
+  // because frozen workers and waiting claims may fill a pooler.
   absl::Status EndHolders(const Partitions& partitions);
 
  private:

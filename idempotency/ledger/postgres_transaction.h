@@ -41,9 +41,9 @@ class PostgresTransaction {
 
   // Workers of every version find each other by these two, so they must never change.
 
-  // The transactions' application_name.
+  // Returns the transactions' application_name.
   const std::string& tag() const { return tag_; }
-  // The advisory lock under which claims take turns.
+  // Returns the advisory lock under which claims take turns.
   int64_t claim_lock() const { return AdvisoryLockKey(tag_); }
 
  private:

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "clients/redis/server_info.h"
+#include "idempotency/ledger/position_fields.h"
 
 namespace oncesink {
 namespace {
@@ -37,24 +38,16 @@ std::optional<Ownership> ParseOwnership(const Partition& partition, const Reply&
   std::map<std::string_view, std::string> fields;
   for (size_t i = 0; i + 1 < pairs.items.size(); i += 2)
     fields[pairs.items[i].text] = pairs.items[i + 1].text;
-  Ownership stored = {{partition, fields["topic_id"]}, fields["owner"], fields["token"]};
-  Position& p = stored.position;
-  int64_t next = 0;
-  int64_t uncopied_from = 0;
-  const auto get = [&](std::string_view field, auto& number) {
-    return absl::SimpleAtoi(fields[field], &number);
-  };
-  std::optional<ReplayQueue> replays = UnpackReplays(fields["replays"]);
-  if (!(replays && get("next_offset", next) && get("leader_epoch", p.leader_epoch) &&
-        get("time_ms", p.time_ms) && get("generation", p.generation) &&
-        get("written", p.counts.written) && get("duplicates", p.counts.duplicates) &&
-        get("filtered", p.counts.filtered) && get("rejected", p.counts.rejected) &&
-        get("uncopied_from", uncopied_from))) {
-    return std::nullopt;
+  Ownership stored = {{partition}, fields["owner"], fields["token"]};
+  for (const PositionField& field : PositionFields()) {
+    // A field that the hash lacks is empty. Ledgers of older releases have no `plan`.
+    const std::string& text = fields[field.name];
+    int64_t number = 0;
+    const bool is_sound = field.is_number() ? absl::SimpleAtoi(text, &number) &&
+                                                  field.set_number(stored.position, number)
+                                            : field.set_bytes(stored.position, text);
+    if (!is_sound) return std::nullopt;
   }
-  p.next = NextOffset{next};
-  p.uncopied_from = Offset{uncopied_from};
-  p.replays = *std::move(replays);
   return stored;
 }
 
@@ -223,20 +216,13 @@ RedisStep RedisLedger::ClaimStep(const std::optional<LedgerState>& state,
   return step;
 }
 
-void RedisLedger::AddPosition(const Position& p, redis::Commands& commands) const {
-  using absl::StrCat;
-  commands.AddCopy({"HSET",          Key("position", p.partition),
-                    "topic_id",      p.topic_id,
-                    "next_offset",   StrCat(p.next),
-                    "leader_epoch",  StrCat(p.leader_epoch),
-                    "time_ms",       StrCat(p.time_ms),
-                    "generation",    StrCat(p.generation),
-                    "written",       StrCat(p.counts.written),
-                    "duplicates",    StrCat(p.counts.duplicates),
-                    "filtered",      StrCat(p.counts.filtered),
-                    "rejected",      StrCat(p.counts.rejected),
-                    "uncopied_from", StrCat(p.uncopied_from),
-                    "replays",       PackReplays(p.replays)});
+void RedisLedger::AddPosition(const Position& position, redis::Commands& commands) const {
+  commands.AddCopy({"HSET", Key("position", position.partition)});
+  for (const PositionField& field : PositionFields()) {
+    commands.Extend(field.name);
+    commands.Extend(commands.Keep(field.is_number() ? absl::StrCat(field.get_number(position))
+                                                    : field.get_bytes(position)));
+  }
 }
 
 RedisStep RedisLedger::StepFor(const Lease& lease, const LedgerUpdate& update) const {

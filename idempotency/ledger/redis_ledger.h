@@ -15,7 +15,7 @@ class RedisLedger final : public Ledger {
   // A change counts only once `wait_replicas` replicas have it.
   RedisLedger(redis::Connection& redis, const LedgerConfig& config, int64_t wait_replicas);
 
-  // Whether a key could be part of any ledger, under any prefix.
+  // Returns whether a key could be part of any ledger, under any prefix.
   static bool IsReserved(std::string_view key) { return key.contains(kMark); }
 
   absl::StatusOr<std::optional<LedgerState>> Read() override;
@@ -26,11 +26,12 @@ class RedisLedger final : public Ledger {
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;
 
-  // Write in two halves, for a sink that adds its own commands. The step points into `update`.
+  // These are the two halves of Write, for a sink that adds its own commands. The step points into
+  // `update`.
   RedisStep StepFor(const Lease& lease, const LedgerUpdate& update) const;
   absl::Status AwaitReplicas();
 
-  // One of each command that the ledger uses, to ask whether they are allowed.
+  // Adds one of each command that the ledger uses, to ask whether they are allowed.
   void AddSampleCommands(redis::Commands& commands) const;
 
  private:

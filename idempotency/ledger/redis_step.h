@@ -24,12 +24,12 @@ struct RedisStep {
     absl::Span<const std::string_view> arguments;
   };
 
-  // With MULTI, after `more`, none of which may be able to fail. It is the faster way, but it is
-  // Fenced whenever a guarded key is written meanwhile.
+  // Runs the step with MULTI, after `more`, none of which may be able to fail. It is the faster
+  // way, but it is Fenced whenever a guarded key is written meanwhile.
   absl::Status RunTransaction(redis::Connection& redis,
                               absl::Span<const redis::Command> more = {}) const;
 
-  // As a script, which returns the rehearsal's objections if it has any, and then writes nothing.
+  // Runs the step as a script. If the rehearsal has objections, it returns them and writes nothing.
   absl::StatusOr<std::vector<redis::Reply>> RunScript(redis::Connection& redis,
                                                       const Rehearsal& rehearsal) const;
 

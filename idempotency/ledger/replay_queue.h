@@ -33,9 +33,9 @@ struct ReplayQueue {
   friend bool operator==(const ReplayQueue&, const ReplayQueue&) = default;
 };
 
-// A stored format: see docs/ledger.md.
+// This is a stored format: see docs/ledger.md.
 std::string PackReplays(const ReplayQueue& queue);
-// Nothing if the bytes are damaged.
+// Returns nothing if the bytes are damaged.
 std::optional<ReplayQueue> UnpackReplays(std::string_view packed);
 
 }  // namespace oncesink

@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "base/bytes.h"
 #include "base/text.h"
+#include "idempotency/ledger/position_fields.h"
 
 namespace oncesink::ledger_rows {
 namespace {
@@ -28,17 +29,15 @@ void Append(const Partition& partition, std::string& out) {
   AppendSignedVarint(partition.index, out);
 }
 
-void Append(const Position& p, std::string& out) {
-  Append(p.partition, out);
-  AppendSized(p.topic_id, out);
-  for (const int64_t number :
-       {std::to_underlying(p.next), int64_t{p.leader_epoch}, p.time_ms, p.generation,
-        p.counts.written, p.counts.duplicates, p.counts.filtered, p.counts.rejected,
-        std::to_underlying(p.uncopied_from)}) {
-    AppendSignedVarint(number, out);
+void Append(const Position& position, std::string& out) {
+  Append(position.partition, out);
+  for (const PositionField& field : PositionFields()) {
+    if (field.is_number()) {
+      AppendSignedVarint(field.get_number(position), out);
+    } else {
+      AppendSized(field.get_bytes(position), out);
+    }
   }
-  AppendSized(p.plan, out);
-  AppendSized(PackReplays(p.replays), out);
 }
 
 // A braced list is evaluated in order.
@@ -49,23 +48,14 @@ Partition ReadPartition(ByteReader& in) {
   return {std::string(in.Sized()), static_cast<int32_t>(in.SignedVarint())};
 }
 
-ReplayQueue ReadReplays(ByteReader& in) {
-  const std::optional<ReplayQueue> queue = UnpackReplays(in.Sized());
-  if (!queue) in.Fail();
-  return queue.value_or(ReplayQueue());
-}
-
 Position ReadPosition(ByteReader& in) {
-  return {.partition = ReadPartition(in),
-          .topic_id = std::string(in.Sized()),
-          .next = NextOffset{in.SignedVarint()},
-          .leader_epoch = static_cast<int32_t>(in.SignedVarint()),
-          .time_ms = in.SignedVarint(),
-          .generation = in.SignedVarint(),
-          .counts = {in.SignedVarint(), in.SignedVarint(), in.SignedVarint(), in.SignedVarint()},
-          .uncopied_from = Offset{in.SignedVarint()},
-          .plan = std::string(in.Sized()),
-          .replays = ReadReplays(in)};
+  Position position = {ReadPartition(in)};
+  for (const PositionField& field : PositionFields()) {
+    const bool is_sound = field.is_number() ? field.set_number(position, in.SignedVarint())
+                                            : field.set_bytes(position, in.Sized());
+    if (!is_sound) in.Fail();
+  }
+  return position;
 }
 
 }  // namespace

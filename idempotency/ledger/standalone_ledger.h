@@ -9,8 +9,8 @@
 
 namespace oncesink {
 
-// A ledger with a connection of its own, for a sink whose destination cannot hold one.
-// Used by one thread at a time, except for Interrupt.
+// A ledger with a connection of its own, for a sink whose destination cannot hold one. One thread
+// at a time uses it, but any may call Interrupt.
 class StandaloneLedger {
  public:
   virtual ~StandaloneLedger() = default;
@@ -22,12 +22,13 @@ class StandaloneLedger {
   virtual void Interrupt() = 0;
 };
 
-// In Postgres if the config has a URL, and otherwise in the Kafka cluster of `properties`.
+// The ledger is in Postgres if the config has a URL, and otherwise in the Kafka cluster of
+// `properties`.
 std::unique_ptr<StandaloneLedger> MakeStandaloneLedger(const LedgerConfig& config,
                                                        const kafka::Properties& properties,
                                                        const Log& log);
 
-// What a DBA runs to make it. Empty if it is in Kafka.
+// Returns what a DBA runs to make it. It is empty if it is in Kafka.
 std::string StandaloneLedgerSql(const LedgerConfig& config);
 
 }  // namespace oncesink

@@ -7,12 +7,12 @@
 
 namespace oncesink::cloudevents {
 
-// Whether the value is a whole event in JSON, or else only its data.
+// Returns whether the value is a whole event in JSON, or else only its data.
 bool IsStructured(const Record& record);
-// Whether the headers say that the data is not JSON.
+// Returns whether the headers say that the data is not JSON.
 bool HasOtherData(const Record& record);
 
-// Makes the decoded record's value the event's data. Fails with bad data.
+// Makes the decoded record's value the event's data. It fails with bad data.
 absl::Status Open(Record& record, Arena& arena, JsonParser& json);
 
 }  // namespace oncesink::cloudevents

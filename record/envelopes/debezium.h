@@ -11,6 +11,7 @@
 
 namespace oncesink {
 
+// How change events are opened.
 struct DebeziumConfig {
   std::string unavailable_value;
   bool ignores_truncates = false;
@@ -18,17 +19,17 @@ struct DebeziumConfig {
   bool passes_markers_on = false;  // With no envelope, for a sink whose receiver may know them.
 };
 
-// Opens Debezium's change events. Thread-safe.
+// Opens Debezium's change events. It is thread-safe.
 class Debezium {
  public:
   Debezium(DebeziumConfig config, bool bytes_are_hex);
 
-  // Makes the decoded record's value the row. Returns whether it is to be delivered. Fails with bad
-  // data, or for an event that needs an operator.
+  // Makes the decoded record's value the row. Returns whether it is to be delivered. It fails with
+  // bad data, or for an event that needs an operator.
   absl::StatusOr<bool> Open(Record& record, Arena& arena, JsonParser& json) const;
 
-  // For a record with no envelope, which may be an event that a transform has flattened: leaves out
-  // the columns that it lacks. Fails with bad data.
+  // A record with no envelope may be an event that a transform has flattened. This leaves out the
+  // columns that it lacks. It fails with bad data.
   absl::Status OpenFlattened(Record& record, Arena& arena) const;
 
  private:
@@ -40,11 +41,13 @@ class Debezium {
   const UnavailableMarker marker_as_in_ids_;
 };
 
-// Whether Debezium may have made it up, for a NOT NULL column of which the log has no value.
+// Returns whether Debezium may have made it up, for a NOT NULL column of which the log has no
+// value.
 bool MayBeFiller(const Value& column);
 
-// Whether the record is a row of a snapshot, and the selector picks its place in the source's log.
-// That is the place of the whole snapshot, and changes that follow it may have lower ones.
+// Returns whether the record is a row of a snapshot, and the selector picks its place in the
+// source's log. That is the place of the whole snapshot, and changes that follow it may have lower
+// ones.
 bool PicksSnapshotPosition(const Selector& selector, const Record& record);
 
 }  // namespace oncesink

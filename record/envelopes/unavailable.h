@@ -8,8 +8,8 @@
 
 namespace oncesink {
 
-// Debezium's marker for a large column that has not changed, and that the event therefore lacks.
-// It looks different in each type of column. Thread-safe.
+// Debezium's marker for a large column that has not changed, and that the event therefore lacks. It
+// looks different in each type of column. It is thread-safe.
 class UnavailableMarker {
  public:
   struct Row {

@@ -8,6 +8,7 @@
 
 namespace oncesink {
 
+// One type of a parsed Avro schema. It points to its parts, so it may be recursive.
 struct AvroType {
   enum class Kind {
     kNull,

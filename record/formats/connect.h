@@ -12,12 +12,12 @@ namespace oncesink {
 
 // A schema of Kafka Connect's, as far as it says what values mean.
 struct ConnectType {
-  // From the "schema" of an envelope.
+  // Reads the "schema" of an envelope.
   static ConnectType OfEnvelope(const Value& schema);
-  // From a JSON Schema, to which Connect's converter adds its names.
+  // Reads a JSON Schema, to which Connect's converter adds its names.
   static ConnectType OfJsonSchema(const Value& schema);
 
-  // The JSON value with its parts as what they mean. Fails with bad data.
+  // Returns the JSON value with its parts as what they mean. It fails with bad data.
   absl::StatusOr<Value> Apply(const Value& json, ValueMaker& make, int depth = 0) const;
 
   std::string field;  // Its name in the struct around it.
@@ -27,8 +27,8 @@ struct ConnectType {
   std::vector<ConnectType> parts;  // A struct's fields, an array's item, or a map's key and value.
 };
 
-// Reads JSON, and unwraps it if it is {"schema": ..., "payload": ...}. Used by one thread at a
-// time.
+// Reads JSON, and unwraps it if it is {"schema": ..., "payload": ...}. One thread at a time uses
+// it.
 class ConnectJson {
  public:
   // The text must lie in the maker's arena. `unwrapped` is set if there was an envelope.

@@ -20,13 +20,14 @@ struct Frame {
   std::optional<std::string_view> header_rest;  // What follows the ID, if that is in a header.
 };
 
-// Whether the bytes start as Confluent's prefix does.
+// Returns whether the bytes start as Confluent's prefix does.
 bool StartsWithSchemaId(std::string_view bytes);
 
 // Finds nothing in data that has a foreign framing, even if it starts as Confluent's prefix does.
 std::optional<Frame> FindFrame(RecordPart part, std::string_view bytes,
                                absl::Span<const Header> headers);
 
+// A framing that we do not read.
 struct ForeignFraming {
   enum class Kind { kGluePrefix, kApicurioPrefix, kApicurioHeader };
 

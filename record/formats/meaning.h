@@ -15,6 +15,7 @@ namespace oncesink {
 // How much of a field's path an error names.
 inline constexpr int kMostNamedLevels = 8;
 
+// The logical type of a field, and how it is written.
 struct Meaning {
   DeclaredType type = DeclaredType::kNone;
   TimeUnit unit = TimeUnit::kNone;  // Of a date, time or interval that is written as a number.
@@ -23,8 +24,8 @@ struct Meaning {
   bool has_infinities = false;
   bool is_unsigned = false;  // Its 64 bits are written as a signed number.
 
-  // For one of Kafka Connect's or Debezium's names, with its parameters. `plain` is the type that
-  // it is written as, and the result for any other name.
+  // Looks up one of Kafka Connect's or Debezium's names, with its parameters. `plain` is the type
+  // that it is written as, and the result for any other name.
   static Meaning OfConnectName(std::string_view name, const Value& parameters, DeclaredType plain);
 };
 
@@ -39,7 +40,7 @@ class ValueMaker {
   Value Double(double number);
   absl::StatusOr<Value> String(std::string_view text, const Meaning& meaning);
   absl::StatusOr<Value> Bytes(std::string_view bytes, const Meaning& meaning);
-  // A decimal that carries its own scale: an object with "scale", and "value" as bytes.
+  // Reads a decimal that carries its own scale: an object with "scale", and "value" as bytes.
   absl::StatusOr<Value> ScaledDecimal(const Value& object);
 
   // These two take seconds and nanoseconds of the same sign, or for a moment positive nanoseconds.

@@ -8,6 +8,7 @@
 
 namespace oncesink {
 
+// A parsed .proto file. It points into its pool.
 struct ProtobufFile {
   const google::protobuf::FileDescriptor* descriptor = nullptr;
   // The full names of the types that `map<K, V>` fields imply, and that the text does not declare.

@@ -36,13 +36,17 @@ absl::StatusOr<std::shared_ptr<const Schema>> Registry::Find(std::string_view id
   if (IsBadData(entry.result.status())) entry = {};
   entry.is_queued = true;
   queue_.push_back(key);
-  const auto is_answered = [&] { return !entries_.contains(key) || !entries_.at(key).is_queued; };
+  const auto is_answered = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return !entries_.contains(key) || !entries_.at(key).is_queued;
+  };
   mutex_.AwaitWithTimeout(absl::Condition(&is_answered), kLongestWait);
   return entries_[key].result;
 }
 
 void Registry::Serve() {
-  const auto has_news = [this] { return closing_ || !queue_.empty(); };
+  const auto has_news = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return closing_ || !queue_.empty();
+  };
   while (true) {
     Key key;
     {

@@ -41,9 +41,9 @@ class Registry final : public SchemaSource {
 
   RegistryClient client_;
   absl::Mutex mutex_;
-  std::map<Key, Entry> entries_;
-  std::deque<Key> queue_;
-  bool closing_ = false;
+  std::map<Key, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Key> queue_ ABSL_GUARDED_BY(mutex_);
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread thread_;
 };
 

@@ -10,6 +10,7 @@
 
 namespace oncesink {
 
+// How to reach a schema registry.
 struct RegistryConfig {
   std::vector<config::Deferred> urls;
   http::Auth auth;
@@ -19,17 +20,17 @@ struct RegistryConfig {
 config::Type<RegistryConfig> RegistryConfigType();
 void DeclareRegistry(config::Options& options, RegistryConfig& config);
 
-// Asks a registry with Confluent's API. Every call blocks. Used by one thread at a time, except for
-// Interrupt.
+// Asks a registry with Confluent's API. Every call blocks. One thread at a time uses it, but any
+// may call Interrupt.
 class RegistryClient {
  public:
   explicit RegistryClient(const RegistryConfig& config)
       : config_(config), authorizer_(config.auth, config.settings) {}
 
-  // As SchemaSource::Find, but it waits for the answer.
+  // It is like SchemaSource::Find, but waits for the answer.
   absl::StatusOr<std::shared_ptr<const Schema>> Fetch(std::string_view id,
                                                       std::string_view subject);
-  // Whether it answers as a registry does.
+  // Checks whether it answers as a registry does.
   absl::Status Probe();
 
   void Interrupt() { transport_->Interrupt(); }
@@ -45,8 +46,8 @@ class RegistryClient {
   enum class Answer { kSchema, kList };
 
   absl::StatusOr<Value> GetById(std::string_view id, std::string_view subject, Arena& arena);
-  // The context in which a schema's references are, as the start of a subject: ":.name:", or empty
-  // for the one that the registry picks.
+  // Returns the context in which a schema's references are, as the start of a subject: ":.name:",
+  // or empty for the one that the registry picks.
   absl::StatusOr<std::string> ContextOfId(const Value& schema, std::string_view id,
                                           std::string_view subject, Arena& arena);
   absl::StatusOr<std::string> ContextOfGuid(std::string_view guid, std::string_view subject,

@@ -19,7 +19,7 @@ struct SchemaText {
   std::string text;
 };
 
-// Decodes the data that was written with one schema. Thread-safe.
+// Decodes the data that was written with one schema. It is thread-safe.
 class Schema {
  public:
   virtual ~Schema() = default;
@@ -31,7 +31,7 @@ class Schema {
                                        ValueMaker& make) const = 0;
 };
 
-// Where schemas come from. Thread-safe.
+// Where schemas come from. It is thread-safe.
 class SchemaSource {
  public:
   virtual ~SchemaSource() = default;
@@ -40,7 +40,7 @@ class SchemaSource {
   // contexts, and `subject` tells which is meant; the schema need not be registered under it.
   //
   // This waits only for a moment. It is then Unavailable, with no text unless something has failed.
-  // Bad data if the schema is unknown, or cannot be used.
+  // It is bad data if the schema is unknown, or cannot be used.
   virtual absl::StatusOr<std::shared_ptr<const Schema>> Find(std::string_view id,
                                                              std::string_view subject) = 0;
 };

@@ -13,7 +13,7 @@
 namespace oncesink::custom_sink {
 
 // Calls a user's sink, made when first needed and again after a failure. Its exceptions end here.
-// Used by one thread at a time, except for Interrupt.
+// One thread at a time uses it, but any may call Interrupt.
 class Connection final : public KeyedStore {
  public:
   using Make = std::function<absl::StatusOr<std::unique_ptr<sdk::Sink>>()>;
@@ -27,7 +27,7 @@ class Connection final : public KeyedStore {
   absl::Status Put(std::string_view key, std::string_view value) override;
   absl::Status Erase(std::string_view key) override;
   absl::Status Scan(std::string_view first, std::string_view end, Visitor visit) override;
-  // Returns whether the sink had a use for it. Bad data if it is rejected.
+  // Returns whether the sink had a use for it. It is bad data if it is rejected.
   absl::StatusOr<bool> Write(const Record& record);
 
   // Fails every later call. The current one ends by the sink's own timeout.

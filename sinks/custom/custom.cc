@@ -29,14 +29,20 @@ class CustomSink final : public Sink {
 
   Ledger& ledger() override { return ledger_; }
 
-  absl::Status Commit(const Lease& lease, Batch& batch) override {
+  // The user's sink encodes each record as it writes it, so Encode has nothing to do.
+  absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
+    Verdicts& verdicts = encoded.verdicts;
     while (true) {
       bool starts_over = false;
-      absl::Status status = connection_.Transact(/*writes=*/true, [&] -> absl::Status {
-        RETURN_IF_ERROR(ledger_.CheckFence(lease, batch.StartingPositions()));
-        ASSIGN_OR_RETURN(starts_over, WriteRecords(batch));
-        return starts_over ? Unavailable("") : ledger_.Store(lease, batch.Update());
+      LedgerUpdate update;
+      const absl::Status status = connection_.Transact(/*writes=*/true, [&] -> absl::Status {
+        RETURN_IF_ERROR(ledger_.CheckFence(batch.lease, StartingPositions(batch, verdicts)));
+        ASSIGN_OR_RETURN(starts_over, WriteRecords(batch, verdicts));
+        if (starts_over) return Unavailable("");
+        update = UpdateFor(batch, verdicts);
+        return ledger_.Store(batch.lease, update);
       });
+      if (status.ok()) return Committed{std::move(verdicts), std::move(update)};
       if (!starts_over || OutcomeOf(status) != Outcome::kUnavailable) return status;
     }
   }
@@ -47,19 +53,19 @@ class CustomSink final : public Sink {
   // Returns whether the transaction must start over, since the sink has ignored a record that had
   // replaced others. A reject that ends the batch early ends it after the last write, so for that
   // nothing need be undone.
-  absl::StatusOr<bool> WriteRecords(Batch& batch) {
+  absl::StatusOr<bool> WriteRecords(const Batch& batch, Verdicts& verdicts) {
     bool has_restored = false;
-    for (size_t i = 0; i < batch.size(); ++i) {
-      if (!batch.is_write(i)) continue;
+    for (size_t i = 0; i < verdicts.size(); ++i) {
+      if (!verdicts.is_write(i)) continue;
       const absl::StatusOr<bool> written = connection_.Write(batch.record(i));
       if (IsBadData(written.status())) {
-        batch.Reject(i, written.status().message());
+        verdicts.Reject(i, written.status().message());
         continue;
       }
       RETURN_IF_ERROR(written.status());
       if (*written) continue;
-      batch.Ignore(i);
-      has_restored |= batch.RestoreReplaced(i);
+      verdicts.Ignore(i);
+      has_restored |= verdicts.RestoreReplaced(i);
     }
     return has_restored;
   }

@@ -9,15 +9,16 @@
 #include "config/options.h"
 #include "record/filter.h"
 #include "sinks/http/templates.h"
+#include "sinks/planned/destination.h"
 
 namespace oncesink::http_sink {
 
-enum class Order { kKey, kPartition, kNone, kStrict };
+using planned::Order;
 
 using Statuses = std::bitset<1000>;
 
-// One way to send a record.
-struct Route {
+// One way to send a record over HTTP.
+struct Route : planned::Route {
   Filter filter;
 
   std::optional<Url> url;
@@ -28,8 +29,6 @@ struct Route {
   bool sends_tombstones = false;
   Template delete_method;
 
-  int64_t records_per_request = 1;
-  int64_t max_request_bytes = 0;
   std::optional<bool> as_lines;
 
   std::string key_header;
@@ -40,25 +39,19 @@ struct Route {
   Statuses success;
   Statuses reject;
 
-  Order order = Order::kKey;
-  int64_t concurrency = 0;
-  std::optional<double> rate_limit;
-
   http::Settings settings;
   http::Auth auth;
   std::vector<config::Deferred> signing_secrets;
 
-  // Otherwise it shares them with the sink's other routes.
-  bool has_own_limits = false;
-  bool has_own_auth = false;
+  bool has_own_auth = false;  // Otherwise it shares the login of the sink's other routes.
 
-  bool groups() const { return records_per_request > 1; }
   bool sends_lines() const {
     return groups() && as_lines.value_or(body_format != BodyFormat::kJson);
   }
   bool has_header(std::string_view name) const;
 };
 
+// The config's `sink` object.
 struct Config {
   Route base;
   std::vector<Route> routes;  // Just the base, if none are written.

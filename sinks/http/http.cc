@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "sinks/http/courier.h"
+#include "sinks/http/endpoint.h"
+#include "sinks/http/request_builder.h"
+#include "sinks/planned/driver.h"
 
 namespace oncesink::http_sink {
 namespace {
@@ -26,21 +27,20 @@ bool IsOrdinaryName(std::string_view before, std::string_view word, std::string_
          });
 }
 
-// One commit sends for a while what the last one planned, and then stores three things at once: the
-// records that are settled, the outcomes of those behind an unsettled one, and a plan for the rest.
 class HttpSink final : public Sink {
  public:
   HttpSink(std::shared_ptr<const Config> config, SinkContext context, Io io)
       : config_(std::move(config)),
         context_(std::move(context)),
         io_(std::move(io)),
-        composer_(*config_, context_.value_has_fields),
-        courier_(*config_, *io_.transport, io_.clock) {}
+        builder_(*config_, context_.value_has_fields),
+        endpoint_(*config_, *io_.transport, io_.clock),
+        driver_(builder_, endpoint_, io_.ledger->ledger(), context_.ledger.name, io_.clock) {}
 
   absl::StatusOr<std::vector<std::string>> Check(
       absl::Span<const std::string> /*topics*/) override {
     RETURN_IF_ERROR(io_.ledger->CheckAccess(context_.only_checking));
-    if (context_.only_checking) RETURN_IF_ERROR(courier_.Probe());
+    if (context_.only_checking) RETURN_IF_ERROR(endpoint_.Probe());
     std::vector<std::string> notes;
     if (std::ranges::any_of(config_->routes,
                             [](const Route& route) { return !route.settings.verifies_tls; }))
@@ -50,34 +50,26 @@ class HttpSink final : public Sink {
 
   Ledger& ledger() override { return io_.ledger->ledger(); }
 
-  absl::Status Commit(const Lease& lease, Batch& batch) override {
-    if (std::exchange(token_, lease.token) != lease.token) unsent_.clear();
-    Draft draft(composer_, context_.ledger.name, lease, batch);
-    ASSIGN_OR_RETURN(Agenda agenda, Agenda::Of(draft));
-    RETURN_IF_ERROR(courier_.Run(agenda, batch.deadline()));
-    for (const http::Ticket ticket : courier_.started()) unsent_.erase(ticket);
+  absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& batch,
+                                                  const Verdicts& judged) override {
+    return driver_.Encode(batch, judged);
+  }
 
-    const bool is_late = io_.clock.Steady() >= batch.deadline();
-    if (!is_late) draft.PlanOpenWrites();
-    const size_t settled = draft.settled();
-    const bool goes_on = settled < batch.size() || courier_.is_busy();
-    if (is_late || (!goes_on && !batch.halt().ok())) Unplan(agenda, draft);
-    if (goes_on) batch.Postpone(settled, {courier_.trouble(), is_late && !courier_.is_busy()});
-
-    if (!batch.Update().moves.empty()) RETURN_IF_ERROR(ledger().Write(lease, batch.Update()));
-    for (const RequestKey& key : draft.new_keys()) unsent_.insert(http::Ticket{key.number()});
-    return absl::OkStatus();
+  absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
+    return driver_.Commit(batch, encoded);
   }
 
   absl::StatusOr<std::string> Preview(const Record& record, const Position& position) override {
-    ASSIGN_OR_RETURN(const Route* route, composer_.RouteOf(record));
+    ASSIGN_OR_RETURN(const planned::Route* route, builder_.RouteOf(record));
     if (route == nullptr) return "";
     RequestKey::Builder key(context_.ledger.name, position);
     key.Add(record.offset, record.leader_epoch, /*attempt=*/0);
-    ASSIGN_OR_RETURN(const Message message, composer_.Compose(*route, {&record}, key.Finish()));
+    ASSIGN_OR_RETURN(const auto request, builder_.Build(*route, {&record}, key.Finish()));
+    const auto& message = static_cast<const Message&>(*request);
+    const std::string& key_header = static_cast<const Route*>(route)->key_header;
     // Fixed headers are left out, since they may be secrets.
     std::string text =
-        absl::StrCat(message.method, " ", message.url, "\n", route->key_header, ": ", message.key);
+        absl::StrCat(message.method, " ", message.url, "\n", key_header, ": ", message.key);
     for (const std::string& header : message.headers) absl::StrAppend(&text, "\n", header);
     if (message.body) absl::StrAppend(&text, "\n", *message.body);
     if (!preview_masks_)
@@ -91,22 +83,13 @@ class HttpSink final : public Sink {
   }
 
  private:
-  // Before a stop, so that what nobody has seen does not bind the next config.
-  void Unplan(const Agenda& agenda, const Draft& draft) {
-    for (const Agenda::Errand& errand : agenda.errands()) {
-      if (errand.route == nullptr || unsent_.erase(errand.ticket()) == 0) continue;
-      for (const uint32_t i : errand.members) draft.entry(i).mark = PlanEntry::Mark::kOpen;
-    }
-  }
-
   const std::shared_ptr<const Config> config_;
   const SinkContext context_;
   Io io_;
-  const Composer composer_;
-  Courier courier_;
+  const RequestBuilder builder_;
+  HttpEndpoint endpoint_;
+  planned::Driver driver_;
   std::optional<Masks> preview_masks_;
-  std::string token_;
-  absl::flat_hash_set<http::Ticket> unsent_;  // Planned under that token, and never started.
 };
 
 Io Connect(const SinkContext& context) {
@@ -116,11 +99,11 @@ Io Connect(const SinkContext& context) {
 }
 
 Succession SuccessionOf(const Config& config, const Record& earlier, const Record& later) {
-  const Composer composer(config, /*value_has_fields=*/true);
-  const absl::StatusOr<const Route*> route = composer.RouteOf(later);
+  const RequestBuilder builder(config, /*value_has_fields=*/true);
+  const absl::StatusOr<const planned::Route*> route = builder.RouteOf(later);
   if (route.value_or(nullptr) == nullptr) return Succession::kHasNoEffect;
   // A delete has a route of its own, where it undoes any write.
-  return later.is_tombstone() || earlier.is_tombstone() || route == composer.RouteOf(earlier)
+  return later.is_tombstone() || earlier.is_tombstone() || route == builder.RouteOf(earlier)
              ? Succession::kReplaces
              : Succession::kFollows;
 }
@@ -150,7 +133,8 @@ SinkType TypeWith(std::function<Io(const SinkContext&)> connect) {
                           .succession =
                               [config](const Record& earlier, const Record& later) {
                                 return SuccessionOf(*config, earlier, later);
-                              }};
+                              },
+                          .unfinished = planned::ListPlanned};
       });
   absl::StrAppend(&type.reference, "With `order: strict`, `batch.max_records` is `", kStrictRecords,
                   "`.\n\n### `auth`\n\n", config::MarkdownOf(http::DeclareAuth));

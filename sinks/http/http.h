@@ -4,11 +4,12 @@
 
 #include "clients/http/transport.h"
 #include "idempotency/ledger/standalone_ledger.h"
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 
 namespace oncesink::http_sink {
 
-// Requests that are planned in a ledger before they are sent, so that a repeat is the same request.
+// This sink plans its requests in a ledger before it sends them, so that a repeat is the same
+// request.
 SinkType Type();
 
 // All that the sink touches.
@@ -18,7 +19,7 @@ struct Io {
   const Clock& clock;
 };
 
-// The same type with other I/O, for tests.
+// Returns the same type with other I/O, for tests.
 SinkType TypeWith(std::function<Io(const SinkContext&)> connect);
 
 }  // namespace oncesink::http_sink

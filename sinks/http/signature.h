@@ -13,7 +13,7 @@ namespace oncesink::http_sink {
 
 config::Type<config::Deferred> SigningSecretType();
 
-// The key in "whsec_<base64>". An error never repeats the secret.
+// Returns the key in "whsec_<base64>". An error never repeats the secret.
 absl::StatusOr<std::string> SigningKey(std::string_view secret);
 
 // Adds webhook-id, webhook-timestamp and webhook-signature. The ID must hold no dot.

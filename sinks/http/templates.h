@@ -10,6 +10,7 @@ namespace oncesink::http_sink {
 
 enum class BodyFormat { kJson, kForm, kText, kXml };
 
+// A URL whose path and query may have holes.
 struct Url {
   Template text;
   std::string origin;
@@ -29,7 +30,7 @@ config::Type<config::Map<HeaderValue>> HeadersType();
 // `format` is read when the body is parsed.
 config::Type<Template> BodyType(const BodyFormat& format);
 
-// An object's fields as a form.
+// Appends an object's fields as a form.
 absl::Status AppendForm(const Value& object, std::string& out);
 
 }  // namespace oncesink::http_sink

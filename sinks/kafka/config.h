@@ -8,6 +8,7 @@
 
 namespace oncesink::kafka_sink {
 
+// The config's `sink` object.
 struct Config {
   Template topic;
   std::optional<Template> key;
@@ -19,7 +20,7 @@ struct Config {
   bool names_a_cluster() const {
     return kafka.contains("bootstrap.servers") || kafka.contains("metadata.broker.list");
   }
-  // The destination's properties, given the source's.
+  // Returns the destination's properties, given the source's.
   kafka::Properties PropertiesBeside(const kafka::Properties& source) const;
 };
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 namespace oncesink::kafka_sink {
@@ -107,11 +108,9 @@ absl::StatusOr<std::vector<std::string>> Destinations::Check(absl::Span<const st
   return notes;
 }
 
-absl::StatusOr<const kafka::TopicSettings*> Destinations::For(const Record& record) {
-  name_.clear();
-  RETURN_IF_ERROR(At("sink.topic", config_.topic.Render(record, name_)));
-  auto entry = known_.find(name_);
-  if (entry == known_.end()) entry = known_.emplace(name_, Look(name_)).first;
+absl::StatusOr<const kafka::TopicSettings*> Destinations::SettingsOf(std::string_view topic) {
+  auto entry = known_.find(topic);
+  if (entry == known_.end()) entry = known_.emplace(topic, Look(std::string(topic))).first;
   RETURN_IF_ERROR(entry->second.status());
   return &*entry->second;
 }

@@ -6,12 +6,12 @@
 
 #include "absl/container/node_hash_map.h"
 #include "idempotency/ledger/kafka_ledger.h"
+#include "sinks/context.h"
 #include "sinks/kafka/config.h"
-#include "sinks/sink.h"
 
 namespace oncesink::kafka_sink {
 
-// Finds the topic that a record goes to. Used by one thread at a time.
+// Looks up, checks and creates the topics that records go to. One thread at a time uses it.
 class Destinations {
  public:
   Destinations(const Config& config, const SinkContext& context, KafkaLedger& ledger)
@@ -21,10 +21,11 @@ class Destinations {
   // creates those that it should.
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics);
 
-  // Bad data if the record's content names a topic that cannot be written. Good until Refresh.
-  absl::StatusOr<const kafka::TopicSettings*> For(const Record& record);
+  // It is bad data if a record's content has named a topic that cannot be written. The result is
+  // good until Refresh.
+  absl::StatusOr<const kafka::TopicSettings*> SettingsOf(std::string_view topic);
 
-  // Between batches: forgets what may have changed.
+  // Forgets what may have changed. It is called between batches.
   void Refresh();
 
  private:
@@ -42,7 +43,6 @@ class Destinations {
   bool knows_other_cluster_ = false;
   absl::node_hash_map<std::string, Entry> known_;
   absl::Duration known_since_;
-  std::string name_;
   // The topics that have been there, and for those that are gone, when to believe it.
   std::map<std::string, std::optional<absl::Duration>> doubted_until_;
 };

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/arena.h"
 #include "idempotency/ledger/kafka_ledger.h"
 #include "sinks/kafka/config.h"
 #include "sinks/kafka/destinations.h"
+#include "sinks/kafka/encoder.h"
 
 namespace oncesink::kafka_sink {
 namespace {
@@ -34,72 +34,55 @@ class KafkaSink final : public Sink {
 
   Ledger& ledger() override { return ledger_; }
 
-  absl::Status Commit(const Lease& lease, Batch& batch) override {
+  absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& batch,
+                                                  const Verdicts& judged) override {
+    auto records = std::make_unique<EncodedRecords>(*config_, batch, judged);
+    for (size_t i = 0; i < records->verdicts.size(); ++i) records->WriteAt(i);
+    return records;
+  }
+
+  absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
+    auto& records = static_cast<EncodedRecords&>(encoded);
     destinations_.Refresh();
     for (int attempt = 1;; ++attempt) {
-      RETURN_IF_ERROR(Prepare(batch));
+      RETURN_IF_ERROR(FitToTopics(batch, records));
       absl::Cleanup abort = [this] { ledger_.Abort(); };
-      ASSIGN_OR_RETURN(kafka::Producer * producer, ledger_.Begin(lease, batch.StartingPositions()));
-      absl::Status status = Send(*producer, batch);
-      if (!status.ok() && producer->refusals().empty()) return status;
+      ASSIGN_OR_RETURN(kafka::Producer * producer,
+                       ledger_.Begin(batch.lease, StartingPositions(batch, records.verdicts)));
+      absl::StatusOr<LedgerUpdate> update = Send(*producer, batch, records);
+      if (!update.ok() && producer->refusals().empty()) return update.status();
       std::move(abort).Cancel();
-      if (status.ok()) return status;
-      Heed(*producer, batch, attempt >= kFullAttempts);
+      if (update.ok()) return Committed{std::move(records.verdicts), *std::move(update)};
+      OnRefusals(*producer, records, /*only_first=*/attempt >= kFullAttempts);
       RETURN_IF_ERROR(ledger_.Renew());
     }
   }
 
   absl::StatusOr<std::string> Preview(const Record& record, const Position& /*position*/) override {
-    rendered_.Clear();
-    std::string topic;
-    RETURN_IF_ERROR(At("sink.topic", config_->topic.Render(record, topic)));
-    RETURN_IF_ERROR(At("sink.topic", config::CheckName(topic)));
-    ASSIGN_OR_RETURN(const kafka::Outgoing out, Compose(record, topic));
-    return absl::StrCat("topic ", topic, out.key ? ", key " : ", no key", out.key.value_or(""),
+    RecordEncoder encoder(*config_);
+    ASSIGN_OR_RETURN(const kafka::Outgoing out, encoder.Encode(record));
+    RETURN_IF_ERROR(At("sink.topic", config::CheckName(out.topic)));
+    return absl::StrCat("topic ", out.topic, out.key ? ", key " : ", no key", out.key.value_or(""),
                         "\n", out.value.value_or("(tombstone)"));
   }
 
   void Interrupt() override { ledger_.Interrupt(); }
 
  private:
-  // Fills outgoing_. What can be foreseen is rejected here, since a refusal costs the transaction.
-  absl::Status Prepare(Batch& batch) {
-    outgoing_.clear();
-    rendered_.Clear();
-    for (size_t i = 0; i < batch.size(); ++i) {
-      if (!batch.is_write(i)) continue;
-      absl::StatusOr<kafka::Outgoing> record = Translate(batch.record(i));
-      if (IsBadData(record.status())) {
-        batch.Reject(i, record.status().message());
-        continue;
-      }
-      RETURN_IF_ERROR(record.status());
-      outgoing_.emplace_back(*record).tag = i;
+  // What the topics' settings rule out is rejected here, since a refusal costs the transaction.
+  absl::Status FitToTopics(const Batch& batch, EncodedRecords& records) {
+    for (size_t i = 0; i < records.verdicts.size(); ++i) {
+      kafka::Outgoing* out = records.WriteAt(i);
+      if (out == nullptr) continue;
+      const absl::Status status = FitToTopic(batch.record(i), *out);
+      if (!IsBadData(status)) RETURN_IF_ERROR(status);
+      if (!status.ok()) records.verdicts.Reject(i, status.message());
     }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<kafka::Outgoing> Compose(const Record& record, std::string_view topic) {
-    kafka::Outgoing out = {.topic = topic,
-                           .key = record.key_bytes,
-                           .value = record.value_bytes,
-                           .headers = record.headers,
-                           .timestamp_ms = record.timestamp_ms};
-    if (config_->key) RETURN_IF_ERROR(At("sink.key", Render(*config_->key, record, out.key)));
-    if (config_->value && record.is_tombstone()) out.value.reset();
-    if (config_->value && out.value)
-      RETURN_IF_ERROR(At("sink.value", Render(*config_->value, record, out.value)));
-    // A change event that is copied whole deletes nothing, and nor does a record with no key.
-    if (record.is_tombstone() && !out.value && out.key) {
-      RETURN_IF_ERROR(At("sink.topic", config_->topic.CheckFindsDeleted(record)));
-      if (config_->key) RETURN_IF_ERROR(At("sink.key", config_->key->CheckFindsDeleted(record)));
-    }
-    return out;
-  }
-
-  absl::StatusOr<kafka::Outgoing> Translate(const Record& record) {
-    ASSIGN_OR_RETURN(const kafka::TopicSettings* to, destinations_.For(record));
-    ASSIGN_OR_RETURN(kafka::Outgoing out, Compose(record, to->topic.name));
+  absl::Status FitToTopic(const Record& record, kafka::Outgoing& out) {
+    ASSIGN_OR_RETURN(const kafka::TopicSettings* to, destinations_.SettingsOf(out.topic));
     if (!out.key && to->cleanup_policy.contains("compact"))
       return BadData("the record has no key, which the compacted topic ", out.topic,
                      " needs; set sink.key");
@@ -110,44 +93,36 @@ class KafkaSink final : public Sink {
                      " bytes, and max.message.bytes of topic ", out.topic, " is ",
                      to->max_batch_bytes);
     }
-    return out;
-  }
-
-  // A template that is only an optional hole, with nothing to fill it, gives null.
-  absl::Status Render(const Template& text, const Record& record,
-                      std::optional<std::string_view>& bytes) {
-    scratch_.clear();
-    RETURN_IF_ERROR(text.Render(record, scratch_));
-    Selector::Scratch digits;
-    const bool is_null = scratch_.empty() && text.only_hole() != nullptr &&
-                         text.only_hole()->selector.Pick(record, digits).is_nullish();
-    bytes = is_null ? std::nullopt : std::optional(rendered_.Copy(scratch_));
     return absl::OkStatus();
   }
 
-  absl::Status Send(kafka::Producer& producer, Batch& batch) {
-    for (const kafka::Outgoing& record : outgoing_) {
-      batch.PrefetchAfter(*record.tag);
-      RETURN_IF_ERROR(producer.Send(record));
+  // Returns the update that it has committed with the records.
+  absl::StatusOr<LedgerUpdate> Send(kafka::Producer& producer, const Batch& batch,
+                                    EncodedRecords& records) {
+    for (size_t i = 0; i < records.verdicts.size(); ++i) {
+      batch.PrefetchAfter(i);
+      if (const kafka::Outgoing* out = records.WriteAt(i)) RETURN_IF_ERROR(producer.Send(*out));
     }
-    return ledger_.Commit(batch.Update());
+    LedgerUpdate update = UpdateFor(batch, records.verdicts);
+    RETURN_IF_ERROR(ledger_.Commit(update));
+    return update;
   }
 
-  // Changes the batch, or how it is sent, so that the next transaction gets further.
-  void Heed(const kafka::Producer& producer, Batch& batch, bool only_first) {
+  // Changes the verdicts, or how records are sent, so that the next transaction gets further.
+  void OnRefusals(const kafka::Producer& producer, EncodedRecords& records, bool only_first) {
+    Verdicts& verdicts = records.verdicts;
     std::vector<kafka::Refusal> refusals = producer.refusals();
     std::ranges::sort(refusals, {}, &kafka::Refusal::tag);
     for (const auto& [i, too_large, reason] : refusals) {
-      if (i >= batch.size() || !batch.is_write(i)) continue;
+      const kafka::Outgoing* out = records.WriteAt(i);
+      if (out == nullptr) continue;
       // It may have shared its batch, and be innocent.
-      if (too_large &&
-          std::ranges::lower_bound(outgoing_, i, {}, &kafka::Outgoing::tag)->batch_bytes() <=
-              producer.max_batch_bytes()) {
+      if (too_large && out->batch_bytes() <= producer.max_batch_bytes()) {
         ledger_.LimitBatches(producer.max_batch_bytes() / 2);
         continue;
       }
-      if (only_first) batch.Truncate(i + 1);
-      batch.Reject(i, reason);
+      if (only_first && i + 1 < verdicts.size()) verdicts.EndBefore(i + 1);
+      verdicts.Reject(i, reason);
     }
   }
 
@@ -156,10 +131,6 @@ class KafkaSink final : public Sink {
   const bool compresses_ = kafka::Compresses(config_->PropertiesBeside(context_.kafka));
   KafkaLedger ledger_;
   Destinations destinations_;
-  // Of the batch at hand, and kept for their memory.
-  std::vector<kafka::Outgoing> outgoing_;
-  Arena rendered_;
-  std::string scratch_;
 };
 
 SinkConfig Configure(const std::shared_ptr<const Config>& config) {

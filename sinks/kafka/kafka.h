@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 
 namespace oncesink::kafka_sink {
 
-// Records and ledger in one transaction of the destination's cluster.
+// This sink stores records and ledger in one transaction of the destination's cluster.
 SinkType Type();
 
 }  // namespace oncesink::kafka_sink

@@ -1,42 +1,26 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "sinks/postgres/catalog.h"
 #include "sinks/postgres/codec.h"
 #include "sinks/postgres/config.h"
-#include "sinks/sink.h"
+#include "sinks/table/mapping.h"
 
 namespace oncesink::postgres_sink {
 
-// What all of a table's columns, or all of a statement's parameters, have in common.
-Encoding EncodingFor(const TableConfig& config, const SinkContext& context);
-
-// A config laid over a table: its names resolved to columns. Indexes are places in table.columns.
-struct Binding {
-  // Fails, as bad data, if the two do not fit.
+// A mapping, with all else that Postgres says of its table.
+struct Binding : table::Mapping {
+  // It is bad data if the config and the table do not fit.
   static absl::StatusOr<Binding> Make(const TableConfig& config, const SinkContext& context,
                                       Table table);
 
-  // The columns that `name` could mean: the one of exactly that name, else all that match ignoring
-  // case.
-  std::vector<size_t> Candidates(std::string_view name) const;
-  bool is_key(size_t column) const { return std::ranges::contains(key, column); }
-
-  const TableConfig* config = nullptr;
   Table table;
-  std::vector<size_t> key;  // In order. Empty if the table has none and needs none.
-  std::optional<size_t> version;
-  Selector version_source;
-  std::optional<size_t> soft_delete;
-  bool deletes = false;                    // Tombstones are not ignored.
-  std::vector<const Selector*> selectors;  // By column; null where the name decides.
-  std::vector<Encoding> encodings;         // By column.
+  std::vector<Encoding> encodings;  // They are by column.
 };
 
-// What can be known about rights and required columns before any record. Returns notes.
+// Checks the rights and the required columns, as far as that needs no record. Returns notes.
 absl::StatusOr<std::vector<std::string>> CheckFitness(const Binding& binding,
                                                       bool value_has_fields);
 

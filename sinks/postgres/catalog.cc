@@ -103,13 +103,13 @@ absl::StatusOr<bool> Catalog::CanCreateIn(const std::string& schema) {
 absl::StatusOr<bool> Catalog::IsTaken(const TableName& name) {
   ASSIGN_OR_RETURN(const Result taken,
                    db_.Run("SELECT to_regclass($1) IS NOT NULL OR to_regtype($1) IS NOT NULL",
-                           {TextParam(name.quoted())}));
+                           {TextParam(InSql(name))}));
   return taken.Bool(0, 0);
 }
 
 absl::StatusOr<std::vector<std::string>> Catalog::Pin(absl::Span<const TableName> names) {
   const auto only = [](std::string* out, const TableName& name) {
-    absl::StrAppend(out, "ONLY ", name.quoted());
+    absl::StrAppend(out, "ONLY ", InSql(name));
   };
   db_.Queue(absl::StrCat("LOCK ", absl::StrJoin(names, ", ", only), " IN ROW EXCLUSIVE MODE"));
   return Signatures(names);
@@ -118,7 +118,7 @@ absl::StatusOr<std::vector<std::string>> Catalog::Pin(absl::Span<const TableName
 // Any change to a catalog row gives it a new xmin.
 absl::StatusOr<std::vector<std::string>> Catalog::Signatures(absl::Span<const TableName> names) {
   postgres::Array quoted(postgres::oid::kText);
-  for (const TableName& name : names) quoted.Add(name.quoted());
+  for (const TableName& name : names) quoted.Add(InSql(name));
   ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
     SELECT concat(t, current_setting('lc_monetary'), (SELECT xmin FROM pg_class WHERE oid = t),
                   ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = t AND attnum > 0),
@@ -162,7 +162,7 @@ absl::Status Catalog::LoadTraits(Table& table) {
       has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'),
       has_table_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), pg_has_role(relowner, 'USAGE')
     FROM pg_class WHERE oid = $1::regclass)",
-                                             {TextParam(table.name.quoted())}));
+                                             {TextParam(InSql(table.name))}));
   if (!row.Bool(0, 0)) {
     return BadData(table.name.shown(),
                    " is a view or a foreign table; name the table behind it, or use mode sql");
@@ -191,7 +191,7 @@ absl::Status Catalog::LoadColumns(Table& table) {
     LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     LEFT JOIN pg_collation c ON c.oid = attcollation
     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
-                                              {TextParam(table.name.quoted())}));
+                                              {TextParam(InSql(table.name))}));
   std::vector<Oid> oids(rows.rows());
   std::vector<int32_t> modifiers(rows.rows());
   for (int i = 0; i < rows.rows(); ++i) {
@@ -213,10 +213,10 @@ absl::Status Catalog::LoadIndexes(Table& table) {
     SELECT array_to_string(indkey[0:indnkeyatts - 1], ' '), indisprimary,
            indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL
     FROM pg_index WHERE indrelid = $1::regclass AND indisunique)",
-                                              {TextParam(table.name.quoted())}));
+                                              {TextParam(InSql(table.name))}));
   for (int i = 0; i < rows.rows(); ++i) {
-    UniqueIndex& index = table.unique_indexes.emplace_back(
-        UniqueIndex{.primary = rows.Bool(i, 1), .arbiter = rows.Bool(i, 2)});
+    table::UniqueIndex& index = table.unique_indexes.emplace_back(
+        table::UniqueIndex{.primary = rows.Bool(i, 1), .finds_rows = rows.Bool(i, 2)});
     const std::vector<std::string> numbers = absl::StrSplit(rows.Bytes(i, 0), ' ');
     for (size_t place = 0; place < table.columns.size(); ++place) {
       if (std::ranges::contains(numbers, absl::StrCat(table.columns[place].number)))

@@ -10,7 +10,8 @@
 
 #include "absl/types/span.h"
 #include "clients/postgres/connection.h"
-#include "sinks/postgres/table_name.h"
+#include "sinks/postgres/names.h"
+#include "sinks/table/schema.h"
 
 namespace oncesink::postgres_sink {
 
@@ -35,6 +36,7 @@ struct SqlType {
   Oid declared_oid = 0;                    // Before the domains were peeled off.
 };
 
+// One column, with all that decides how rows may be written to it.
 struct Column {
   std::string name;
   std::string declared_type;
@@ -53,17 +55,14 @@ struct Column {
   bool is_required() const { return not_null && !has_default && !generated; }
 };
 
-struct UniqueIndex {
-  std::vector<size_t> columns;  // Places in Table::columns, in order.
-  bool primary = false;
-  bool arbiter = false;  // ON CONFLICT can use it: valid, whole, immediate and on plain columns.
-};
-
+// One table, as it was when the catalog was read.
 struct Table {
   TableName name;
   std::string signature;  // Changes with the table's definition.
   std::vector<Column> columns;
-  std::vector<UniqueIndex> unique_indexes;
+  // An index finds rows if ON CONFLICT can use it: it is valid, whole, immediate and on plain
+  // columns.
+  std::vector<table::UniqueIndex> unique_indexes;
 
   bool unlogged = false;
   bool row_security = false;
@@ -77,20 +76,20 @@ struct Table {
        is_owner = false;
 };
 
-// Used by one thread at a time.
+// One thread at a time uses it.
 class Catalog {
  public:
   // Tables in `ledger_schema` are found only if no other schema in the search path has them.
   Catalog(postgres::Connection& db, std::string ledger_schema)
       : db_(db), ledger_schema_(std::move(ledger_schema)) {}
 
-  // The table of exactly that name, else the only one that matches ignoring case.
+  // Returns the table of exactly that name, else the only one that matches ignoring case.
   absl::StatusOr<std::optional<TableName>> Find(const TableName& wanted);
-  // Where a table with no schema is made.
+  // Returns where a table with no schema is made.
   absl::StatusOr<std::string> DefaultSchema();
   absl::StatusOr<bool> CanCreateIn(const std::string& schema);
 
-  // Whether something else, such as an index or a type, has the name.
+  // Returns whether something else, such as an index or a type, has the name.
   absl::StatusOr<bool> IsTaken(const TableName& name);
 
   absl::StatusOr<Table> Load(const TableName& name);

@@ -3,79 +3,26 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "base/text.h"
-#include "record/decimal.h"
 
 namespace oncesink::postgres_sink {
 namespace {
 
 namespace oid = postgres::oid;
 using internal::EncodeText;
-using internal::Trimmed;
 
 // Postgres adds the size of a length word to the modifiers of character types.
 constexpr int32_t kModifierBias = 4;
 
-constexpr std::array<int8_t, 256> kHexValues = [] {
-  std::array<int8_t, 256> values{};
-  values.fill(-1);
-  for (int8_t i = 0; i < 16; ++i) values["0123456789abcdef"[i]] = values["0123456789ABCDEF"[i]] = i;
-  return values;
-}();
-
 absl::Status EncodeBool(const Value& value, const Encoding& encoding, std::string& out) {
-  bool truth = false;
-  if (!absl::SimpleAtob(value.kind() == Value::Kind::kBool ? value.text() : Trimmed(value),
-                        &truth)) {
-    return BadData(Describe(value), " is not true or false");
+  ASSIGN_OR_RETURN(const bool truth, table::ToBoolean(value));
+  if (encoding.binary) {
+    out += static_cast<char>(truth);
+  } else {
+    out += truth ? 't' : 'f';
   }
-  out += encoding.binary ? static_cast<char>(truth) : truth ? 't' : 'f';
   return absl::OkStatus();
-}
-
-using Uuid = std::array<char, 16>;
-
-std::optional<Uuid> ParseUuid(std::string_view text) {
-  absl::ConsumePrefix(&text, "urn:uuid:");
-  if (text.starts_with('{') && text.ends_with('}')) text = text.substr(1, text.size() - 2);
-  Uuid bytes{};
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    if (i > 0 && i % 2 == 0 && text.starts_with('-')) text.remove_prefix(1);
-    const int high = text.size() < 2 ? -1 : kHexValues[static_cast<uint8_t>(text[0])];
-    const int low = high < 0 ? -1 : kHexValues[static_cast<uint8_t>(text[1])];
-    if (low < 0) return std::nullopt;
-    bytes[i] = static_cast<char>(high << 4 | low);
-    text.remove_prefix(2);
-  }
-  return text.empty() ? std::optional(bytes) : std::nullopt;
-}
-
-// The bytes that a string spells.
-absl::StatusOr<std::string> ParseBytes(const Value& value, const Encoding& encoding) {
-  std::string_view text = value.text();
-  // With its dashes, a UUID is also valid base64.
-  const std::optional<Uuid> uuid = text.contains('-') ? ParseUuid(text) : std::nullopt;
-  if (uuid && value.type() == DeclaredType::kUuid) return std::string(uuid->data(), uuid->size());
-  if (uuid) return BadData(Describe(value), " is a UUID; give it a column of type uuid");
-
-  std::string bytes;
-  const bool is_string = value.kind() == Value::Kind::kString;
-  if (absl::ConsumePrefix(&text, "\\x") || encoding.bytes_are_hex) {
-    if (is_string && absl::HexStringToBytes(text, &bytes)) return bytes;
-    return BadData(Describe(value), " is not pairs of hex digits and nothing else");
-  }
-  // Padding is required, or most short words would pass for base64.
-  if (is_string && text.size() % 4 == 0 && !text.contains(' ') && !text.contains('.') &&
-      (absl::Base64Unescape(text, &bytes) || absl::WebSafeBase64Unescape(text, &bytes)))
-    return bytes;
-  return BadData(Describe(value),
-                 " is neither padded base64 nor \\x followed by hex digits; for plain hex, set "
-                 "format.binary");
 }
 
 void AppendBytes(std::string_view bytes, std::string_view text_prefix, const Encoding& encoding,
@@ -88,55 +35,24 @@ void AppendBytes(std::string_view bytes, std::string_view text_prefix, const Enc
 }
 
 absl::Status EncodeUuid(const Value& value, const Encoding& encoding, std::string& out) {
-  if (const std::optional<Uuid> uuid = ParseUuid(Trimmed(value))) {
-    AppendBytes({uuid->data(), uuid->size()}, "", encoding, out);
-    return absl::OkStatus();
-  }
-  const std::string bytes = value.kind() == Value::Kind::kBytes
-                                ? std::string(value.text())
-                                : ParseBytes(value, encoding).value_or("");
-  if (bytes.size() != Uuid().size())
-    return BadData(Describe(value), " is not a UUID, nor 16 bytes");
-  AppendBytes(bytes, "", encoding, out);
+  ASSIGN_OR_RETURN(const table::Uuid uuid, table::ToUuid(value, encoding.rules));
+  AppendBytes({uuid.data(), uuid.size()}, "", encoding, out);
   return absl::OkStatus();
 }
 
 absl::Status EncodeBytes(const Value& value, const Encoding& encoding, std::string& out) {
-  if (value.kind() == Value::Kind::kBytes) {
-    AppendBytes(value.text(), "\\x", encoding, out);
-    return absl::OkStatus();
-  }
-  ASSIGN_OR_RETURN(const std::string bytes, ParseBytes(value, encoding));
+  std::string storage;
+  ASSIGN_OR_RETURN(const std::string_view bytes, table::ToBytes(value, encoding.rules, storage));
   AppendBytes(bytes, "\\x", encoding, out);
   return absl::OkStatus();
 }
 
 absl::Status EncodeJson(const Value& value, const SqlType& type, const Encoding& encoding,
                         std::string& out) {
-  if (type.oid == oid::kJsonb && encoding.binary) out += '\1';  // The format's version.
-  const bool is_untyped = value.type() == DeclaredType::kNone;
-  const bool is_document =
-      value.type() == DeclaredType::kJsonText ||
-      ((is_untyped || value.type() == DeclaredType::kText) &&
-       encoding.parses_json_text.value_or(encoding.is_from_debezium && is_untyped));
-  if (value.kind() == Value::Kind::kString && is_document) return EncodeText(value, type, out);
+  if (type.oid == oid::kJsonb && encoding.binary) out += '\1';  // This is the format's version.
+  if (table::IsJsonDocument(value, encoding.rules)) return EncodeText(value, type, out);
   AppendJson(value, out);
   return absl::OkStatus();
-}
-
-// Debezium's decimal of no fixed scale, in JSON that has no schema.
-absl::Status EncodeScaledBytes(const Value& value, const SqlType& type, const Encoding& encoding,
-                               std::string& out) {
-  const std::optional<int64_t> scale = ParseInt64(value.Field("scale").text());
-  std::string bytes;
-  std::optional<std::string> number;
-  if (value.children().size() == 2 && scale &&
-      value.Field("value").kind() == Value::Kind::kString &&
-      absl::Base64Unescape(value.Field("value").text(), &bytes) &&
-      bytes.size() <= kMaxDecimalBytes) {
-    number = FromUnscaledBytes(bytes, *scale);
-  }
-  return internal::EncodeNumeric(number ? Value::Number(*number) : value, type, encoding, out);
 }
 
 absl::Status EncodePoint(const Value& value, const SqlType& type, std::string& out) {
@@ -162,9 +78,7 @@ absl::Status EncodeSpelling(const Value& value, const SqlType& type, const Encod
       return internal::EncodeFloat(value, type, encoding, out);
     case oid::kNumeric:
     case oid::kMoney:
-      return value.kind() == Value::Kind::kObject
-                 ? EncodeScaledBytes(value, type, encoding, out)
-                 : internal::EncodeNumeric(value, type, encoding, out);
+      return internal::EncodeNumeric(value, type, encoding, out);
     case oid::kUuid:
       return EncodeUuid(value, encoding, out);
     case oid::kJson:
@@ -207,11 +121,50 @@ bool HasBinaryForm(const SqlType& type) {
   return std::ranges::contains(kBinary, type.oid);
 }
 
-bool IsTimeType(const SqlType& type) {
-  constexpr std::array kTimes = {oid::kDate, oid::kTimestamp, oid::kTimestampTz,
-                                 oid::kTime, oid::kTimeTz,    oid::kInterval};
-  return type.element != nullptr ? IsTimeType(*type.element)
-                                 : std::ranges::contains(kTimes, type.oid);
+table::ColumnKind KindOf(const SqlType& type) {
+  using enum table::ColumnKind;
+  if (type.element != nullptr) return kArray;
+  if (type.kind == SqlType::Kind::kHstore) return kMap;
+  switch (type.oid) {
+    case oid::kInt2:
+    case oid::kInt4:
+    case oid::kInt8:
+      return kInteger;
+    case oid::kFloat4:
+    case oid::kFloat8:
+      return kFloat;
+    case oid::kNumeric:
+      return kDecimal;
+    case oid::kChar:
+      return kText;
+    case oid::kJson:
+    case oid::kJsonb:
+      return kJson;
+    case oid::kUuid:
+      return kUuid;
+    case oid::kBytea:
+      return kBytes;
+    case oid::kDate:
+      return kDate;
+    case oid::kTime:
+    case oid::kTimeTz:
+      return kTimeOfDay;
+    default:
+      break;
+  }
+  // The letters are those of pg_type.typcategory.
+  constexpr std::array<std::pair<char, table::ColumnKind>, 8> kByCategory = {{{'S', kText},
+                                                                              {'E', kText},
+                                                                              {'B', kBoolean},
+                                                                              {'N', kOtherNumber},
+                                                                              {'V', kBits},
+                                                                              {'D', kTimestamp},
+                                                                              {'T', kInterval},
+                                                                              {'I', kAddress}}};
+  for (const auto& [category, kind] : kByCategory) {
+    if (category == type.category) return kind;
+  }
+  return kOther;
 }
 
 absl::Status Encode(const Value& sent, const SqlType& type, const Encoding& encoding,
@@ -223,7 +176,8 @@ absl::Status Encode(const Value& sent, const SqlType& type, const Encoding& enco
                    (sent.kind() == Value::Kind::kNumber && type.category == 'N')))
     return EncodeSpelling(sent, type, encoding, out);
   std::string storage;
-  ASSIGN_OR_RETURN(const Value value, internal::Interpret(sent, type, encoding, storage));
+  ASSIGN_OR_RETURN(const Value value,
+                   table::Interpret(sent, KindOf(type), encoding.rules, storage));
   return EncodeSpelling(value, type, encoding, out);
 }
 
@@ -250,26 +204,6 @@ absl::Status EncodeText(const Value& value, const SqlType& type, std::string& ou
                    " fit");
   }
   return absl::OkStatus();
-}
-
-std::string_view Trimmed(const Value& value) {
-  if (value.kind() == Value::Kind::kNumber) return value.text();
-  return value.kind() == Value::Kind::kString ? absl::StripAsciiWhitespace(value.text()) : "";
-}
-
-int InfinitySign(std::string_view text) {
-  // Debezium's, for decimals that it writes as strings.
-  if (text == "POSITIVE_INFINITY") return 1;
-  if (text == "NEGATIVE_INFINITY") return -1;
-  const int sign = absl::ConsumePrefix(&text, "-") ? -1 : 1;
-  if (sign > 0) absl::ConsumePrefix(&text, "+");
-  return absl::EqualsIgnoreCase(text, "infinity") || absl::EqualsIgnoreCase(text, "inf") ? sign : 0;
-}
-
-absl::Status TooPrecise(const Value& value) {
-  return BadData(
-      Describe(value),
-      " has more digits than the column keeps; to allow that, set sink.on_precision_loss to round");
 }
 
 }  // namespace internal

@@ -34,7 +34,7 @@ absl::Status EncodeQuoted(const Value& value, const SqlType& type, const Encodin
 // would round it.
 bool NeedsRewriting(const SqlType& type) {
   if (type.element != nullptr) return false;
-  return IsTimeType(type) || type.oid == oid::kMoney ||
+  return table::IsTimeKind(KindOf(type)) || type.oid == oid::kMoney ||
          (type.oid == oid::kNumeric && type.modifier >= 0) ||
          std::ranges::any_of(type.parts, NeedsRewriting);
 }
@@ -142,7 +142,7 @@ absl::Status EncodeLiteral(const Value& value, const SqlType& type, const Encodi
   if (value.is_container()) return malformed();
   if (!NeedsRewriting(type)) return EncodeText(value, type, out);
   if (value.text().contains('\0')) return malformed();
-  std::string_view text = Trimmed(value);
+  std::string_view text = table::Trimmed(value);
   ASSIGN_OR_RETURN(const bool is_well_formed,
                    type.kind == SqlType::Kind::kMultirange
                        ? RewriteRanges(text, type.parts[0], encoding, out)
@@ -155,7 +155,7 @@ absl::Status EncodeHstore(const Value& value, const SqlType& type, std::string& 
   Value pairs = value;
   if (!value.is_container()) {
     // With no schema, Debezium's JSON is a string. Any other is in hstore's own form.
-    if (!Trimmed(value).starts_with('{') || !Trimmed(value).ends_with('}'))
+    if (!table::Trimmed(value).starts_with('{') || !table::Trimmed(value).ends_with('}'))
       return EncodeText(value, type, out);
     ASSIGN_OR_RETURN(pairs, JsonParser().Parse(arena.Copy(value.text()), arena));
   }

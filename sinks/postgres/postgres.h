@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 
 namespace oncesink::postgres_sink {
 
-// Rows and ledger in one transaction of one database.
+// This sink stores rows and ledger in one transaction of one database.
 SinkType Type();
 
 }  // namespace oncesink::postgres_sink

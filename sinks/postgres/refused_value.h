@@ -9,7 +9,7 @@
 namespace oncesink::postgres_sink {
 
 // Returns the label of the column or hole whose value caused the connection's last error, which
-// must be that of `row`. Nothing if no value alone causes it.
+// must be that of `row`. Returns nothing if no value alone causes it.
 //
 // Postgres does not say which value it refused, except in some cases and in the server's language.
 // So each value is offered to its type again, until one draws the same error.

@@ -1,6 +1,7 @@
 // Records as Postgres will receive them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -49,6 +50,7 @@ struct Shape {
 
 class Target;
 
+// One encoded record. Its values are in the batch's Cells.
 struct Row {
   size_t index = 0;  // In the batch.
   Target* target = nullptr;
@@ -103,20 +105,21 @@ struct Destination {
   bool absent_is_null = false;  // A new row that has no cell for it gets NULL.
 };
 
-// Where records go: a table, or a user's statement. Used by one thread at a time.
+// Where records go: a table, or a user's statement. One thread at a time uses it.
 class Target {
  public:
   virtual ~Target() = default;
 
-  // Whether the config says to do nothing for this record.
+  // Returns whether the config says to do nothing for this record.
   virtual bool Ignores(const Record& record) const = 0;
   // Gives `row` its shape and cells. Fails only with bad data.
   virtual absl::Status Build(const Record& record, Row& row, Cells& cells) = 0;
-  // For a record that compaction has replaced, and that still shows how the topic is keyed.
+  // Takes a record that compaction has replaced, and that still shows how the topic is keyed.
   virtual void ObserveReplaced(const Record& /*record*/) {}
-  // Bytes that are equal exactly for rows with the same key. Empty if the row has none.
+  // Returns bytes that are equal exactly for rows with the same key. It is empty if the row has
+  // none.
   virtual std::string KeyOf(const Row& row, const Cells& cells) const = 0;
-  // By Cell::column.
+  // They are by Cell::column.
   virtual std::vector<Destination> Destinations() const { return {}; }
 
   // After a conflict, COPY rests for a number of commits that doubles while conflicts go on.
@@ -126,8 +129,8 @@ class Target {
     copy_rest_ = copy_penalty_;
   }
   void OnCopySuccess() { copy_penalty_ = std::max(copy_penalty_ / 2, 1); }
-  // No row or shape of an earlier commit is in use any more.
-  virtual void OnNewCommit() { copy_rest_ = std::max(copy_rest_ - 1, 0); }
+  // No row or shape of an earlier batch is in use any more.
+  virtual void OnNewBatch() { copy_rest_ = std::max(copy_rest_ - 1, 0); }
 
  private:
   static constexpr int kLongestRest = 256;

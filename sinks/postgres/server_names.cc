@@ -1,10 +1,11 @@
 #include "sinks/postgres/server_names.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "sinks/postgres/table_name.h"
+#include "sinks/postgres/names.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -24,6 +25,15 @@ absl::Status ServerNames::Check(std::string_view name) {
   }
   if (kept_[name]) return absl::OkStatus();
   return BadData(Quoted(name), " cannot be a name in this database's encoding");
+}
+
+absl::StatusOr<bool> ServerNames::CanBeColumn(std::string_view name) {
+  constexpr std::array<std::string_view, 6> kSystemColumns = {"ctid", "xmin", "xmax",
+                                                              "cmin", "cmax", "tableoid"};
+  if (std::ranges::contains(kSystemColumns, name)) return false;
+  const absl::Status status = Check(name);
+  if (!IsBadData(status)) RETURN_IF_ERROR(status);
+  return status.ok();
 }
 
 absl::StatusOr<bool> ServerNames::ComesBack(std::string_view name) {

@@ -9,13 +9,15 @@
 namespace oncesink::postgres_sink {
 
 // Tells which names a database can give to tables and columns. In an encoding other than UTF-8, a
-// character may be missing, or take more of a name's bytes. Used by one thread at a time.
+// character may be missing, or take more of a name's bytes. One thread at a time uses it.
 class ServerNames {
  public:
   explicit ServerNames(postgres::Connection& db) : db_(db) {}
 
-  // Bad data unless the database would keep the name as it is. That does not fail a transaction.
+  // It is bad data unless the database would keep the name as it is. That does not fail a
+  // transaction.
   absl::Status Check(std::string_view name);
+  absl::StatusOr<bool> CanBeColumn(std::string_view name);
 
  private:
   absl::StatusOr<bool> ComesBack(std::string_view name);

@@ -43,7 +43,7 @@ class Sql {
       : binding_(binding),
         columns_(columns),
         stored_(columns),
-        table_(binding.table.name.quoted() + " AS t") {
+        table_(InSql(binding.table.name) + " AS t") {
     if (action != Action::kSnapshot) return;
     std::erase(stored_, *binding.version);
     stores_lowest_version_ = binding.table.columns[*binding.version].not_null;
@@ -101,7 +101,7 @@ class Sql {
   }
 
   std::string Copy() const {
-    return absl::Substitute("COPY $0 ($1) FROM STDIN (FORMAT binary)", binding_.table.name.quoted(),
+    return absl::Substitute("COPY $0 ($1) FROM STDIN (FORMAT binary)", InSql(binding_.table.name),
                             Join(columns_, ", ", "$0"));
   }
 

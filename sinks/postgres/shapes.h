@@ -7,17 +7,11 @@
 #include "absl/container/node_hash_map.h"
 #include "sinks/postgres/binding.h"
 #include "sinks/postgres/row.h"
+#include "sinks/table/row_mapper.h"
 
 namespace oncesink::postgres_sink {
 
-enum class Action {
-  kWrite,
-  // A write that `version` may hold back, but that leaves no version of its own in the row.
-  kSnapshot,
-  kTombstone,
-  // A tombstone whose key may be made up, so that it fails unless it finds its row.
-  kDoubtfulTombstone,
-};
+using table::Action;
 
 // Writes the SQL for each set of columns that one table's rows turn out to have.
 class Shapes {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sinks/postgres/binding.h"
+#include "sinks/table/mapping.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -22,10 +22,10 @@ StatementTarget::StatementTarget(const TableConfig& config, const SinkContext& c
     if (!part.hole) continue;
     // As text: the server infers the types anew for each run, and binary would be misread if one
     // changed.
-    Encoding encoding = EncodingFor(config, context);
+    Encoding encoding = {.rules = table::RulesFor(config, context)};
     if (const auto unit = config.time_units.find(part.hole->selector.text());
         unit != config.time_units.end())
-      encoding.unit = unit->second;
+      encoding.rules.unit = unit->second;
     parameters_.push_back({&*part.hole, encoding});
     absl::StrAppend(&shape_.sql, "$", parameters_.size(), " ");
   }
@@ -33,7 +33,7 @@ StatementTarget::StatementTarget(const TableConfig& config, const SinkContext& c
   shape_.no_rows_reason = "the statement changed no row";
 }
 
-absl::Status StatementTarget::Describe(postgres::Connection& db, Catalog& catalog) {
+absl::StatusOr<bool> StatementTarget::Describe(postgres::Connection& db, Catalog& catalog) {
   constexpr std::string_view kAboutHoles =
       "; write each hole outside quotes, with a cast such as {{value.id}}::text where its type is "
       "unclear";
@@ -50,10 +50,10 @@ absl::Status StatementTarget::Describe(postgres::Connection& db, Catalog& catalo
                          oids->size(), " parameters", kAboutHoles);
   }
   // The server's lc_monetary may have changed.
-  if (*oids == oids_ && std::ranges::none_of(types_, HoldsMoney)) return absl::OkStatus();
+  if (*oids == oids_ && std::ranges::none_of(types_, HoldsMoney)) return false;
   ASSIGN_OR_RETURN(types_, catalog.Types(*oids, {}));
   oids_ = *oids;
-  return absl::OkStatus();
+  return true;
 }
 
 absl::Status StatementTarget::Rehearse(postgres::Connection& db) const {

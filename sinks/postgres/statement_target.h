@@ -2,10 +2,10 @@
 
 #include <vector>
 
+#include "sinks/context.h"
 #include "sinks/postgres/catalog.h"
 #include "sinks/postgres/config.h"
 #include "sinks/postgres/row.h"
-#include "sinks/sink.h"
 
 namespace oncesink::postgres_sink {
 
@@ -14,8 +14,9 @@ class StatementTarget final : public Target {
  public:
   StatementTarget(const TableConfig& config, const SinkContext& context);
 
-  // Asks which types the parameters have now. Must be called in a transaction, before Build.
-  absl::Status Describe(postgres::Connection& db, Catalog& catalog);
+  // Asks which types the parameters have now, and returns whether they may have changed. It must be
+  // called in a transaction, and must have succeeded before Build.
+  absl::StatusOr<bool> Describe(postgres::Connection& db, Catalog& catalog);
   // Has the server plan the statement, which checks the rights, without running it.
   absl::Status Rehearse(postgres::Connection& db) const;
 

@@ -36,18 +36,15 @@ bool IsRowsOwnFault(const postgres::ServerError& error, const CopyPlan& plan) {
 
 }  // namespace
 
-Writer::Writer(postgres::Connection& db, Batch& batch, std::vector<Target*> targets, Cells& cells)
+Writer::Writer(postgres::Connection& db, EncodedRows& rows)
     : db_(db),
-      batch_(batch),
-      targets_(std::move(targets)),
-      cells_(cells),
-      rows_(batch.size()),
-      stride_(batch.size()) {
-  cells_.Clear();
-}
+      rows_(rows),
+      verdicts_(rows.verdicts()),
+      cells_(rows.cells()),
+      stride_(verdicts_.size()) {}
 
 absl::Status Writer::Write() {
-  while (at_ < batch_.size()) {
+  while (at_ < verdicts_.size()) {
     const Attempt attempt = Try(StretchEnd());
     if (!attempt.status.ok() && !IsBadData(attempt.status)) return attempt.status;
     if (attempt.rows > 0)
@@ -68,7 +65,7 @@ size_t Writer::StretchEnd() {
     const size_t suspect = *suspects_.begin();
     end = bad_before_ > at_ ? std::min(end, suspect) : suspect;
   }
-  return std::clamp(end, at_ + 1, batch_.size());
+  return std::clamp(end, at_ + 1, verdicts_.size());
 }
 
 absl::Status Writer::Learn(const Attempt& attempt) {
@@ -79,7 +76,7 @@ absl::Status Writer::Learn(const Attempt& attempt) {
     // The same stretch goes again, as an upsert.
   } else if (attempt.rows == 1 || attempt.proven) {
     const size_t bad = *attempt.suspect;
-    if (bad < batch_.size()) RETURN_IF_ERROR(Reject(bad, attempt.status.message()));
+    if (bad < verdicts_.size()) RETURN_IF_ERROR(Reject(bad, attempt.status.message()));
     // Bad rows tend to keep their distance, and work that is done past one is done twice.
     const size_t distance = bad - std::min(last_reject_, bad);
     stride_ = std::max((std::min(stride_, 4 * (distance + 1)) + 2 * distance) / 2, size_t{2});
@@ -103,30 +100,8 @@ absl::Status Writer::Learn(const Attempt& attempt) {
 absl::Status Writer::Reject(size_t i, std::string_view reason) {
   ASSIGN_OR_RETURN(const std::optional<std::string> place,
                    FindRefusedValue(db_, "ROLLBACK TO stretch", rows_[i], cells_));
-  batch_.Reject(i, place ? absl::StrCat(*place, ": ", reason) : std::string(reason));
+  verdicts_.Reject(i, place ? absl::StrCat(*place, ": ", reason) : std::string(reason));
   return absl::OkStatus();
-}
-
-const Row* Writer::RowAt(size_t i) {
-  if (i >= batch_.size() || !batch_.is_write(i)) return nullptr;
-  Row& row = rows_[i];
-  if (row.shape != nullptr) return &row;
-  batch_.PrefetchAfter(i);
-  row = {.index = i, .target = targets_[i]};
-  for (std::optional<size_t> earlier = batch_.replaces(i);
-       earlier && row.target != nullptr && batch_.record(i).is_tombstone();
-       earlier = batch_.replaces(*earlier))
-    row.target->ObserveReplaced(batch_.record(*earlier));
-  if (row.target == nullptr) {
-    // It became a write after routing, so the next commit must route it.
-    batch_.Truncate(i);
-  } else if (row.target->Ignores(batch_.record(i))) {
-    batch_.Ignore(i);
-  } else if (const absl::Status built = row.target->Build(batch_.record(i), row, cells_);
-             !built.ok()) {
-    batch_.Reject(i, built.message());
-  }
-  return row.shape != nullptr ? &row : nullptr;
 }
 
 Writer::Attempt Writer::Try(size_t end) {
@@ -139,7 +114,7 @@ const Row* Writer::CopyStart(size_t end) {
   const Row* first = nullptr;
   size_t count = 0;
   for (size_t i = at_; i < end && count < kFewestToCopy; ++i) {
-    const Row* row = RowAt(i);
+    const Row* row = rows_.WriteAt(i);
     if (row == nullptr) continue;
     if (first == nullptr) first = row;
     if (row->shape->copy == nullptr || row->shape->copy != first->shape->copy ||
@@ -162,7 +137,6 @@ std::vector<std::string> Writer::SavepointCommands() {
   std::unreachable();
 }
 
-// Rows are built as they are sent, so that the server works meanwhile.
 Writer::Attempt Writer::Copy(const Row& first, size_t end) {
   const CopyPlan& plan = *first.shape->copy;
   Attempt attempt = {.end = first.index};
@@ -173,7 +147,7 @@ Writer::Attempt Writer::Copy(const Row& first, size_t end) {
   std::vector<size_t> lines;
   copy_data_ = kCopyHeader;
   for (; attempt.end < end && attempt.status.ok(); ++attempt.end) {
-    const Row* row = RowAt(attempt.end);
+    const Row* row = rows_.WriteAt(attempt.end);
     if (row == nullptr) continue;
     if (row->shape->copy != &plan) break;
     AppendTuple(*row, plan);
@@ -218,12 +192,12 @@ void Writer::AppendTuple(const Row& row, const CopyPlan& plan) {
 Writer::Attempt Writer::RunStatements(size_t end) {
   std::vector<const Row*> rows;
   for (size_t i = at_; i < end; ++i) {
-    if (const Row* row = RowAt(i)) rows.push_back(row);
+    if (const Row* row = rows_.WriteAt(i)) rows.push_back(row);
   }
   Attempt attempt = {.end = end, .rows = rows.size()};
   if (rows.empty()) return attempt;
 
-  const std::vector<Statement> statements = Plan(rows, cells_);
+  const std::vector<Statement> statements = GroupIntoStatements(rows, cells_);
   const std::vector<std::string> commands = SavepointCommands();
   for (const std::string& command : commands) db_.Queue(command);
   for (const Statement& statement : statements) Queue(statement);
@@ -267,8 +241,8 @@ void Writer::HandleNoRows(absl::Span<const Statement> statements,
   for (const auto& [index, shape] : idle) {
     // An update of no row has done nothing, but a user's statement or a trigger may have.
     if (attempt.status.ok() && shape->order != Order::kOneByOne &&
-        !batch_.RejectAffectsLater(index)) {
-      batch_.Reject(index, shape->no_rows_reason);
+        !verdicts_.RejectAffectsLater(index)) {
+      verdicts_.Reject(index, shape->no_rows_reason);
     } else if (attempt.status.ok()) {
       attempt.status = BadData(shape->no_rows_reason);
       attempt.suspect = index;

@@ -6,9 +6,8 @@
 #include <vector>
 
 #include "clients/postgres/connection.h"
-#include "sinks/batch.h"
-#include "sinks/postgres/plan.h"
-#include "sinks/postgres/row.h"
+#include "sinks/postgres/encoded_rows.h"
+#include "sinks/postgres/statements.h"
 
 namespace oncesink::postgres_sink {
 
@@ -18,8 +17,9 @@ namespace oncesink::postgres_sink {
 // applying them one by one.
 class Writer {
  public:
-  Writer(postgres::Connection& db, Batch& batch, std::vector<Target*> targets, Cells& cells);
+  Writer(postgres::Connection& db, EncodedRows& rows);
 
+  // Adds the records that the server refuses to the rows' verdicts.
   absl::Status Write();
 
  private:
@@ -37,7 +37,6 @@ class Writer {
   absl::Status Learn(const Attempt& attempt);
   absl::Status Reject(size_t i, std::string_view reason);
 
-  const Row* RowAt(size_t i);
   Attempt Try(size_t end);
   const Row* CopyStart(size_t end);
   Attempt Copy(const Row& first, size_t end);
@@ -49,10 +48,9 @@ class Writer {
   std::vector<std::string> SavepointCommands();
 
   postgres::Connection& db_;
-  Batch& batch_;
-  const std::vector<Target*> targets_;
-  Cells& cells_;
-  std::vector<Row> rows_;  // By index, each built when first needed.
+  EncodedRows& rows_;
+  Verdicts& verdicts_;
+  const Cells& cells_;
   std::string copy_data_;
 
   enum class Savepoint { kNone, kToKeep, kToUndo };

@@ -15,7 +15,7 @@ namespace oncesink::redis_sink {
 
 enum class Verb { kSet, kHset, kXadd, kRpush, kSadd, kZadd, kIncrby, kHincrby };
 
-// The command's name in Redis.
+// Returns the command's name in Redis.
 std::string_view NameOf(Verb verb);
 
 // One thing that a record does.
@@ -41,6 +41,7 @@ struct CommandConfig {
   }
 };
 
+// The config's `sink` object.
 struct Config {
   redis::Settings server;
   int64_t wait_replicas = 0;
@@ -57,7 +58,7 @@ struct Config {
 void DeclareConfig(config::Options& options, Config& config);
 void CheckConfig(const config::Options& options, Config& config);
 
-// What a filled template means to Redis.
+// Returns what a filled template means to Redis.
 absl::StatusOr<int64_t> ParseTtlMs(std::string_view text);
 absl::StatusOr<int64_t> ParseIncrement(std::string_view text);
 absl::StatusOr<std::string_view> ParseScore(std::string_view text);

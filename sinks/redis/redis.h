@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 
 namespace oncesink::redis_sink {
 

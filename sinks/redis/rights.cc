@@ -36,7 +36,11 @@ void AddSamples(const CommandConfig& config, std::string_view key, bool scripted
   if (config.verb == Verb::kHset) samples.Add({"HDEL", key, "0"});
   if (config.ttl && config.verb != Verb::kSet) samples.Add({"PEXPIRE", key, "0"});
   if (config.verb == Verb::kIncrby) samples.Add({"GETRANGE", key, "0", "0"});
-  scripted ? samples.Add({"TYPE", key}) : samples.Add({"MSET", key, "0"});
+  if (scripted) {
+    samples.Add({"TYPE", key});
+  } else {
+    samples.Add({"MSET", key, "0"});
+  }
 }
 
 // Empty if all are allowed.

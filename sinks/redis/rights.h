@@ -9,7 +9,7 @@
 
 namespace oncesink::redis_sink {
 
-// The places of the commands that the user's ACL does not allow.
+// Returns the places of the commands that the user's ACL does not allow.
 absl::StatusOr<std::vector<size_t>> FindDenied(redis::Connection& redis,
                                                const redis::Commands& commands);
 

@@ -14,7 +14,7 @@ namespace oncesink::redis_sink {
 // commands if the hash holds a higher version.
 inline constexpr std::string_view kIfNewer = "IFNEWER";
 
-// Turns records into commands whose arguments Redis is sure to take. Used by one thread at a time.
+// Turns records into commands whose arguments Redis is sure to take. One thread at a time uses it.
 class Translator {
  public:
   Translator(const std::vector<CommandConfig>& configs, redis::Commands& out)

@@ -4,8 +4,8 @@ import re
 
 import requests
 
-from harness import unique, wait_for
-from harness.worker import Worker
+from tests.harness import unique, wait_for
+from tests.harness.worker import Worker
 
 
 class Api:

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from harness import ROOT
+from tests.harness import ROOT
 
 DOCKER = ROOT / "docker"
 

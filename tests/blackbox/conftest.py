@@ -11,11 +11,11 @@ from kafka_job import KafkaJob
 from redis_job import RedisJob
 from sqlite_job import SqliteJob
 
-from harness import ROOT
-from harness.kafka import Kafka
-from harness.postgres import Database
-from harness.registry import Registry
-from harness.servers import Server
+from tests.harness import ROOT
+from tests.harness.kafka import Kafka
+from tests.harness.postgres import Database
+from tests.harness.registry import Registry
+from tests.harness.servers import Server
 
 
 def give_up(reason):

@@ -5,8 +5,8 @@ import random
 import re
 import subprocess
 
-from harness import BINARY, ROOT, unique, wait_for
-from harness.worker import Worker
+from tests.harness import BINARY, ROOT, unique, wait_for
+from tests.harness.worker import Worker
 
 
 def oncesink(*arguments, status=0, program=(BINARY,), **options):

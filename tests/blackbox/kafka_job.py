@@ -5,7 +5,7 @@ import subprocess
 
 from job import Job
 
-from harness import ROOT, unique, wait_for
+from tests.harness import ROOT, unique, wait_for
 
 
 class KafkaJob(Job):

@@ -4,7 +4,7 @@ import sqlite3
 
 from job import Job
 
-from harness import BINARY
+from tests.harness import BINARY
 
 
 class SqliteJob(Job):

@@ -8,8 +8,8 @@ from job import events
 from kafka_connect import KafkaConnect
 from requests import HTTPError
 
-from harness import wait_for
-from harness.worker import Worker
+from tests.harness import wait_for
+from tests.harness.worker import Worker
 
 PLUGIN = "oncesink.PostgresSink"
 

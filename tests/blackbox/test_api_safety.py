@@ -8,7 +8,7 @@ from api import Api, Cluster, serve
 from certificates import make_certificates
 from job import events
 
-from harness import wait_for
+from tests.harness import wait_for
 
 PASSWORD = "planted-Passw0rd"
 ANONYMOUS = {"Authorization": None}

@@ -4,8 +4,8 @@ from api import serve
 from conftest import promtool
 from job import events
 
-from harness import ROOT, wait_for
-from harness.postgres import Database
+from tests.harness import ROOT, wait_for
+from tests.harness.postgres import Database
 
 
 def test_with_no_cluster_the_file_is_the_only_source(job):

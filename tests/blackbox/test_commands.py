@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 from job import events, oncesink
 
-from harness import BINARY, ROOT, unique, wait_for
-from harness.worker import Worker
+from tests.harness import BINARY, ROOT, unique, wait_for
+from tests.harness.worker import Worker
 
 
 @pytest.mark.parametrize("arguments", [[], ["bogus"], ["run"], ["status", "/no/such/file.json"]])

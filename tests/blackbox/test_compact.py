@@ -3,7 +3,7 @@
 import pytest
 from job import events
 
-from harness import wait_for
+from tests.harness import wait_for
 
 ACCOUNTS = 5000
 

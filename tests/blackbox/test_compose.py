@@ -17,8 +17,8 @@ from conftest import give_up, promtool, service
 from job import events, oncesink
 from redis import Redis
 
-from harness import ROOT, wait_for
-from harness.worker import Worker
+from tests.harness import ROOT, wait_for
+from tests.harness.worker import Worker
 
 ORDERS = 80
 

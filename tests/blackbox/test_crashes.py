@@ -5,10 +5,10 @@ import time
 import pytest
 from job import Gate, events
 
-from harness import wait_for
-from harness.kafka import Kafka
-from harness.postgres import Database
-from harness.proxy import Proxy
+from tests.harness import wait_for
+from tests.harness.kafka import Kafka
+from tests.harness.postgres import Database
+from tests.harness.proxy import Proxy
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["classic", "consumer"])
 

@@ -2,7 +2,7 @@
 
 from job import events
 
-from harness import wait_for
+from tests.harness import wait_for
 
 
 def reject_without_id(job, count, **fields):

@@ -5,9 +5,9 @@ import json
 import psycopg
 import pytest
 
-from harness import ROOT, unique, wait_for
-from harness.postgres import Database
-from harness.servers import Server
+from tests.harness import ROOT, unique, wait_for
+from tests.harness.postgres import Database
+from tests.harness.servers import Server
 
 # fmt: off
 COLUMNS = {

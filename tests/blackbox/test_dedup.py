@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from job import events
 
-from harness import unique, wait_for
+from tests.harness import unique, wait_for
 
 T0 = 1_700_000_000_000
 

@@ -3,7 +3,7 @@
 import pytest
 from job import events
 
-from harness import unique
+from tests.harness import unique
 
 PREFIX = "__connect.errors."
 

@@ -12,7 +12,7 @@ from confluent_kafka import TopicCollection
 from job import events
 from ledger_dumps import InKafka, InPostgres, InRedis, InSqlite
 
-from harness import ROOT, wait_for
+from tests.harness import ROOT, wait_for
 
 FIXTURES = ROOT / "tests/fixtures"
 RECORDING = os.environ.get("RECORD_FIXTURES")

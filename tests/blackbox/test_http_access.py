@@ -10,8 +10,8 @@ from http_job import Endpoint
 from job import events
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from harness import wait_for
-from harness.servers import Server
+from tests.harness import wait_for
+from tests.harness.servers import Server
 
 SECRET = "planted:se cret+1"
 

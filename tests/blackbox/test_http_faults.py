@@ -10,7 +10,7 @@ import pytest
 from http_job import NO_ANSWER
 from job import events
 
-from harness import wait_for
+from tests.harness import wait_for
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from http_job import Endpoint
 from job import events
 
 from examples.receiver import make_server
-from harness import ROOT
+from tests.harness import ROOT
 
 NASTY = "a/b?c=d&e#f \"<'>\\ %41 é"
 

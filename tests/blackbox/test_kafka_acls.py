@@ -7,9 +7,9 @@ import pytest
 from confluent_kafka.admin import AclBinding, AclBindingFilter
 from job import events
 
-from harness import ROOT, wait_for
-from harness.kafka import Kafka
-from harness.servers import Server
+from tests.harness import ROOT, wait_for
+from tests.harness.kafka import Kafka
+from tests.harness.servers import Server
 
 PASSWORD = "hunter2-planted"
 

@@ -6,11 +6,11 @@ import uuid
 import pytest
 from job import events
 
-from chaos.brokers import free_ports
-from harness import wait_for
-from harness.kafka import Kafka
-from harness.proxy import LateEndProxy
-from harness.servers import Server
+from tests.chaos.brokers import free_ports
+from tests.harness import wait_for
+from tests.harness.kafka import Kafka
+from tests.harness.proxy import LateEndProxy
+from tests.harness.servers import Server
 
 # Each of these alone is too much for a transaction of 10 s, or for idempotence.
 UNFIT = {

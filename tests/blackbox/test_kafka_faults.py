@@ -5,9 +5,9 @@ import contextlib
 import pytest
 from job import events
 
-from harness import wait_for
-from harness.kafka import Kafka
-from harness.servers import Server
+from tests.harness import wait_for
+from tests.harness.kafka import Kafka
+from tests.harness.servers import Server
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from certificates import make_certificates
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from job import events
 
-from harness.kafka import Kafka
-from harness.servers import Server
+from tests.harness.kafka import Kafka
+from tests.harness.servers import Server
 
 PASSWORD = "scram-planted-pw"
 

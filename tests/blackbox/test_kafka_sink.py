@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from job import events
 
-from harness import ROOT, unique, wait_for
+from tests.harness import ROOT, unique, wait_for
 
 
 def noise(size):

@@ -7,8 +7,8 @@ import shlex
 import pytest
 from job import events, oncesink
 
-from harness import unique, wait_for
-from harness.kafka import Kafka
+from tests.harness import unique, wait_for
+from tests.harness.kafka import Kafka
 
 
 def run_suggested_command(message):

@@ -2,7 +2,7 @@
 
 from job import events, oncesink
 
-from harness import ROOT
+from tests.harness import ROOT
 
 
 def test_kills_lose_and_double_nothing(sqlite_job):

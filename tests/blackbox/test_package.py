@@ -16,8 +16,8 @@ from compose import final_stage, image_commands
 from conftest import give_up
 from job import events, oncesink
 
-from harness import ROOT
-from harness.kafka import Sender
+from tests.harness import ROOT
+from tests.harness.kafka import Sender
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("package")]
 
@@ -63,7 +63,7 @@ class Root:
 def packages():
     if os.geteuid() != 0 or not shutil.which("debootstrap"):
         give_up("needs root, and debootstrap on PATH")
-    run(ROOT / "packaging/package.sh", "build/release", "build/package", cwd=ROOT)
+    run(ROOT / "tools/packaging/package.sh", "build/release", "build/package", cwd=ROOT)
     return ROOT / "build/package"
 
 

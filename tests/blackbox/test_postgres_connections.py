@@ -8,10 +8,10 @@ from certificates import make_certificates
 from conftest import give_up
 from job import Gate, events
 
-from harness import ROOT, unique, wait_for
-from harness.postgres import Database
-from harness.proxy import Proxy
-from harness.servers import Server
+from tests.harness import ROOT, unique, wait_for
+from tests.harness.postgres import Database
+from tests.harness.proxy import Proxy
+from tests.harness.servers import Server
 
 
 @pytest.fixture

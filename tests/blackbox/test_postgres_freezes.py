@@ -11,11 +11,11 @@ import pytest
 from conftest import give_up
 from job import oncesink
 
-from harness import ROOT, unique, wait_for
-from harness.postgres import Database
-from harness.postgres_proxy import FreezingProxy
-from harness.servers import Server
-from harness.worker import Worker
+from tests.harness import ROOT, unique, wait_for
+from tests.harness.postgres import Database
+from tests.harness.postgres_proxy import FreezingProxy
+from tests.harness.servers import Server
+from tests.harness.worker import Worker
 
 RECORDS = 40
 # Of these two, a constraint refuses the first and a type the second.

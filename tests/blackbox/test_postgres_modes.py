@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from job import load_example
 
-from harness import ROOT, wait_for
+from tests.harness import ROOT, wait_for
 
 
 def table(job, columns="*"):

@@ -6,8 +6,8 @@ import pytest
 from conftest import service
 from job import events
 
-from harness import unique, wait_for
-from harness.postgres import Database
+from tests.harness import unique, wait_for
+from tests.harness.postgres import Database
 
 
 @pytest.fixture

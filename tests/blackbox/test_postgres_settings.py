@@ -5,8 +5,8 @@ import re
 import pytest
 from job import events
 
-from harness import wait_for
-from harness.postgres import Database
+from tests.harness import wait_for
+from tests.harness.postgres import Database
 
 
 def test_settings_of_the_database_change_nothing_and_reach_its_triggers(job):

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from job import events
 
-from harness import unique
+from tests.harness import unique
 
 
 def test_quoted_names_stay_distinct(job):
@@ -117,6 +117,38 @@ def test_table_that_changes_while_running(job):
     assert worker.wait() == 1
     assert "table t does not exist" in worker.log
     assert job.letters() == []
+
+
+@pytest.mark.parametrize("on_unknown_field", ["warn", "reject"])
+def test_columns_as_they_were_leave_no_letter_and_no_warning(job, on_unknown_field):
+    job.use_table("(id int PRIMARY KEY, n smallint)", on_unknown_field=on_unknown_field)
+    job.connector["errors"] = {"on_reject": "stop"}
+    worker = job.start()
+    job.send({"id": 1, "n": 1})
+    job.await_read()
+
+    job.db.run("ALTER TABLE t ADD note text, ALTER n TYPE bigint")
+    job.send({"id": 2, "note": "x"}, {"id": 3, "n": 2**40})
+    job.await_read()
+    rows = job.db.rows("SELECT * FROM t ORDER BY id")
+    assert rows == [(1, 1, None), (2, None, "x"), (3, 2**40, None)]
+    assert worker.terminate() == 0
+    assert "no column" not in worker.log
+
+
+def test_deletes_follow_a_primary_key_that_has_moved(job):
+    job.use_table("(id text PRIMARY KEY, code text)")
+    job.start()
+    job.send_keyed(("1", {"id": "1", "code": "A"}))
+    job.await_read()
+
+    job.db.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (code)")
+    job.send_keyed(("B", {"id": "2", "code": "B"}))
+    job.await_read()
+    job.send_keyed(("A", None))
+    job.await_read()
+    assert job.letters() == []
+    assert job.db.rows("TABLE t") == [("2", "B")]
 
 
 def test_unknown_field_can_reject(job):

@@ -6,8 +6,8 @@ import psycopg
 import pytest
 from job import Gate, events
 
-from harness import unique, wait_for
-from harness.postgres import Database
+from tests.harness import unique, wait_for
+from tests.harness.postgres import Database
 
 LOCKED = "another session keeps the ledger's rows locked"
 

@@ -10,8 +10,8 @@ import pytest
 from conftest import give_up
 from job import PostgresJob
 
-from harness.postgres import Database
-from harness.servers import Server
+from tests.harness.postgres import Database
+from tests.harness.servers import Server
 
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 UUID_BYTES = "\\x" + UUID.replace("-", "")

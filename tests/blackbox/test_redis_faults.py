@@ -8,9 +8,9 @@ import redis
 from certificates import make_certificates
 from job import events
 
-from harness import wait_for
-from harness.proxy import Proxy
-from harness.servers import Server
+from tests.harness import wait_for
+from tests.harness.proxy import Proxy
+from tests.harness.servers import Server
 
 
 @pytest.fixture

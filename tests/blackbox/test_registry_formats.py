@@ -22,8 +22,8 @@ from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.type import date_pb2, money_pb2, timeofday_pb2
 
-from harness import unique
-from harness.registry import Registry
+from tests.harness import unique
+from tests.harness.registry import Registry
 
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
 IN_HEADER = {"schema.id.serializer": header_schema_id_serializer}

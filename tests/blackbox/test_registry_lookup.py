@@ -22,8 +22,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from test_registry_formats import BY_TOPIC, avro, record, send
 
-from harness import unique
-from harness.servers import Server
+from tests.harness import unique
+from tests.harness.servers import Server
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from api import serve
 from job import events
 
-from harness import BINARY, ROOT, wait_for
+from tests.harness import BINARY, ROOT, wait_for
 
 
 class Runbook:

@@ -3,7 +3,7 @@
 import json
 import random
 
-from harness import ROOT, unique, wait_for
+from tests.harness import ROOT, unique, wait_for
 
 
 def test_three_workers_share_the_work_and_one_is_killed(make_job):

@@ -5,7 +5,7 @@ import json
 import pytest
 from job import events
 
-from harness import unique, wait_for
+from tests.harness import unique, wait_for
 
 
 def two_topics(job, scope="connector"):

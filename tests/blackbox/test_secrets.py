@@ -7,7 +7,7 @@ import pytest
 from api import Api, Cluster
 from job import events, oncesink
 
-from harness import BINARY, ROOT, wait_for
+from tests.harness import BINARY, ROOT, wait_for
 
 # A sink as it was written before keys could declare anything. Its library quotes its settings.
 OWN_SINK = """

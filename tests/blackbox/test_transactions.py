@@ -5,8 +5,8 @@ import os
 import pytest
 from job import Gate, events
 
-from harness import unique, wait_for
-from harness.kafka import Kafka, Sender
+from tests.harness import unique, wait_for
+from tests.harness.kafka import Kafka, Sender
 
 
 def transact(sender, topic, values, end="commit"):

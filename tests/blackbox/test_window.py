@@ -6,7 +6,7 @@ import pytest
 from api import serve
 from job import events
 
-from harness import wait_for
+from tests.harness import wait_for
 
 IDS = 80_000
 

@@ -20,6 +20,7 @@
 #include "record/formats/avro.h"
 #include "record/formats/protobuf.h"
 #include "record/json_template.h"
+#include "sinks/planned/plan.h"
 #include "sinks/postgres/codec.h"
 
 namespace oncesink {
@@ -109,8 +110,8 @@ void Chunks(std::string_view input) {
     CHECK(Unpack({.packed = Pack(*deliveries)}).value() == *deliveries);
   if (const auto letter = UnpackLetter(input); letter.ok())
     CHECK(UnpackLetter(PackLetter(*letter)).value() == *letter);
-  if (const auto plan = UnpackPlan({.plan = std::string(input)}); plan.ok())
-    CHECK(UnpackPlan({.plan = PackPlan(*plan)}).value() == *plan);
+  if (const auto plan = planned::UnpackPlan({.plan = std::string(input)}); plan.ok())
+    CHECK(planned::UnpackPlan({.plan = planned::PackPlan(*plan)}).value() == *plan);
   if (const auto replays = UnpackReplays(input))
     CHECK(UnpackReplays(PackReplays(*replays)) == replays);
   if (const auto headers = UnpackHeaders(input); headers.ok())
@@ -177,10 +178,10 @@ void Timestamps(std::string_view input) {
     // The length chooses the options, so that the input stays plain text.
     const postgres_sink::Encoding encoding = {
         .binary = input.size() % 2 == 0 && HasBinaryForm(column),
-        .unit = static_cast<TimeUnit>(input.size() / 2 % 6),
-        .zone = absl::FixedTimeZone(3600),
-        .round = input.size() % 5 != 0,
-        .is_from_debezium = true};
+        .rules = {.unit = static_cast<TimeUnit>(input.size() / 2 % 6),
+                  .zone = absl::FixedTimeZone(3600),
+                  .round = input.size() % 5 != 0,
+                  .is_from_debezium = true}};
     std::string out;
     const absl::Status status = Encode(value, column, encoding, out);
     CHECK(status.ok() || IsBadData(status)) << status;

@@ -61,8 +61,8 @@ class Receiver {
   const int listener_ = socket(AF_INET, SOCK_STREAM, 0);
   sockaddr_in address_ = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   absl::Mutex mutex_;
-  std::set<std::string> keys_;
-  std::vector<std::string> ids_;
+  std::set<std::string> keys_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::string> ids_ ABSL_GUARDED_BY(mutex_);
   std::jthread acceptor_;
 };
 

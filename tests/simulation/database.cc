@@ -39,8 +39,13 @@ class Database::Connection final : public sdk::Sink {
   }
 
   void Rollback() override {
-    for (auto& [key, before] : std::exchange(undo_, {}))
-      before ? void(rows()[key] = *std::move(before)) : void(rows().erase(key));
+    for (auto& [key, before] : std::exchange(undo_, {})) {
+      if (before) {
+        rows()[key] = *std::move(before);
+      } else {
+        rows().erase(key);
+      }
+    }
     written_.clear();
   }
 

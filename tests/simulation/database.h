@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 #include "tests/simulation/audit.h"
 #include "tests/simulation/fate.h"
 

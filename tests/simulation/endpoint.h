@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 #include "tests/simulation/database.h"
 
 namespace oncesink::simulation {

@@ -284,7 +284,7 @@ class World {
     const std::string topic(kTopics.at(fate_.Below(scenario_.topics)));
     Command([&](Repair& repair) -> absl::Status {
       ASSIGN_OR_RETURN(const std::vector<Position> positions, repair.PlanRetirement(topic));
-      if (std::ranges::any_of(positions, HasPlan) ||
+      if (std::ranges::any_of(positions, HasUnfinished) ||
           std::ranges::any_of(positions, &Position::has_replays))
         return BadData("it is not safe to retire ", topic);
       fate_.Tell("retiring ", topic);

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "dedup/window.h"
 #include "idempotency/message_id.h"
+#include "sinks/planned/plan.h"
 
 namespace oncesink {
 
@@ -31,6 +32,7 @@ std::string UniqueName() {
 
 namespace {
 
+using testing::AllOf;
 using testing::Field;
 
 const Partition kOrders0 = {"orders", 0};
@@ -85,17 +87,20 @@ class Owner {
 
     const std::vector<const Window*> windows(lease_.positions.size(), &window_);
     for (absl::Span<const Arrival> rest = arrivals;;) {
-      Batch batch(lease_, clock_,
-                  {rest, skips, windows, absl::Hours(1), policy, 0,
-                   ChunkId{++chunks_made_ * 100 + name_[0]}});
-      RETURN_IF_ERROR(sink_->Commit(lease_, batch));
-      for (const LedgerUpdate::Move& move : batch.Update().moves)
+      const Batch batch = {lease_, clock_,  rest,
+                           skips,  windows, ChunkId{++chunks_made_ * 100 + name_[0]}};
+      const Verdicts judged = Judge(
+          batch, {.ttl = absl::Hours(1), .policy = policy, .unfinished = planned::ListPlanned});
+      ASSIGN_OR_RETURN(const std::unique_ptr<Encoded> encoded, sink_->Encode(batch, judged));
+      ASSIGN_OR_RETURN(const Committed committed, sink_->Commit(batch, *encoded));
+      const auto& [verdicts, update, delay] = committed;
+      for (const LedgerUpdate::Move& move : update.moves)
         lease_.positions[move.to.partition == partition ? 0 : 1] = move.to;
-      for (const Chunk& chunk : batch.Update().new_chunks) window_.Add(Unpack(chunk).value(), 1000);
-      if (batch.is_whole() || !batch.halt().ok()) return batch.halt();
-      CHECK(batch.size() > 0 || (batch.delay() && batch.delay()->trouble.ok()))
+      for (const Chunk& chunk : update.new_chunks) window_.Add(Unpack(chunk).value(), 1000);
+      if (verdicts.is_whole() || !verdicts.halt().ok()) return verdicts.halt();
+      CHECK(verdicts.size() > 0 || (delay && delay->trouble.ok()))
           << "a commit must make progress, or be waiting for an answer";
-      rest.remove_prefix(batch.size());
+      rest.remove_prefix(verdicts.size());
     }
   }
 
@@ -144,6 +149,7 @@ struct Scene {
 };
 
 MATCHER(IsFenced, "") { return OutcomeOf(arg) == Outcome::kFenced; }
+MATCHER(IsUnavailable, "") { return OutcomeOf(arg) == Outcome::kUnavailable; }
 
 TEST_P(SinkContract, ReadingMakesNoLedger) {
   Scene s(GetParam()());
@@ -152,7 +158,7 @@ TEST_P(SinkContract, ReadingMakesNoLedger) {
 
   ClaimRequest request = s.first.Request();
   request.first_start.reset();
-  EXPECT_FALSE(s.first.Claim(request).ok());
+  EXPECT_THAT(s.first.Claim(request), AllOf(IsUnavailable(), FailsWith("ledger vanished")));
   EXPECT_FALSE(s.reader.ledger().Read().value().has_value());
 }
 
@@ -356,6 +362,29 @@ TEST_P(SinkContract, LettersAreScannedFromAnyPlaceMarkedAndDropped) {
   EXPECT_EQ(s.Stored(), position);
 }
 
+TEST_P(SinkContract, PlanOutlivesItsOwnerUntilItIsCleared) {
+  Scene s(GetParam()());
+  ASSERT_THAT(s.first.Claim(), IsOk());
+  // It is as large as a full batch makes it, and holds every byte.
+  std::vector<planned::PlanEntry> plan;
+  for (uint32_t i = 0; i < 10'000; ++i)
+    plan.push_back({Offset{i}, i, planned::Mark::kPlanned, 0, Offset{i}, i * 0x01010101});
+  Position position = s.first.lease().positions[0];
+  position.plan = PackPlan(plan);
+  ASSERT_THAT(s.first.ledger().Write(s.first.lease(), {.moves = {{position.next, position}}}),
+              IsOk());
+
+  ASSERT_THAT(s.second.Claim(), IsOk());
+  EXPECT_TRUE(planned::UnpackPlan(s.second.lease().positions[0]).value() == plan);
+  EXPECT_EQ(s.second.lease().positions[1].plan, "");
+  position.plan.clear();
+  const LedgerUpdate clear = {.moves = {{position.next, position}}};
+  EXPECT_THAT(s.first.ledger().Write(s.first.lease(), clear), IsFenced());
+  EXPECT_EQ(UnfinishedEnd(s.Stored()), NextOffset{10'000});
+  ASSERT_THAT(s.second.ledger().Write(s.second.lease(), clear), IsOk());
+  EXPECT_EQ(s.Stored(), position);
+}
+
 TEST_P(SinkContract, DeletionLeavesNothingAndEndsEveryLease) {
   Scene s(GetParam()());
   ASSERT_THAT(s.first.Claim(), IsOk());
@@ -367,7 +396,7 @@ TEST_P(SinkContract, DeletionLeavesNothingAndEndsEveryLease) {
   EXPECT_EQ(s.second.lease().positions[0].next, NextOffset{0});
   EXPECT_THAT(s.RememberedOffsets(), IsEmpty());
   EXPECT_THAT(s.Letters(), IsEmpty());
-  EXPECT_FALSE(s.first.Commit({"c"}).ok());
+  EXPECT_THAT(s.first.Commit({"c"}), IsFenced());
   EXPECT_THAT(s.rig->Stored(), ElementsAre("a"));
 }
 

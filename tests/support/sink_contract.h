@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "sinks/sink.h"
+#include "sinks/sink_type.h"
 #include "tests/support/testing.h"
 
 namespace oncesink {

@@ -22,7 +22,7 @@ TEST_F(CompactionTest, TimerReleasesTheNewestWithNoFurtherInput) {
   EXPECT_THAT(store_.ids, IsEmpty());
   RunFor(absl::Seconds(1));
   EXPECT_THAT(store_.ids, ElementsAre("other", "new"));
-  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 2, .filtered = 1}));
+  EXPECT_EQ(worker().task.status().counters.records, (Counts{.written = 2, .filtered = 1}));
 }
 
 TEST_F(CompactionTest, ReplacedRecordSpendsItsIdAndADuplicateReplacesNothing) {
@@ -33,7 +33,7 @@ TEST_F(CompactionTest, ReplacedRecordSpendsItsIdAndADuplicateReplacesNothing) {
   Append("old");
   RunFor(kEvery);
   EXPECT_THAT(store_.ids, ElementsAre("new"));
-  EXPECT_EQ(worker().task.status().tally.records,
+  EXPECT_EQ(worker().task.status().counters.records,
             (Counts{.written = 1, .duplicates = 2, .filtered = 1}));
 }
 
@@ -58,7 +58,7 @@ TEST_F(CompactionTest, ReplacedRecordEndsARunOfRejects) {
   config_.rejects.max_consecutive = 2;
   for (const char* id : {"", "a", "", "b", "", "c"}) Append(id);
   RunFor(kEvery);
-  EXPECT_EQ(worker().task.status().tally.records,
+  EXPECT_EQ(worker().task.status().counters.records,
             (Counts{.written = 1, .filtered = 2, .rejected = 3}));
 }
 

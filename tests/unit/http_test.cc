@@ -6,6 +6,7 @@
 #include "idempotency/request_key.h"
 #include "re2/re2.h"
 #include "sinks/http/signature.h"
+#include "sinks/planned/plan.h"
 #include "tests/support/sink_contract.h"
 #include "tests/unit/fake_endpoint.h"
 #include "tests/unit/task_fixture.h"
@@ -55,7 +56,7 @@ TEST_F(HttpTest, DuplicateInAPlanStaysOneWhenItsOriginalIsForgotten) {
   ledger().chunks.clear();
   Accept();
   RunFor(absl::Seconds(1));
-  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 2, .duplicates = 1}));
+  EXPECT_EQ(worker().task.status().counters.records, (Counts{.written = 2, .duplicates = 1}));
 }
 
 TEST_F(HttpTest, RetryHoldsBackOnlyItsOwnLaneAlsoFromLaterRecords) {
@@ -75,7 +76,7 @@ TEST_F(HttpTest, RetryHoldsBackOnlyItsOwnLaneAlsoFromLaterRecords) {
   endpoint_.calls.clear();
   RunFor(absl::Seconds(1));
   EXPECT_THAT(Bodies(), ElementsAre("stuck", "behind"));
-  EXPECT_EQ(worker().task.status().tally.records, Counts{.written = 3});
+  EXPECT_EQ(worker().task.status().counters.records, Counts{.written = 3});
 }
 
 TEST_F(HttpTest, RetriesBackOffAndHeedRetryAfter) {
@@ -101,7 +102,7 @@ TEST_F(HttpTest, FewerAreInFlightWhileTheEndpointPushesBackAndMoreAgainAfterward
   };
   for (int i = 0; i < 1000; ++i) Append(absl::StrCat(i));
   RunFor(absl::Seconds(30));
-  EXPECT_EQ(worker().task.status().tally.records.written, 1000);
+  EXPECT_EQ(worker().task.status().counters.records.written, 1000);
   EXPECT_LT(refused, 200U);
 
   capacity = 100;
@@ -122,7 +123,7 @@ TEST_F(HttpTest, DeadEndpointIsNotTriedWithEveryRecord) {
   EXPECT_LT(endpoint_.calls.size(), 300U);
   Accept();
   RunFor(absl::Minutes(1));
-  EXPECT_EQ(worker().task.status().tally.records.written, 5000);
+  EXPECT_EQ(worker().task.status().counters.records.written, 5000);
 }
 
 TEST_F(HttpTest, RateLimitSpacesRequests) {
@@ -178,7 +179,7 @@ TEST_F(HttpTest, PlanHoldsAgainstANewFilter) {
   Append("a", 1, {}, 2);
   RunFor(absl::Seconds(1));
   EXPECT_EQ(endpoint_.calls.back().key, endpoint_.calls.front().key);
-  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 1, .duplicates = 1}));
+  EXPECT_EQ(worker().task.status().counters.records, (Counts{.written = 1, .duplicates = 1}));
 }
 
 TEST_F(HttpTest, CopyPastTheTtlWaitsForTheOutcomeOfEarlierOnes) {
@@ -357,17 +358,17 @@ TEST(RequestKeyTest, DerivationNeverChanges) {
 }
 
 TEST(PlanTest, SurvivesPackingAndReportsDamage) {
-  using Mark = PlanEntry::Mark;
-  const std::vector<PlanEntry> plan = {
+  using Mark = planned::PlanEntry::Mark;
+  const std::vector<planned::PlanEntry> plan = {
       {Offset{5}, 9, Mark::kPlanned, 1, Offset{5}, 0xFFFFFFFF},
       {.offset = Offset{7}, .turn = 10, .mark = Mark::kRejected, .reason = "no"},
       {Offset{int64_t{1} << 50}, 2}};
-  Position position = {.next = NextOffset{5}, .plan = PackPlan(plan)};
-  EXPECT_THAT(UnpackPlan(position), IsOkAndHolds(plan));
+  Position position = {.next = NextOffset{5}, .plan = planned::PackPlan(plan)};
+  EXPECT_THAT(planned::UnpackPlan(position), IsOkAndHolds(plan));
   position.next = NextOffset{8};
-  EXPECT_THAT(UnpackPlan(position), IsOkAndHolds(ElementsAre(plan[2])));
+  EXPECT_THAT(planned::UnpackPlan(position), IsOkAndHolds(ElementsAre(plan[2])));
   position.plan.pop_back();
-  EXPECT_THAT(UnpackPlan(position), FailsWith("damaged"));
+  EXPECT_THAT(planned::UnpackPlan(position), FailsWith("damaged"));
 }
 
 }  // namespace

@@ -40,24 +40,30 @@ class MemorySink final : public Sink, private Ledger {
   Ledger& ledger() override { return *this; }
   void Interrupt() override {}
 
-  absl::Status Commit(const Lease& lease, Batch& batch) override {
+  absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
     absl::Status fault;
     if (!store_.commit_faults.empty()) {
       fault = store_.commit_faults.front();
       store_.commit_faults.pop_front();
       if (OutcomeOf(fault) != Outcome::kReplyLost) return fault;
     }
+    Verdicts& verdicts = encoded.verdicts;
     std::vector<std::string> ids;
-    for (size_t i = 0; i < batch.size(); ++i) {
-      if (!batch.is_write(i)) continue;
+    for (size_t i = 0; i < verdicts.size(); ++i) {
+      if (!verdicts.is_write(i)) continue;
       const Value& value = batch.record(i).value;
-      value.Field("n").text() == "-1" ? batch.Reject(i, "negative")
-                                      : void(ids.emplace_back(value.Field("id").text()));
+      if (value.Field("n").text() == "-1") {
+        verdicts.Reject(i, "negative");
+      } else {
+        ids.emplace_back(value.Field("id").text());
+      }
     }
     store_.during_commit();
-    RETURN_IF_ERROR(Write(lease, batch.Update()));
+    const LedgerUpdate update = UpdateFor(batch, verdicts);
+    RETURN_IF_ERROR(Write(batch.lease, update));
     store_.ids.append_range(ids);
-    return fault;
+    RETURN_IF_ERROR(fault);
+    return Committed{verdicts, update};
   }
 
  private:

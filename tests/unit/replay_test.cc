@@ -28,8 +28,8 @@ TEST_F(ReplayTest, LettersComeInPagesAndBeforeNewRecords) {
   RunFor(absl::Seconds(1));
   EXPECT_THAT(store_.ids, ElementsAre("a", "b", "c", "d", "e"));
   EXPECT_THAT(ledger().letters, IsEmpty());
-  EXPECT_EQ(worker().task.status().tally.replayed, (Counts{.written = 4, .duplicates = 1}));
-  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 1}));
+  EXPECT_EQ(worker().task.status().counters.replayed, (Counts{.written = 4, .duplicates = 1}));
+  EXPECT_EQ(worker().task.status().counters.records, (Counts{.written = 1}));
 }
 
 TEST_F(ReplayTest, LostReplyRepeatsNoLetter) {
@@ -65,7 +65,7 @@ TEST_F(ReplayTest, LetterThatIsRejectedAgainKeepsItsAgeAndStopsNothing) {
   ASSERT_THAT(MarkLetters(), IsOk());
   Append("c");
   RunFor(absl::Seconds(5));
-  EXPECT_EQ(worker().task.status().tally.replayed, (Counts{.rejected = 2}));
+  EXPECT_EQ(worker().task.status().counters.replayed, (Counts{.rejected = 2}));
   EXPECT_EQ(ledger().letters, before);
   EXPECT_THAT(store_.ids, ElementsAre("c"));
 }

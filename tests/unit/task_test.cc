@@ -29,7 +29,7 @@ TEST_F(TaskTest, ReadsTheWholeTopicThoughGivenOnlyItsFirstPartition) {
   Append("b", 1);
   RunUntilIdle();
   EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
-  EXPECT_EQ(worker().task.status().tally.records, (Counts{.written = 2, .duplicates = 1}));
+  EXPECT_EQ(worker().task.status().counters.records, (Counts{.written = 2, .duplicates = 1}));
 }
 
 TEST_F(TaskTest, StandsByWithoutTheFirstPartition) {
@@ -240,7 +240,8 @@ TEST_F(TaskTest, StandbyFreesAWindowThatItDoesNotFollow) {
 
 TEST_F(TaskTest, MergeThatFailsCostsNoLoad) {
   store_.write_fault = [&] {
-    const bool is_merge = ledger().chunks.size() == 8 && worker().task.status().tally.retries == 0;
+    const bool is_merge =
+        ledger().chunks.size() == 8 && worker().task.status().counters.retries == 0;
     return is_merge ? Unavailable("down") : absl::OkStatus();
   };
   for (int id = 0; id < 8; ++id) {
@@ -248,7 +249,7 @@ TEST_F(TaskTest, MergeThatFailsCostsNoLoad) {
     RunUntilIdle();
   }
   RunFor(absl::Seconds(5));
-  EXPECT_EQ(worker().task.status().tally.retries, 1);
+  EXPECT_EQ(worker().task.status().counters.retries, 1);
   EXPECT_EQ(store_.chunks_loaded, 0);
 }
 
@@ -273,7 +274,7 @@ TEST_F(TaskTest, StandbyFollowsMergesAndExpiryAndLacksNothingAtTheTakeover) {
   standby.group.news = {{"orders", 0}};
   Settle(standby);
   EXPECT_EQ(standby.task.status().window.chunks_loaded, 0);
-  EXPECT_EQ(standby.task.status().tally.records.duplicates, 1);
+  EXPECT_EQ(standby.task.status().counters.records.duplicates, 1);
 }
 
 TEST_F(TaskTest, OutageEndsThoughAnOpenTransactionLeavesLag) {
@@ -377,7 +378,7 @@ TEST_F(TaskTest, WorkerThatHasNotHeardOfANewPartitionDoesNotClaimTheRest) {
   late.cluster_executor.is_stalled = false;
   RunFor(absl::Seconds(10), late);
   EXPECT_THAT(store_.ids, ElementsAre("a"));
-  EXPECT_EQ(late.task.status().tally.records, Counts{.duplicates = 1});
+  EXPECT_EQ(late.task.status().counters.records, Counts{.duplicates = 1});
 }
 
 TEST_F(TaskTest, LingerHoldsASmallBatchUntilItsTimeOrAStop) {
@@ -425,10 +426,10 @@ TEST(HoldingTest, TopicsDealtInTurnSpreadEvenlyOverAnyNumberOfMembers) {
     for (size_t member = 0; member < members; ++member) {
       std::vector<Partition> given;
       for (size_t i = member; i < all.size(); i += members) given.push_back(all[i]);
-      const Holding holding =
-          HoldingFor(ScopeKind::kTopic, topics, {topics, given, /*is_in_turn=*/true});
-      EXPECT_THAT(holding.scopes, SizeIs(topics.size() / members));
-      held.append_range(holding.partitions());
+      const Assignment assignment =
+          AssignmentFor(ScopeKind::kTopic, topics, {topics, given, /*is_in_turn=*/true});
+      EXPECT_THAT(assignment.scopes, SizeIs(topics.size() / members));
+      held.append_range(assignment.partitions());
     }
     std::ranges::sort(held);
     EXPECT_EQ(held, all);

@@ -4,18 +4,18 @@
 # Each checkout has its own servers.
 servers="$ONCESINK_DEV_HOME/servers-$(pwd -P | digest)"
 
-configure() {
+# Commands may run side by side, and a build folder takes one at a time.
+build_with() (
   local preset=$1 fresh=()
+  mkdir -p build
+  exec 9>"build/$preset.lock"
+  flock 9
   grep -qsF "$ONCESINK_ENV" "build/$preset/CMakeCache.txt" || fresh=(--fresh)
   if ((${#fresh[@]})) || [[ ! -e "build/$preset/build.ninja" ]]; then
     cmake --preset "$preset" "${fresh[@]}" --log-level=WARNING >&2
   fi
-}
-
-build_with() {
-  configure "$1"
-  cmake --build "build/$1" --parallel "$(nproc)" --target "${@:2}" >&2
-}
+  cmake --build "build/$preset" --parallel "$(nproc)" --target "${@:2}" >&2
+)
 
 build() { build_with release "$@"; }
 
@@ -34,7 +34,7 @@ start_servers() {
 
 # Starts the servers for one command, which leaves them as it found them.
 borrow_servers() {
-  [[ -d "$servers" ]] || trap dev_down EXIT
+  [[ -d "$servers" ]] || at_exit dev_down
   start_servers
 }
 
@@ -56,7 +56,7 @@ dev_build() { build oncesink; }
 
 dev_package() {
   build oncesink oncesink_contract_tests
-  packaging/package.sh build/release build/package
+  tools/packaging/package.sh build/release build/package
 }
 
 dev_exec() { exec "$@"; }
@@ -67,42 +67,21 @@ dev_demo() {
   python -m examples.demo
 }
 
-dev_test() {
-  local selection=(-m 'not slow')
-  case "$*" in
-    --all) selection=() ;;
-    "") ;;
-    *) die "test takes only --all; for one test, see docs/development.md" ;;
-  esac
-  build all
-  build_with asan unit_tests fuzz
-  borrow_servers
-  build/release/unit_tests --gtest_brief=1
-  # Sanitized, a seed takes a second, so only the first ten run.
-  build/asan/unit_tests --gtest_brief=1 --gtest_filter='-Seeds/*/??:Seeds/*/???'
-  tests/fuzz/run.sh --seconds 0
-  build/release/sqlite_contract_tests --gtest_brief=1
-  build/release/simulate
-  build/release/simulate --seeds 100 --disk build/simulation
-  build/release/server_tests --gtest_brief=1
-  pytest --numprocesses 3 "${selection[@]}"
-}
-
 dev_bench() {
   build oncesink baselines
   borrow_servers
   [[ -n "$KAFKA_BOOTSTRAP" ]] || die "the benchmark needs the real Kafka broker"
-  python -m bench "$@"
+  python -m tools.bench "$@"
 }
 
 dev_chaos() {
   build oncesink audit
   [[ " $* " != *" --tsan "* ]] || build_with tsan oncesink
-  python -m chaos "$@"
+  python -m tests.chaos "$@"
 }
 
 dev_fuzz() {
-  build_with asan fuzz
+  build_with fuzz fuzz
   tests/fuzz/run.sh "$@"
 }
 
@@ -112,6 +91,12 @@ dev_docs() {
 }
 
 dev_lint() {
-  cmake --preset tidy --fresh --log-level=WARNING >&2
+  local headers
+  if [[ "${1:-}" != --fix ]]; then
+    # clang-tidy reads the precompiled headers of the asan build.
+    build_with asan build.ninja
+    mapfile -t headers < <(ninja -C build/asan -t targets all | sed -nE 's/^([^/].*\.pch): .*/\1/p')
+    build_with asan "${headers[@]}"
+  fi
   tools/dev/lint.sh "$@"
 }

@@ -18,6 +18,12 @@ die() {
   exit 1
 }
 
+# Runs a command when the shell ends, before those that were added earlier.
+at_exit() {
+  on_exit="$*; ${on_exit:-}"
+  trap 'eval "$on_exit"' EXIT
+}
+
 digest() { sha256sum | cut -c1-12; }
 
 # Puts the dependencies of the POM $1 into folder $2, unless that exists.

@@ -41,7 +41,11 @@ enter_environment() {
   umask 022
   mkdir -p "$ONCESINK_DEV_HOME"
   ONCESINK_ENV="$ONCESINK_DEV_HOME/env-$(digest <environment.yml)"
-  [[ -e "$ONCESINK_ENV/.complete" ]] || create_environment "$ONCESINK_ENV"
+  (
+    # Several commands may start at once.
+    flock 9
+    [[ -e "$ONCESINK_ENV/.complete" ]] || create_environment "$ONCESINK_ENV"
+  ) 9>"$ONCESINK_ENV.lock"
   export ONCESINK_ENV
   export PATH="$ONCESINK_ENV/bin:$PATH"
   export JAVA_HOME="$ONCESINK_ENV/lib/jvm"

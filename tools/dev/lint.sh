@@ -6,18 +6,38 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
-# Imports point down this list, and no sink imports another.
-check_layers() {
-  local above=tests layer
-  for layer in connector sinks dedup idempotency record clients config base; do
-    if grep -rnE "#include \"($above)/" "$layer"; then die "$layer/ imports a layer above it"; fi
-    above+="|$layer"
-  done
-  for layer in sinks/*/; do
-    if grep -rnE '#include "sinks/[a-z]+/' "$layer" | grep -vF "\"$layer"; then
-      die "$layer imports another sink"
+# Fails if one of the folders under $1 imports one that is named before it.
+check_order() {
+  local root=$1 above=tests folder
+  for folder in "${@:2}"; do
+    if grep -rnE "#include \"($above)/" "$root$folder"; then
+      die "$root$folder/ imports a layer above it"
     fi
+    above+="|$root$folder"
   done
+}
+
+# Fails if the files import a folder under $1 that the pattern $2 does not allow.
+check_allowed() {
+  if grep -HnE "#include \"$1/[a-z_]+/" "${@:3}" | grep -vE "\"$1/($2)/"; then
+    die "that import goes against the layers of docs/architecture.md"
+  fi
+}
+
+check_layers() {
+  local folder inside=(cli import api worker repair cluster task errors source)
+  check_order "" connector sinks dedup idempotency record clients config base
+  check_order connector/ "${inside[@]}"
+  for folder in connector/*/; do
+    [[ " ${inside[*]} " == *" $(basename "$folder") "* ]] || die "$folder has no place in $0"
+  done
+  check_allowed connector none connector/*.{h,cc}
+  # A sink may use the shared layers, but neither the task loop nor a shared layer knows a sink.
+  check_allowed sinks none sinks/*.{h,cc} connector/task/*
+  for folder in sinks/*/; do
+    check_allowed sinks "$(basename "$folder")|planned|table" "$folder"*
+  done
+  check_allowed clients none sinks/{planned,table}/*
 }
 
 # Prints the files, and all of the project's headers that they reach.
@@ -33,12 +53,25 @@ with_headers() {
   if ((${#found[@]} > $#)); then with_headers "${found[@]}"; else printf '%s\n' "${found[@]}"; fi
 }
 
-# clang-tidy is slow, so a file that passed is skipped until it or a header of it changes.
+# Prints the project's files that a group of the build is made of.
+members_of() { sed -nE "s|^#include \"$PWD/(.*)\"|\\1|p" "$@"; }
+
+# clang-tidy reads the groups and precompiled headers of the asan build, so it parses each library's
+# headers once. This prints those groups, the largest first, and then the files that are in none.
+tidy_units() {
+  local groups
+  mapfile -t groups < <(sed -nE 's|^ *"file": "(.*/Unity/.*)",?$|\1|p' build/asan/compile_commands.json)
+  ls -S "${groups[@]}"
+  files '*.cc' | grep -vxFf <(members_of "${groups[@]}")
+}
+
+# A unit that passed is skipped until one of its files or their headers changes.
 tidy() {
-  local stamp
-  stamp="$ONCESINK_ENV/.tidy/$(with_headers "$1" | xargs sha256sum .clang-tidy CMakeLists.txt | digest)"
+  local stamp sources=("$1")
+  [[ "$1" != */Unity/* ]] || mapfile -t sources < <(members_of "$1")
+  stamp="$ONCESINK_ENV/.tidy/$(with_headers "${sources[@]}" | xargs sha256sum .clang-tidy CMakeLists.txt | digest)"
   [[ ! -e "$stamp" ]] || return 0
-  clang-tidy --quiet -p build/tidy "$1" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
+  clang-tidy --quiet -p build/asan "$1" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
 }
 
 case "${1:-}" in
@@ -56,10 +89,10 @@ esac
 
 check_layers
 files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
-files '*.sh' dev .ci/run 'packaging/debian/p*' | xargs shellcheck --external-sources
+files '*.sh' dev .ci/run 'tools/packaging/debian/p*' | xargs shellcheck --external-sources
 ruff format --check --quiet
 ruff check --quiet
 mypy
 mkdir -p "$ONCESINK_ENV/.tidy"
-files '*.cc' | xargs -n 1 -P "$(nproc)" "$0" --tidy
+tidy_units | xargs -d '\n' -n 1 -P "$(nproc)" "$0" --tidy
 say "lint is clean"

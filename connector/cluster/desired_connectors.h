@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "base/secrets.h"
+#include "connector/cluster/cluster_state.h"
+#include "connector/config.h"
+
+namespace oncesink::cluster {
+
+// A connector, as the file or the API has defined it.
+struct Definition {
+  config::Node written;
+  // It may be wrong here though it was right where it was sent, for want of a variable.
+  absl::StatusOr<ConnectorConfig> config;
+  bool is_from_file = false;
+  HeldSecrets secrets;  // The file holds those of its own connectors.
+};
+
+// Joins the file's connectors with those that were sent to the cluster's API. It is thread-safe.
+class DesiredConnectors {
+ public:
+  struct Entry {
+    std::shared_ptr<const Definition> definition;  // The same for as long as its config is.
+    Target target = Target::kRunning;
+  };
+  using Entries = std::map<std::string, Entry>;
+  using Latest = std::function<std::shared_ptr<const DesiredState>()>;
+
+  // `file` is the path that messages name in the commands that they suggest.
+  DesiredConnectors(const WorkerConfig& config, absl::Span<const SinkType> sinks, std::string file,
+                    Latest latest);
+
+  // Returns null until the cluster's desired state is known.
+  std::shared_ptr<const Entries> entries();
+  // Has a config that could not be parsed tried again.
+  void Retry(const std::string& name);
+
+  const WorkerConfig& config() const { return config_; }
+  absl::Span<const SinkType> sinks() const { return sinks_; }
+
+ private:
+  std::shared_ptr<const Definition> Define(const std::string& name, const std::string& json) const;
+
+  const WorkerConfig& config_;
+  const absl::Span<const SinkType> sinks_;
+  const std::string file_;
+  const Latest latest_;
+  Entries from_file_;
+
+  absl::Mutex mutex_;
+  std::shared_ptr<const DesiredState> desired_state_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const Entries> entries_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::pair<std::string, std::shared_ptr<const Definition>>> parsed_
+      ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace oncesink::cluster

@@ -1,0 +1,71 @@
+#include "connector/task/membership.h"
+
+#include "connector/source/log_places.h"
+
+namespace oncesink {
+
+Membership::News Membership::Poll() {
+  News news = {.has_metadata = poller_.Poll()};
+  if (news.has_metadata) news.failure = Subscribe();
+
+  absl::StatusOr<std::optional<std::vector<Partition>>> given = group_.Poll();
+  news.failure.Update(given.status());
+  news.was_rebalanced = given.ok() && given->has_value();
+  if (news.was_rebalanced) given_ = **std::move(given);
+  if (given_ && (news.has_metadata || news.was_rebalanced)) Reassign(news.was_rebalanced);
+  return news;
+}
+
+void Membership::Reassign(bool was_rebalanced) {
+  const Metadata& metadata = *poller_.latest();
+  const bool anchors_in_turn = config_.dedup.sharing() == ScopeKind::kTopic &&
+                               group_.deals_in_turn() && metadata.topics.size() > 1;
+  // Such anchors come from the list of topics, so they hold only if every member has this list.
+  if (was_rebalanced && anchors_in_turn && !given_->empty()) poller_.AskAboutGroup();
+  Assignment assignment;
+  if (!poller_.is_outdated()) {
+    assignment = AssignmentFor(
+        config_.dedup.sharing(), metadata.topics,
+        {metadata.subscription(), *given_, anchors_in_turn && metadata.members_subscribe_alike});
+  }
+  has_changed_ |= was_rebalanced || assignment != assignment_;
+  assignment_ = std::move(assignment);
+}
+
+absl::Status Membership::Subscribe() {
+  std::vector<std::string> topics = NamesOf(poller_.latest()->subscription());
+  if (topics == subscribed_) return absl::OkStatus();
+  if (topics.empty() && given_) given_->clear();
+  const absl::Status status = group_.Subscribe(topics);
+  if (status.ok()) subscribed_ = std::move(topics);
+  // The next metadata tries again.
+  return OutcomeOf(status) == Outcome::kUnavailable ? absl::OkStatus() : status;
+}
+
+std::string_view Membership::standby_reason() const {
+  if (!given_ || !assignment_.scopes.empty() || poller_.is_outdated()) return "";
+  // A rebalance is under way, or there are more tasks than partitions.
+  if (given_->empty()) return "standing by, with no partitions";
+  return "standing by: one worker reads a whole dedup scope, and another has it. To spread the "
+         "work, set dedup.scope to partition, if copies of a message share a Kafka key";
+}
+
+bool Membership::WatchUnread(const std::vector<std::string>& topics) {
+  if (!poller_.WatchUnread(topics)) return false;
+  GiveUpAssignment();
+  return true;
+}
+
+absl::Status Membership::Leave() {
+  given_.reset();
+  GiveUpAssignment();
+  subscribed_.clear();
+  return group_.Subscribe({});
+}
+
+void Membership::GiveUpAssignment() {
+  assignment_ = {};
+  has_changed_ = true;
+}
+
+}  // namespace oncesink

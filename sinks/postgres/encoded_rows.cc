@@ -1,0 +1,40 @@
+#include "sinks/postgres/encoded_rows.h"
+
+namespace oncesink::postgres_sink {
+
+EncodedRows::EncodedRows(const Batch& batch, Verdicts verdicts, std::vector<Target*> targets,
+                         Cells memory)
+    : batch_(batch),
+      verdicts_(std::move(verdicts)),
+      targets_(std::move(targets)),
+      cells_(std::move(memory)),
+      rows_(verdicts_.size()) {
+  cells_.Clear();
+  for (size_t i = 0; i < verdicts_.size(); ++i) WriteAt(i);
+}
+
+const Row* EncodedRows::WriteAt(size_t i) {
+  if (i >= verdicts_.size() || !verdicts_.is_write(i)) return nullptr;
+  Row& row = rows_[i];
+  if (row.shape != nullptr) return &row;
+  if (targets_[i] == nullptr) {
+    // It became a write after routing, so the next commit must route it.
+    verdicts_.EndBefore(i);
+    return nullptr;
+  }
+
+  batch_.PrefetchAfter(i);
+  const Record& record = batch_.record(i);
+  row = {.index = i, .target = targets_[i]};
+  for (std::optional<size_t> earlier = verdicts_.replaces(i); earlier && record.is_tombstone();
+       earlier = verdicts_.replaces(*earlier))
+    row.target->ObserveReplaced(batch_.record(*earlier));
+  if (row.target->Ignores(record)) {
+    verdicts_.Ignore(i);
+  } else if (const absl::Status built = row.target->Build(record, row, cells_); !built.ok()) {
+    verdicts_.Reject(i, built.message());
+  }
+  return row.shape != nullptr ? &row : nullptr;
+}
+
+}  // namespace oncesink::postgres_sink

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "sinks/postgres/row.h"
+#include "sinks/verdicts.h"
+
+namespace oncesink::postgres_sink {
+
+// A batch's writes as rows of their targets. It does no I/O.
+class EncodedRows {
+ public:
+  // Encodes every write, and rejects or ignores those that give no row. `targets` are by the
+  // records' places. `memory` may be the cells of an earlier batch, which saves allocating anew.
+  EncodedRows(const Batch& batch, Verdicts verdicts, std::vector<Target*> targets, Cells memory);
+
+  // Returns null unless `i` is a write that the commit covers. A copy that has become a write
+  // since is encoded now.
+  const Row* WriteAt(size_t i);
+  // Returns a row that WriteAt has returned before.
+  const Row& operator[](size_t i) const { return rows_[i]; }
+
+  Verdicts& verdicts() { return verdicts_; }
+  Cells& cells() { return cells_; }
+
+ private:
+  const Batch& batch_;
+  Verdicts verdicts_;
+  const std::vector<Target*> targets_;
+  Cells cells_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace oncesink::postgres_sink

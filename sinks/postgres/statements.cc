@@ -1,0 +1,69 @@
+#include "sinks/postgres/statements.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace oncesink::postgres_sink {
+namespace {
+
+struct Keyed {
+  const Row* row;
+  std::string key;
+};
+
+bool StandsAlone(const Row& row) { return row.shape->order == Order::kByKey && !row.shape->linked; }
+
+}  // namespace
+
+std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, const Cells& cells) {
+  std::vector<Keyed> keyed;
+  keyed.reserve(rows.size());
+  for (const Row* row : rows) keyed.push_back({row, row->target->KeyOf(*row, cells)});
+
+  std::vector<std::vector<const Keyed*>> groups;
+  absl::flat_hash_map<const Shape*, std::vector<size_t>> groups_of_shape;
+  // By key alone: two targets may be the same table, and a needless split does no harm.
+  absl::flat_hash_map<std::string_view, size_t> group_after_key;
+  group_after_key.reserve(rows.size());
+  size_t floor = 0;  // No row may move ahead of this group.
+
+  for (const Keyed& entry : keyed) {
+    const Row& row = *entry.row;
+    const Row& previous = &entry == keyed.data() ? row : *(&entry - 1)->row;
+    const bool crosses_tables =
+        row.target != previous.target && !(StandsAlone(row) && StandsAlone(previous));
+    if (crosses_tables || row.shape->order == Order::kOneByOne) {
+      floor = groups.size();
+    } else if ((row.shape->order == Order::kInOrder || entry.key.empty()) && !groups.empty()) {
+      floor = std::max(floor, groups.size() - 1);
+    }
+
+    size_t unkeyed = 0;
+    size_t& after_key = entry.key.empty() ? unkeyed : group_after_key[entry.key];
+    std::vector<size_t>& candidates = groups_of_shape[row.shape];
+    auto chosen = std::ranges::lower_bound(candidates, std::max(floor, after_key));
+    if (chosen == candidates.end()) {
+      chosen = candidates.insert(chosen, groups.size());
+      groups.emplace_back();
+    }
+    groups[*chosen].push_back(&entry);
+    after_key = *chosen + 1;
+    // Its key, which the server chooses, could be any later row's.
+    if (entry.key.empty()) floor = *chosen;
+  }
+
+  std::vector<Statement> statements;
+  statements.reserve(groups.size());
+  for (std::vector<const Keyed*>& group : groups) {
+    if (group[0]->row->shape->sortable) std::ranges::stable_sort(group, {}, &Keyed::key);
+    Statement& statement = statements.emplace_back();
+    statement.reserve(group.size());
+    for (const Keyed* entry : group) statement.push_back(entry->row);
+  }
+  return statements;
+}
+
+}  // namespace oncesink::postgres_sink

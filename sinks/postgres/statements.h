@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/types/span.h"
+#include "sinks/postgres/row.h"
+
+namespace oncesink::postgres_sink {
+
+// Rows of one shape, and no key twice.
+using Statement = std::vector<const Row*>;
+
+// Groups rows into few statements that, run in order, have the effect of the rows one by one.
+// Nothing is merged away, so each row still meets every constraint.
+std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, const Cells& cells);
+
+}  // namespace oncesink::postgres_sink

@@ -1,0 +1,214 @@
+#include "sinks/verdicts.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/log/check.h"
+#include "dedup/window.h"
+
+namespace oncesink {
+namespace {
+
+// This is what Abseil makes of an infinite duration.
+constexpr int64_t kForeverMs = std::numeric_limits<int64_t>::max();
+
+}  // namespace
+
+Verdicts Judge(const Batch& batch, const JudgeRules& rules) {
+  Verdicts verdicts(batch, rules);
+  if (rules.unfinished) verdicts.KeepEarlierVerdicts(batch.lease, rules.unfinished);
+  if (!batch.windows.empty()) verdicts.FindDuplicates(batch);
+  verdicts.Compact(rules.succession);
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    if (verdicts[i] == Verdict::kRejected) verdicts.ApplyPolicy(i, verdicts.RejectsBefore(i + 1));
+  }
+  return verdicts;
+}
+
+Verdicts::Verdicts(const Batch& batch, const JudgeRules& rules)
+    : arrivals_(batch.arrivals),
+      now_ms_(absl::ToUnixMillis(batch.clock.Wall())),
+      ttl_ms_(absl::ToInt64Milliseconds(rules.ttl)),
+      policy_(rules.policy),
+      earlier_rejects_(rules.rejects_in_a_row),
+      size_(batch.arrivals.size()) {
+  items_.reserve(size_);
+  for (const Arrival& arrival : arrivals_) items_.push_back({arrival.verdict});
+}
+
+void Verdicts::KeepEarlierVerdicts(const Lease& lease, const ListUnfinished& list) {
+  if (std::ranges::none_of(lease.positions, HasUnfinished)) return;
+  std::vector<std::vector<UnfinishedRecord>> by_slot;
+  by_slot.reserve(lease.positions.size());
+  // The intake has listed them before, and reads nothing if that fails.
+  for (const Position& position : lease.positions) by_slot.push_back(list(position).value());
+  MatchArrivals(arrivals_, std::move(by_slot), [this](size_t i, UnfinishedRecord earlier) {
+    Item& item = items_[i];
+    item.is_unfinished = true;
+    item.earlier_verdict = earlier.verdict;
+    // A replaced record spends its ID, so it is first looked up as a write is.
+    if (earlier.verdict && earlier.verdict != Verdict::kReplaced) item.verdict = *earlier.verdict;
+    if (earlier.verdict == Verdict::kRejected) reasons_[i] = std::move(earlier.reason);
+  });
+}
+
+void Verdicts::FindDuplicates(const Batch& batch) {
+  std::vector<int64_t> times;
+  times.reserve(batch.lease.positions.size());
+  for (const Position& position : batch.lease.positions) times.push_back(position.time_ms);
+  absl::flat_hash_map<std::pair<const Window*, Fingerprint>, uint32_t> last_copy;
+  last_copy.reserve(size_);
+
+  for (uint32_t i = 0; i < size_; ++i) {
+    if (i + Batch::kPrefetchDistance < size_) {
+      const Arrival& ahead = arrivals_[i + Batch::kPrefetchDistance];
+      if (ahead.id) batch.windows[ahead.slot]->Prefetch(*ahead.id);
+    }
+    const Arrival& arrival = arrivals_[i];
+    AdvanceTime(times[arrival.slot], arrival.record, now_ms_);
+    if (!is_write(i) || !arrival.id) continue;
+
+    items_[i].time_ms = std::max(times[arrival.slot], arrival.record.timestamp_ms);
+    const Window* window = batch.windows[arrival.slot];
+    const auto [last, is_first] = last_copy.try_emplace({window, *arrival.id}, i);
+    if (is_first) {
+      items_[i].delivered_ms = window->DeliveredAt(*arrival.id);
+      JudgeAgainstDelivery(i);
+    } else {
+      items_[last->second].next_copy = i;
+      items_[i].copy_before = last->second;
+      JudgeAfter(std::exchange(last->second, i), i);
+    }
+  }
+}
+
+// Keeps each subject's last record. If only a part of the batch is committed, that record is still
+// ahead of the stored offset, so it is not lost.
+void Verdicts::Compact(const SuccessionRule& rule) {
+  absl::flat_hash_map<std::pair<std::string_view, Fingerprint>, size_t> last;
+  for (size_t i = 0; i < size_; ++i) {
+    if (!is_write(i)) continue;
+    if (items_[i].is_unfinished) {
+      if (items_[i].earlier_verdict == Verdict::kReplaced) items_[i].verdict = Verdict::kReplaced;
+      continue;
+    }
+    const Arrival& arrival = arrivals_[i];
+    if (!arrival.subject) continue;
+    const std::pair<std::string_view, Fingerprint> subject = {arrival.record.partition->topic,
+                                                              *arrival.subject};
+    // The columns that it lacks are only in the record before it.
+    if (arrival.record.envelope != nullptr && arrival.record.envelope->lacks_columns) {
+      last.erase(subject);
+      continue;
+    }
+    const auto [entry, is_first] = last.try_emplace(subject, i);
+    if (is_first) continue;
+    const size_t earlier = entry->second;
+    const Succession succession = rule ? rule(record(earlier), record(i)) : Succession::kReplaces;
+    if (succession != Succession::kHasNoEffect) entry->second = i;
+    if (succession != Succession::kReplaces) continue;
+    items_[earlier].verdict = Verdict::kReplaced;
+    items_[i].replaces = static_cast<uint32_t>(earlier);
+  }
+}
+
+bool Verdicts::RestoreReplaced(size_t i) {
+  if (!items_[i].replaces) return false;
+  // All of them come back, since the sink may ignore the next one too.
+  while (const std::optional<uint32_t> earlier = std::exchange(items_[i].replaces, std::nullopt)) {
+    i = *earlier;
+    items_[i].verdict = Verdict::kWrite;
+  }
+  return true;
+}
+
+void Verdicts::JudgeAfter(size_t earlier, size_t copy) {
+  items_[copy].delivered_ms =
+      spends_id(earlier) ? items_[earlier].time_ms : items_[earlier].delivered_ms;
+  if (is_write(copy) || items_[copy].verdict == Verdict::kDuplicate) JudgeAgainstDelivery(copy);
+}
+
+void Verdicts::JudgeAgainstDelivery(size_t i) {
+  Item& item = items_[i];
+  const int64_t timestamp_ms = record(i).timestamp_ms;
+  const bool is_within_ttl =
+      item.delivered_ms && (timestamp_ms < *item.delivered_ms ||
+                            timestamp_ms - *item.delivered_ms < ttl_ms_ || ttl_ms_ == kForeverMs);
+  const bool may_have_been_sent = item.earlier_verdict == Verdict::kWrite;
+  item.verdict = is_within_ttl && !may_have_been_sent ? Verdict::kDuplicate : Verdict::kWrite;
+}
+
+void Verdicts::Withdraw(size_t i, Verdict verdict) {
+  CHECK(i < size_ && is_write(i));
+  items_[i].verdict = verdict;
+  for (size_t at = i; items_[at].next_copy != kNoCopy; at = items_[at].next_copy)
+    JudgeAfter(at, items_[at].next_copy);
+}
+
+void Verdicts::Reject(size_t i, std::string_view reason) {
+  Withdraw(i, Verdict::kRejected);
+  reasons_[i] = reason;
+  ApplyPolicy(i, RejectsAround(i));
+}
+
+bool Verdicts::RejectAffectsLater(size_t i) const {
+  return items_[i].next_copy != kNoCopy ||
+         (policy_ && (policy_->stop || RejectsAround(i).count >= policy_->max_consecutive));
+}
+
+void Verdicts::ApplyPolicy(size_t i, Run run) {
+  if (!policy_) return;
+  if (const bool halts = arrivals_[i].halts; halts || policy_->stop) {
+    EndBefore(i);
+    halt_ = NeedsOperator(
+        "record ", record(i).place(),
+        halts ? ": " : " was rejected, and errors.on_reject is stop: ", reason(i),
+        "; mend the cause, or set the record aside with: oncesink offsets skip FILE --record ",
+        record(i).place());
+  } else if (run.count >= policy_->max_consecutive) {
+    // They stay in Kafka, to be read again once the config is right.
+    EndBefore(run.first);
+    halts_for_a_run_ = true;
+    halt_ = NeedsOperator(
+        run.count,
+        " records in a row were rejected, which looks like a wrong config; mend it, or raise "
+        "errors.max_consecutive. One was ",
+        record(i).place(), ": ", reason(i));
+  }
+}
+
+// Duplicates and filtered records say nothing about the config, so only a write ends a run,
+// or one that would have been a write.
+Verdicts::Run Verdicts::RejectsBefore(size_t end) const {
+  Run run = {.first = end};
+  for (size_t i = end; i-- > 0;) {
+    if (spends_id(i)) return run;
+    if (items_[i].verdict == Verdict::kRejected) run = {run.count + 1, i};
+  }
+  run.count += earlier_rejects_;
+  return run;
+}
+
+// Returns the run that rejecting `i` makes. It takes in the later rejects of an earlier step.
+Verdicts::Run Verdicts::RejectsAround(size_t i) const {
+  Run run = RejectsBefore(i);
+  ++run.count;
+  for (size_t next = i + 1; next < size_ && !spends_id(next); ++next)
+    run.count += static_cast<int>(items_[next].verdict == Verdict::kRejected);
+  return run;
+}
+
+void Verdicts::EndBefore(size_t end) {
+  CHECK_LE(end, size_);
+  size_ = end;
+  is_whole_ = false;
+  halt_ = absl::OkStatus();
+  halts_for_a_run_ = false;
+}
+
+std::string_view Verdicts::reason(size_t i) const {
+  const auto found = reasons_.find(i);
+  return found != reasons_.end() ? found->second : arrivals_[i].reason;
+}
+
+}  // namespace oncesink

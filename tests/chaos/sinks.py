@@ -1,0 +1,187 @@
+"""Each sink as a list of the places of the records that took effect, which would show a repeat.
+
+Each refuses a record that has no `n`.
+"""
+
+import contextlib
+import json
+import random
+import threading
+import time
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from redis import Redis
+
+from tests.chaos.brokers import Brokers
+from tests.harness import unique, wait_for
+from tests.harness.postgres import Database
+from tests.harness.proxy import Proxy
+from tests.harness.servers import Server
+
+PLACE = {"partition": "{{partition}}", "offset": "{{offset}}"}
+
+
+class Sink:
+    config: dict[str, Any]
+    proxies: list[Proxy]
+    commit_mark: bytes  # What a worker sends just before the reply that matters most.
+    restart: Callable[[], object] | None = None  # Kafka's is the brokers'.
+    keeps_order = True
+
+    def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
+        raise NotImplementedError
+
+    def effects(self) -> list[dict[str, int]]:
+        """In the order in which they happened."""
+        raise NotImplementedError
+
+    def problems(self) -> list[str]:
+        """What the effects cannot show."""
+        return []
+
+
+class PostgresSink(Sink):
+    commit_mark = b"COMMIT"
+
+    def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
+        server = stack.enter_context(Server("postgres"))
+        self.db = Database(server.start())
+        self.db.run(
+            'CREATE TABLE events (turn bigserial, partition int, "offset" bigint, id text, '
+            "kind text, n int NOT NULL DEFAULT 0 CHECK (n > 0))"
+        )
+        self.db.disconnect()
+        self.proxies = [stack.enter_context(Proxy(server.port))]
+        self.restart = server.restart
+        self.config = {
+            "type": "postgres",
+            "url": self.db.url_at(self.proxies[0].port),
+            "table": "events",
+            "mode": "insert",
+            "columns": {name: name for name in PLACE},
+            "timeout": "5s",
+        }
+
+    def effects(self) -> list[dict[str, int]]:
+        return self.db.column("SELECT to_json(events) FROM events ORDER BY turn")
+
+
+class RedisSink(Sink):
+    commit_mark = b"EVAL"
+
+    def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
+        self.server = stack.enter_context(Server("redis"))
+        # A restart then loses up to two seconds of commits, as a failover would.
+        options = ("--save", "2 1")
+        self.server.start(*options)
+        self.proxies = [stack.enter_context(Proxy(self.server.port))]
+        self.restart = lambda: self.server.restart(*options)
+        self.config = {
+            "type": "redis",
+            "url": f"redis://127.0.0.1:{self.proxies[0].port}",
+            "command": "rpush",
+            "key": "events",
+            "value": "{{partition}} {{offset}} {{value.n}}",
+            "timeout": "5s",
+        }
+
+    def effects(self) -> list[dict[str, int]]:
+        items: Any = Redis("127.0.0.1", self.server.port).lrange("events", 0, -1)
+        return [dict(zip(PLACE, map(int, item.split()), strict=False)) for item in items]
+
+
+class KafkaSink(Sink):
+    commit_mark = b"oncesink-ledger-kafka"
+
+    def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
+        self.kafka = brokers.kafka
+        # Several partitions would not tell in which order an ID's deliveries came.
+        self.topic = self.kafka.create_topic(unique("out"))
+        self.proxies = brokers.proxies
+        self.config = {
+            "type": "kafka",
+            "topic": self.topic,
+            "value": PLACE | {"n": "{{value.n}}"},
+        }
+
+    def effects(self) -> list[dict[str, int]]:
+        wait_for(lambda: not self.kafka.has_open_transaction(self.topic), "the last markers")
+        return [json.loads(record.value() or b"") for record in self.kafka.read(self.topic)]
+
+
+class Receiver(ThreadingHTTPServer):
+    """Honours idempotency keys."""
+
+    request_queue_size = 512
+    block_on_close = False
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.bodies: dict[str, bytes] = {}
+        self.keys_with_two_bodies: set[str] = set()
+        self.is_up = True
+
+    def handle_error(self, *_: object) -> None:
+        """Broken connections are the point."""
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Receiver
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        key = self.headers["Idempotency-Key"]
+        status = 400 if json.loads(body)["n"] is None else 200 if self.server.is_up else 503
+        if status == 200 and self.server.bodies.setdefault(key, body) != body:
+            self.server.keys_with_two_bodies.add(key)
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+class HttpSink(Sink):
+    commit_mark = b"POST"
+
+    def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
+        self.receiver = stack.enter_context(Receiver())
+        threading.Thread(target=self.receiver.serve_forever, daemon=True).start()
+        stack.callback(self.receiver.shutdown)
+        self.proxies = [stack.enter_context(Proxy(self.receiver.server_port))]
+        self.restart = self._go_down
+        self.keeps_order = rng.random() < 0.5
+        self.config = {
+            "type": "http",
+            "url": f"http://127.0.0.1:{self.proxies[0].port}",
+            "proxy": "none",
+            "body": PLACE | {"n": "{{value.n?}}"},
+            "order": "partition" if self.keeps_order else "none",
+            "concurrency": 8,
+            "timeout": "2s",
+        }
+
+    def _go_down(self) -> None:
+        self.receiver.is_up = False
+        self.proxies[0].cut()
+        time.sleep(1)
+        self.receiver.is_up = True
+
+    def effects(self) -> list[dict[str, int]]:
+        return [json.loads(body) for body in list(self.receiver.bodies.values())]
+
+    def problems(self) -> list[str]:
+        return [f"key {key} came with two bodies" for key in self.receiver.keys_with_two_bodies]
+
+
+SINKS: dict[str, type[Sink]] = {
+    "postgres": PostgresSink,
+    "redis": RedisSink,
+    "kafka": KafkaSink,
+    "http": HttpSink,
+}
