@@ -8,7 +8,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
-set(ONCESINK_FILES_PER_GROUP 8 CACHE STRING "So many files of a folder are compiled as one")
+set(ONCESINK_FILES_PER_GROUP 14 CACHE STRING "So many files of a folder are compiled as one")
 option(ONCESINK_TESTS "Build the tests and the benchmarks' baselines" ON)
 
 find_package(absl REQUIRED)
@@ -43,6 +43,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 else()
   # By default GCC looks only at the main file, which a group's files are not.
   add_compile_options(-Wunused-const-variable=2)
+  # GCC spends a tenth of its time collecting its own garbage, unless it may first fill 1 GiB.
+  add_compile_options(--param=ggc-min-heapsize=1048576)
 endif()
 
 add_custom_target(build_id BYPRODUCTS build_id.cc
@@ -77,26 +79,43 @@ target_link_libraries(oncesink_headers INTERFACE
   absl::node_hash_map absl::random_random absl::status absl::status_macros absl::statusor absl::str_format
   absl::strings absl::synchronization absl::time Threads::Threads PkgConfig::libpq PkgConfig::rdkafka)
 
+# A change to one of these headers rebuilds nearly all that uses them anyway.
+set(common_headers ${PROJECT_SOURCE_DIR}/base/precompiled.h
+  [["base/log.h"]] [["config/options.h"]] [["record/template.h"]] [["idempotency/ledger/ledger.h"]])
+
 # Each layer is a library that links only those below it, so a call upwards does not link.
 set(below oncesink_headers)
-foreach(layer base config clients record idempotency dedup sinks connector)
+foreach(layer base config clients record idempotency dedup sinks)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/connector/cli/(main|command_line)\\.cc$")
   add_library(oncesink_${layer} STATIC ${sources})
   group_by_folder(oncesink_${layer})
   target_link_libraries(oncesink_${layer} PUBLIC ${below} PRIVATE oncesink_dependencies)
-  if(NOT layer MATCHES "^(base|connector)$")
+  if(layer STREQUAL base)
+    target_precompile_headers(oncesink_base PRIVATE ${common_headers})
+  else()
     target_precompile_headers(oncesink_${layer} REUSE_FROM oncesink_base)
   endif()
   set(below oncesink_${layer})
 endforeach()
-# A change to one of these headers rebuilds nearly all that uses them anyway.
-set(common_headers ${PROJECT_SOURCE_DIR}/base/precompiled.h
-  [["base/log.h"]] [["config/options.h"]] [["record/template.h"]] [["idempotency/ledger/ledger.h"]])
-set(connector_headers ${common_headers}
-  [["connector/config.h"]] [["connector/json.h"]] [["connector/task/task.h"]])
-target_precompile_headers(oncesink_base PRIVATE ${common_headers})
-target_precompile_headers(oncesink_connector PRIVATE ${connector_headers})
+
+# Records pass through only these two folders of connector/.
+file(GLOB task_loop CONFIGURE_DEPENDS connector/source/*.cc connector/task/*.cc)
+add_library(oncesink_task_loop OBJECT ${task_loop})
+group_by_folder(oncesink_task_loop)
+target_link_libraries(oncesink_task_loop PRIVATE oncesink_sinks oncesink_dependencies)
+target_precompile_headers(oncesink_task_loop REUSE_FROM oncesink_base)
+
+# The rest of it serves commands and the API. At this level it compiles in a third of the time.
+set(light_optimization $<$<CONFIG:Release>:-Og>)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS connector/*.cc)
+list(REMOVE_ITEM sources ${task_loop})
+list(FILTER sources EXCLUDE REGEX "/connector/cli/(main|command_line)\\.cc$")
+add_library(oncesink_connector STATIC ${sources})
+group_by_folder(oncesink_connector)
+target_compile_options(oncesink_connector PRIVATE ${light_optimization})
+target_link_libraries(oncesink_connector PUBLIC oncesink_sinks PRIVATE oncesink_task_loop oncesink_dependencies)
+target_precompile_headers(oncesink_connector PRIVATE
+  ${common_headers} [["connector/config.h"]] [["connector/json.h"]] [["connector/task/task.h"]])
 target_sources(oncesink_connector PRIVATE ${PROJECT_BINARY_DIR}/build_id.cc)
 set_source_files_properties(${PROJECT_BINARY_DIR}/build_id.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
@@ -107,6 +126,7 @@ endif()
 add_library(oncesink_worker SHARED connector/cli/command_line.cc)
 set_target_properties(oncesink_worker PROPERTIES OUTPUT_NAME oncesink EXPORT_NAME worker)
 target_link_libraries(oncesink_worker PRIVATE oncesink_connector oncesink_dependencies CLI11::CLI11)
+target_compile_options(oncesink_worker PRIVATE ${light_optimization})
 target_precompile_headers(oncesink_worker REUSE_FROM oncesink_connector)
 target_include_directories(oncesink_worker INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 add_executable(oncesink connector/cli/main.cc)

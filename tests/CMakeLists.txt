@@ -8,6 +8,7 @@ add_library(simulation STATIC ${simulation})
 group_by_folder(simulation)
 target_link_libraries(simulation PUBLIC oncesink_connector oncesink_dependencies)
 target_precompile_headers(simulation REUSE_FROM oncesink_connector)
+target_compile_options(simulation PRIVATE ${light_optimization})
 
 # The rest spend longer compiling than running.
 add_compile_options(-O0)
@@ -18,7 +19,7 @@ add_executable(audit simulation/audit_main.cc)
 target_link_libraries(audit PRIVATE simulation)
 
 add_library(test_support OBJECT support/sink_contract.cc)
-target_link_libraries(test_support PUBLIC oncesink_connector GTest::gmock re2::re2)
+target_link_libraries(test_support PUBLIC oncesink_connector oncesink_dependencies GTest::gmock)
 target_precompile_headers(test_support PRIVATE
   ${common_headers} [["connector/task/task.h"]] [["tests/support/testing.h"]])
 

@@ -37,8 +37,9 @@ std::string GetReplays(const Position& position) { return PackReplays(position.r
 
 bool SetReplays(Position& position, std::string_view packed) {
   std::optional<ReplayQueue> replays = UnpackReplays(packed);
-  if (replays) position.replays = *std::move(replays);
-  return replays.has_value();
+  if (!replays) return false;
+  position.replays = *std::move(replays);
+  return true;
 }
 
 constexpr std::array kPositionFields = {

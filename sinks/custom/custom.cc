@@ -35,7 +35,7 @@ class CustomSink final : public Sink {
     while (true) {
       bool starts_over = false;
       LedgerUpdate update;
-      const absl::Status status = connection_.Transact(/*writes=*/true, [&] -> absl::Status {
+      absl::Status status = connection_.Transact(/*writes=*/true, [&] -> absl::Status {
         RETURN_IF_ERROR(ledger_.CheckFence(batch.lease, StartingPositions(batch, verdicts)));
         ASSIGN_OR_RETURN(starts_over, WriteRecords(batch, verdicts));
         if (starts_over) return Unavailable("");

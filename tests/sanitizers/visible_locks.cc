@@ -5,6 +5,9 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 
+// The analysis checks the users of a lock, and cannot follow the lock itself.
+#pragma clang diagnostic ignored "-Wthread-safety-analysis"
+
 namespace absl {
 ABSL_NAMESPACE_BEGIN
 

@@ -367,6 +367,7 @@ TEST_P(SinkContract, PlanOutlivesItsOwnerUntilItIsCleared) {
   ASSERT_THAT(s.first.Claim(), IsOk());
   // It is as large as a full batch makes it, and holds every byte.
   std::vector<planned::PlanEntry> plan;
+  plan.reserve(10'000);
   for (uint32_t i = 0; i < 10'000; ++i)
     plan.push_back({Offset{i}, i, planned::Mark::kPlanned, 0, Offset{i}, i * 0x01010101});
   Position position = s.first.lease().positions[0];

@@ -50,6 +50,8 @@ enter_environment() {
   export PATH="$ONCESINK_ENV/bin:$PATH"
   export JAVA_HOME="$ONCESINK_ENV/lib/jvm"
   export CCACHE_DIR="${CCACHE_DIR:-$ONCESINK_DEV_HOME/ccache}" CCACHE_BASEDIR="$PWD"
+  # Without this, ccache would preprocess each file before it compiles it.
+  export CCACHE_DEPEND=1
   # Or ccache would pass over every file that uses a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
   export PYTHONPATH="$PWD" PYTHONNOUSERSITE=1 PYTHONDONTWRITEBYTECODE=1
