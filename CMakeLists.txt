@@ -85,7 +85,8 @@ set(common_headers ${PROJECT_SOURCE_DIR}/base/precompiled.h
 
 # Each layer is a library that links only those below it, so a call upwards does not link.
 set(below oncesink_headers)
-foreach(layer base config clients record idempotency dedup sinks)
+set(layers base config clients record idempotency dedup sinks)
+foreach(layer IN LISTS layers)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
   add_library(oncesink_${layer} STATIC ${sources})
   group_by_folder(oncesink_${layer})
@@ -122,12 +123,18 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   target_sources(oncesink_connector PRIVATE tests/sanitizers/visible_locks.cc)
 endif()
 
-# What users link, and the program itself. Only what include/ declares is exported.
-add_library(oncesink_worker SHARED connector/cli/command_line.cc)
-set_target_properties(oncesink_worker PROPERTIES OUTPUT_NAME oncesink EXPORT_NAME worker)
-target_link_libraries(oncesink_worker PRIVATE oncesink_connector oncesink_dependencies CLI11::CLI11)
-target_compile_options(oncesink_worker PRIVATE ${light_optimization})
-target_precompile_headers(oncesink_worker REUSE_FROM oncesink_connector)
+add_library(oncesink_command_line OBJECT connector/cli/command_line.cc)
+target_compile_options(oncesink_command_line PRIVATE ${light_optimization})
+target_link_libraries(oncesink_command_line PRIVATE oncesink_connector oncesink_dependencies CLI11::CLI11)
+target_precompile_headers(oncesink_command_line REUSE_FROM oncesink_connector)
+
+# What users link, and the program itself. Only what include/ declares is exported. The linker keeps
+# the first copy of an inline function that it meets, so the fully optimized objects come first.
+list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:oncesink_\\0>" OUTPUT_VARIABLE objects)
+add_library(oncesink_worker SHARED
+  ${objects} $<TARGET_OBJECTS:oncesink_task_loop> $<TARGET_OBJECTS:oncesink_command_line>)
+set_target_properties(oncesink_worker PROPERTIES OUTPUT_NAME oncesink EXPORT_NAME worker LINKER_LANGUAGE CXX)
+target_link_libraries(oncesink_worker PRIVATE oncesink_connector oncesink_dependencies)
 target_include_directories(oncesink_worker INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 add_executable(oncesink connector/cli/main.cc)
 target_link_libraries(oncesink PRIVATE oncesink_worker)
