@@ -1,9 +1,12 @@
 #include "base/arena.h"
 
+#include "base/prefetch.h"
+
 namespace oncesink {
 namespace {
 
 constexpr size_t kBlockSize = 256 << 10;
+constexpr size_t kPrefetchDistance = 2048;
 constexpr size_t kAlignment = 8;
 
 std::unique_ptr<char[]> Padded(size_t size) {
@@ -22,6 +25,8 @@ char* Arena::Allocate(size_t size) {
   }
   char* piece = blocks_[blocks_used_ - 1].get() + (kBlockSize - left_in_block_);
   left_in_block_ -= size;
+  // Another core has read this block since it was last written.
+  PrefetchForWriting(piece, kPrefetchDistance, size);
   return piece;
 }
 

@@ -115,15 +115,19 @@ void Intake::Add(const Record& read, uint32_t slot, Buffer& buffer) {
   const auto keep = [&](std::string_view bytes) { return arena.Copy(bytes); };
   const absl::Span<Header> headers = arena.CopyAll(read.headers);
   for (Header& header : headers) header = {keep(header.name), header.value.transform(keep)};
-  const Record record = {.partition = &partitions_[slot],
-                         .offset = read.offset,
-                         .leader_epoch = read.leader_epoch,
-                         .timestamp_ms = read.timestamp_ms,
-                         .key_bytes = read.key_bytes.transform(keep),
-                         .value_bytes = read.value_bytes.transform(keep),
-                         .headers = headers,
-                         .last_reason = read.last_reason};
-  Examine(buffer.arrivals.emplace_back(record, slot), arena);
+  Arrival& arrival = buffer.arrivals.emplace_back();
+  PrefetchForWriting(&arrival, Batch::kPrefetchDistance * sizeof(Arrival), sizeof(Arrival));
+  arrival.slot = slot;
+  Record& record = arrival.record;
+  record.partition = &partitions_[slot];
+  record.offset = read.offset;
+  record.leader_epoch = read.leader_epoch;
+  record.timestamp_ms = read.timestamp_ms;
+  if (read.key_bytes) record.key_bytes.emplace(keep(*read.key_bytes));
+  if (read.value_bytes) record.value_bytes.emplace(keep(*read.value_bytes));
+  record.headers = headers;
+  record.last_reason = read.last_reason;
+  Examine(arrival, arena);
 }
 
 void Intake::Examine(Arrival& arrival, Arena& arena) {

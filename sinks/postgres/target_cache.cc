@@ -80,8 +80,7 @@ absl::StatusOr<TargetCache::TargetByRoute> TargetCache::Update(const Batch& batc
       targets[route] = *target;
       continue;
     }
-    if (absl::Status status = table::Blame(*route.config, target.status());
-        !IsBadData(status))
+    if (absl::Status status = table::Blame(*route.config, target.status()); !IsBadData(status))
       return status;
     for (const size_t i : writes) without_table[i] = target.status();
   }

@@ -20,13 +20,16 @@ std::optional<Uuid> ParseUuid(std::string_view text) {
   absl::ConsumePrefix(&text, "urn:uuid:");
   if (text.starts_with('{') && text.ends_with('}')) text = text.substr(1, text.size() - 2);
   Uuid bytes{};
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    if (i > 0 && i % 2 == 0 && text.starts_with('-')) text.remove_prefix(1);
-    const int high = text.size() < 2 ? -1 : kHexValues[static_cast<uint8_t>(text[0])];
-    const int low = high < 0 ? -1 : kHexValues[static_cast<uint8_t>(text[1])];
-    if (low < 0) return std::nullopt;
-    bytes[i] = static_cast<char>(high << 4 | low);
-    text.remove_prefix(2);
+  // A dash may stand after any four digits.
+  for (size_t i = 0; i < bytes.size(); i += 2) {
+    if (i > 0 && text.starts_with('-')) text.remove_prefix(1);
+    if (text.size() < 4) return std::nullopt;
+    const auto digit = [&](size_t at) -> int { return kHexValues[static_cast<uint8_t>(text[at])]; };
+    const int digits = digit(0) << 12 | digit(1) << 8 | digit(2) << 4 | digit(3);
+    if (digits < 0) return std::nullopt;
+    bytes[i] = static_cast<char>(digits >> 8);
+    bytes[i + 1] = static_cast<char>(digits);
+    text.remove_prefix(4);
   }
   return text.empty() ? std::optional(bytes) : std::nullopt;
 }

@@ -14,6 +14,12 @@ constexpr absl::Duration SinceUnixEpoch(absl::CivilDay day) {
 }
 
 absl::Status CheckYear(absl::Duration since_epoch, const Value& value, const TimeLimits& limits) {
+  // The calendar is slow to ask, and no year is shorter than this.
+  constexpr int64_t kSecondsPerYear = int64_t{365} * 24 * 3600;
+  if (limits.first_year <= 1970 && since_epoch >= absl::ZeroDuration() &&
+      since_epoch <
+          absl::Seconds((std::min<int64_t>(limits.last_year, 9999) - 1969) * kSecondsPerYear))
+    return absl::OkStatus();
   const auto is_within = [&](int64_t first_year, int64_t last_year) {
     return since_epoch >= SinceUnixEpoch(absl::CivilDay(first_year, 1, 1)) &&
            since_epoch < SinceUnixEpoch(absl::CivilDay(last_year + 1, 1, 1));

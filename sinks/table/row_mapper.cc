@@ -70,10 +70,20 @@ const RowMapper::Match& RowMapper::MatchOf(std::string_view field) {
   return matches_[field] = match;
 }
 
+// A record nearly always has the fields of the one before, in the same order.
+RowMapper::Match RowMapper::MatchAt(size_t place, std::string_view field) {
+  if (place >= kMaxRememberedFields || field.size() > kMaxRememberedName) return MatchOf(field);
+  if (place >= last_fields_.size()) last_fields_.resize(place + 1);
+  std::optional<std::pair<std::string, Match>>& last = last_fields_[place];
+  if (!last || last->first != field) last.emplace(field, MatchOf(field));
+  return last->second;
+}
+
 absl::Status RowMapper::PickFields(const Value& object) {
   bool has_others = false;
+  size_t place = 0;
   for (const Value& field : object.children()) {
-    const Match match = MatchOf(field.name());
+    const Match match = MatchAt(place++, field.name());
     if (match.kind == Match::Kind::kExact) {
       picks_[match.column] = field;
     } else if (match.kind == Match::Kind::kUnknown) {

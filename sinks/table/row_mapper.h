@@ -64,6 +64,7 @@ class RowMapper {
   };
 
   const Match& MatchOf(std::string_view field);
+  Match MatchAt(size_t place, std::string_view field);
   absl::Status PickFields(const Value& object);
   absl::Status PickIgnoringCase(const Value& field, const Match& match);
   absl::Status OnUnknown(const Value& field);
@@ -79,6 +80,7 @@ class RowMapper {
   const SinkContext& context_;
   KeyFinder key_finder_;
   absl::flat_hash_map<std::string, Match> matches_;
+  std::vector<std::optional<std::pair<std::string, Match>>> last_fields_;
   absl::flat_hash_set<std::string> warned_;
   std::vector<std::string> warnings_;
   size_t misses_examined_ = 0;
