@@ -87,11 +87,13 @@ SinkConfig Endpoint::SinkFor(Process& process, const std::string& keys) {
     config::Problems problems;
     parsed[keys] = type.config.parse({config::ParseJson(json).value(), "sink", problems}).value();
   }
-  return {.make = [this, &process, make = parsed[keys].make](const SinkContext& context) {
+  SinkConfig config = parsed[keys];
+  config.make = [this, &process, make = config.make](const SinkContext& context) {
     next_io.emplace(std::make_unique<LedgerOnly>(database_.SinkFor(process).make(context)),
                     std::make_unique<Network>(*this, process), process);
     return make(context);
-  }};
+  };
+  return config;
 }
 
 }  // namespace oncesink::simulation
