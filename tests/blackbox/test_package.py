@@ -182,7 +182,7 @@ def test_a_sink_is_built_against_the_deb_with_debians_own_compiler(root, sqlite_
     root.sh(
         "cmake -S /usr/share/doc/oncesink/examples/sqlite-sink -B /build -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'; cmake --build /build"
     )
-    assert "[  PASSED  ] 20 tests" in root.sh("/build/sqlite_contract_tests", NOBODY)
+    assert "[  PASSED  ] 21 tests" in root.sh("/build/sqlite_contract_tests", NOBODY)
 
     root.sh(f"chmod a+w {shlex.quote(str(tmp_path))}/*.db*")
     sqlite_job.program = [*root.prefix(NOBODY), "/build/oncesink-sqlite"]
