@@ -83,7 +83,7 @@ target_link_libraries(oncesink_headers INTERFACE
 set(common_headers ${PROJECT_SOURCE_DIR}/base/precompiled.h
   [["base/log.h"]] [["config/options.h"]] [["record/template.h"]] [["idempotency/ledger/ledger.h"]])
 
-# Each layer is a library that links only those below it, so a call upwards does not link.
+# Each layer is a library that depends only on those below it.
 set(below oncesink_headers)
 set(layers base config clients record idempotency dedup sinks)
 foreach(layer IN LISTS layers)

@@ -7,16 +7,17 @@ list(FILTER simulation EXCLUDE REGEX "main\\.cc$")
 add_library(simulation STATIC ${simulation})
 group_by_folder(simulation)
 target_link_libraries(simulation PUBLIC oncesink_connector oncesink_dependencies)
-target_precompile_headers(simulation REUSE_FROM oncesink_connector)
-target_compile_options(simulation PRIVATE ${light_optimization})
-
-# The rest spend longer compiling than running.
-add_compile_options(-O0)
-
 add_executable(simulate simulation/main.cc)
 target_link_libraries(simulate PRIVATE simulation CLI11::CLI11)
 add_executable(audit simulation/audit_main.cc)
 target_link_libraries(audit PRIVATE simulation)
+foreach(target simulation simulate audit)
+  target_compile_options(${target} PRIVATE ${light_optimization})
+  target_precompile_headers(${target} REUSE_FROM oncesink_connector)
+endforeach()
+
+# The rest spend longer compiling than running.
+add_compile_options(-O0)
 
 add_library(test_support OBJECT support/sink_contract.cc)
 target_link_libraries(test_support PUBLIC oncesink_connector oncesink_dependencies GTest::gmock)

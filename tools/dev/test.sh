@@ -39,24 +39,27 @@ release_suites() {
 
 sanitized_suites() {
   build_with asan unit_tests fuzz oncesink
-  build_with tsan oncesink
+  # The tests take only one core.
+  build_with tsan oncesink &
   # Sanitized, a seed takes a second, so only the first ten run.
   build/asan/unit_tests --gtest_brief=1 --gtest_filter='-Seeds/*/??:Seeds/*/???'
   tests/fuzz/run.sh --seconds 0
+  wait $!
 }
 
 # Runs every suite to its end, and fails if any did. $1 chooses among the black-box tests.
 test_everything() {
   local failed=0
-  build oncesink oncesink-sqlite sqlite_contract_tests server_tests
+  build oncesink oncesink-sqlite
   borrow_servers
   at_exit stop_lanes
   start_lane release_suites
   start_lane sanitized_suites
-  build/release/sqlite_contract_tests --gtest_brief=1 || failed=1
-  build/release/server_tests --gtest_brief=1 || failed=1
   pytest --numprocesses 3 -m "$1 and not sanitized" || failed=1
   await_lane release_suites || failed=1
+  # These leave the processor to the last lane.
+  build/release/sqlite_contract_tests --gtest_brief=1 || failed=1
+  build/release/server_tests --gtest_brief=1 || failed=1
   await_lane sanitized_suites && pytest --numprocesses 2 -m sanitized || failed=1
   ((failed == 0)) || die "some tests failed"
 }
