@@ -17,6 +17,7 @@ from tests.chaos import election, evidence, faults, traffic
 from tests.chaos.brokers import Brokers
 from tests.chaos.sinks import SINKS
 from tests.chaos.subject import Subject
+from tests.chaos.variant import Variant
 from tests.harness import BINARY, ROOT, unique, wait_for
 
 WORKERS = 3
@@ -30,7 +31,20 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--duration", type=float, default=720, metavar="SECONDS")
     parser.add_argument("--tsan", action="store_true", help="run workers under ThreadSanitizer")
     parser.add_argument("--unclean-election", action="store_true", help="end with one")
+    parser.add_argument("--tasks", type=int, default=1, help="each connector's `tasks`")
+    parser.add_argument("--scope", choices=["topic", "partition"], help="by default, either")
+    parser.add_argument(
+        "--hot-rows", action="store_true", help="all partitions update a few rows in Postgres"
+    )
+    parser.add_argument("--on-disk", action="store_true", help="keep the remembered IDs on disk")
     return parser.parse_args()
+
+
+def choose_variant(arguments: argparse.Namespace) -> Variant:
+    # Only in a scope of several partitions do tasks share IDs, and one worker holds all of them.
+    needs_one_scope = arguments.tasks > 1 or arguments.on_disk
+    scope = arguments.scope or ("topic" if needs_one_scope else None)
+    return Variant(arguments.tasks, scope, arguments.hot_rows, arguments.on_disk)
 
 
 def say(text: str) -> None:
@@ -44,7 +58,8 @@ def storm(
     stop = threading.Event()
     with ThreadPoolExecutor(len(subjects) + 2) as pool:
         rng = random.Random(f"{seed} traffic")
-        sending = pool.submit(traffic.send_until, stop, brokers.kafka, subjects[0].topic, rng)
+        topic, variant = subjects[0].topic, subjects[0].variant
+        sending = pool.submit(traffic.send_until, stop, brokers.kafka, topic, variant, rng)
         rng = random.Random(f"{seed} brokers")
         shared = pool.submit(faults.inject, stop, faults.of_brokers(brokers, rng), 12, rng)
         own = {}
@@ -89,6 +104,7 @@ def print_table(columns: dict[str, dict[str, object]]) -> None:
 def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, list[str]]:
     """Returns each sink's problems."""
     kinds = list(dict.fromkeys(arguments.sinks or SINKS))
+    variant = choose_variant(arguments)
     folder = ROOT / f"build/chaos/{arguments.seed}"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -100,7 +116,7 @@ def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str,
 
     def make(kind: str, topic: str) -> Subject:
         rng = random.Random(f"{arguments.seed} {kind}")
-        return Subject(kind, topic, brokers, stack, folder, program, rng)
+        return Subject(kind, topic, brokers, stack, folder, program, variant, rng)
 
     topic = brokers.kafka.create_topic(
         unique("events"), traffic.PARTITIONS, message_timestamp_type="LogAppendTime"
@@ -125,6 +141,9 @@ def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str,
         subject.problems += findings + subject.sink.problems()
         if races := subject.count_in_logs("WARNING: ThreadSanitizer"):
             subject.problems.append(f"ThreadSanitizer made {races} reports")
+        moves_to_disk = subject.count_in_logs("are past dedup.max_memory")
+        if variant.on_disk and not moves_to_disk:
+            subject.problems.append("no IDs moved to disk, so the run has not tested that")
         done = injected[subject.kind]
         columns[subject.kind] = {
             "dedup.scope": subject.scope,
@@ -132,6 +151,7 @@ def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str,
             **{f"  {name}": done[name] for name in sorted(set().union(*injected.values()))},
             "takeovers": subject.count_in_logs(r"\breading events"),
             "owners fenced": subject.count_in_logs("fenced:"),
+            **({"windows moved to disk": moves_to_disk} if variant.on_disk else {}),
             **{
                 name: total(subject, name) for name in ("read", "duplicates", "rejected", "written")
             },

@@ -4,7 +4,7 @@ import json
 import subprocess
 from typing import Any
 
-from tests.chaos.subject import TTL_SECONDS, Subject
+from tests.chaos.subject import Subject
 from tests.harness import BINARY
 from tests.harness.kafka import Kafka
 
@@ -29,7 +29,7 @@ def read_sent(kafka: Kafka, topic: str) -> list[dict[str, Any]]:
 
 def audit(subject: Subject, sent: list[dict[str, Any]]) -> list[str]:
     evidence = {
-        "ttl_ms": TTL_SECONDS * 1000,
+        "ttl_ms": subject.variant.ttl_seconds * 1000,
         "slack_ms": LONGEST_REPLICATION_SECONDS * 1000,
         "scope": subject.scope,
         "keeps_order": subject.sink.keeps_order,

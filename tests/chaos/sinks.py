@@ -68,6 +68,39 @@ class PostgresSink(Sink):
         return self.db.column("SELECT to_json(events) FROM events ORDER BY turn")
 
 
+class HotPostgresSink(PostgresSink):
+    """Each record also adds to one of a few rows, which all partitions share."""
+
+    ROWS = 3
+
+    def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
+        super().__init__(stack, brokers, rng)
+        # The worker writes sets of rows under the first kind, and single rows under the second.
+        when = rng.choice(["BEFORE", "AFTER"])
+        self.db.run(f"""
+            CREATE TABLE totals (slot int PRIMARY KEY, records bigint, offsets bigint);
+            INSERT INTO totals SELECT generate_series(0, {self.ROWS - 1}), 0, 0;
+            CREATE FUNCTION add_to_totals() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN
+                UPDATE totals SET records = records + 1, offsets = offsets + NEW."offset"
+                WHERE slot = NEW."offset" % {self.ROWS};
+                RETURN NEW;
+            END $$;
+            CREATE TRIGGER add_to_totals {when} INSERT ON events
+            FOR EACH ROW EXECUTE FUNCTION add_to_totals()""")
+        self.db.disconnect()
+
+    def problems(self) -> list[str]:
+        """The auditor checks the effects, so the totals are exact if they agree with those."""
+        offsets = [effect["offset"] for effect in self.effects()]
+        problems = []
+        for slot, *found in self.db.rows("SELECT slot, records, offsets FROM totals"):
+            own = [offset for offset in offsets if offset % self.ROWS == slot]
+            if found != (wanted := [len(own), sum(own)]):
+                problems.append(f"the totals of hot row {slot} are {found}, not {wanted}")
+        return problems
+
+
 class RedisSink(Sink):
     commit_mark = b"EVAL"
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tests.chaos.brokers import Brokers
-from tests.chaos.sinks import SINKS
+from tests.chaos.sinks import SINKS, HotPostgresSink
+from tests.chaos.variant import Variant
 from tests.harness import BINARY, unique
 from tests.harness.worker import Worker
-
-TTL_SECONDS = 60
 
 
 class Subject:
@@ -26,24 +25,31 @@ class Subject:
         stack: contextlib.ExitStack,
         folder: Path,
         program: Path,
+        variant: Variant,
         rng: random.Random,
     ) -> None:
         self.kind, self.topic, self.kafka, self.program = kind, topic, brokers.kafka, program
-        self.sink = SINKS[kind](stack, brokers, rng)
-        self.scope = rng.choice(["topic", "partition"])
+        self.variant = variant
+        make_sink = HotPostgresSink if variant.hot_rows and kind == "postgres" else SINKS[kind]
+        self.sink = make_sink(stack, brokers, rng)
+        self.scope = variant.scope or rng.choice(["topic", "partition"])
         self.workers: list[Worker] = []
         self.problems: list[str] = []
         self._stack = stack
         self._all_workers: list[Worker] = []
         name = unique(kind)
+        dedup = {"id": "value.id", "ttl": f"{variant.ttl_seconds}s", "scope": self.scope}
+        if variant.on_disk:
+            dedup |= {"max_memory": "1MiB", "dir": str(folder / name / "windows")}
         connector = {
             "name": name,
             "topics": [topic],
             # Redis may lose even its first claim.
             "start": "earliest",
             "filter": [{"field": "value.kind", "equals": "wanted"}],
-            "dedup": {"id": "value.id", "ttl": f"{TTL_SECONDS}s", "scope": self.scope},
-            "batch.max_records": rng.choice([50, 1000]),
+            "dedup": dedup,
+            "tasks": variant.tasks,
+            "batch.max_records": rng.choice(variant.batch_sizes),
             "sink": self.sink.config,
         }
         properties = {"bootstrap.servers": brokers.proxied, "session.timeout.ms": 3000}

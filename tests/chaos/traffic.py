@@ -6,13 +6,15 @@ import threading
 
 from confluent_kafka import KafkaException
 
+from tests.chaos.variant import Variant
 from tests.harness.kafka import Kafka, Sender
 
 PARTITIONS = 6
-RECORDS_PER_TRANSACTION = 25
 
 
-def send_until(stop: threading.Event, kafka: Kafka, topic: str, rng: random.Random) -> None:
+def send_until(
+    stop: threading.Event, kafka: Kafka, topic: str, variant: Variant, rng: random.Random
+) -> None:
     """Whatever a fault makes of a transaction, the audit goes by what the log holds."""
     newest = 0
 
@@ -29,6 +31,11 @@ def send_until(stop: threading.Event, kafka: Kafka, topic: str, rng: random.Rand
         partition = id % PARTITIONS if rng.random() < 0.7 else rng.randrange(PARTITIONS)
         sender.send(topic, value, partition=partition)
 
+    backlog = Sender(kafka.bootstrap)
+    for _ in range(variant.backlog):
+        send_one(backlog)
+    backlog.flush()
+
     tries_after_stop = 3
     while tries_after_stop > 0:
         tries_after_stop -= stop.is_set()
@@ -37,7 +44,7 @@ def send_until(stop: threading.Event, kafka: Kafka, topic: str, rng: random.Rand
             sender = kafka.transactional(topic, transaction_timeout_ms=15_000)
             while not stop.wait(0.2):
                 sender.producer.begin_transaction()
-                for _ in range(RECORDS_PER_TRANSACTION):
+                for _ in range(variant.records_per_transaction):
                     send_one(sender)
                 sender.producer.flush(15)
                 if rng.random() < 0.1:
