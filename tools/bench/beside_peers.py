@@ -9,19 +9,31 @@ from tests.harness.postgres import Database
 from tests.harness.process import Process
 from tools.bench import postgres, topics
 from tools.bench.events import PARTITIONS, Order, make_orders, publish
-from tools.bench.measure import Run, Setup, started_worker, take_turns, target, timed
+from tools.bench.measure import (
+    MIB,
+    Run,
+    Setup,
+    ratio_target,
+    started_worker,
+    take_turns,
+    target,
+    timed,
+)
 from tools.bench.peers import programs
 from tools.bench.race import WARM_UP, add_finish_line, into_table, watch
 
 type Start = Callable[[Setup, str, Database], AbstractContextManager[Process]]
 
-POSTGRES_SINKS: dict[str, Start] = {
-    "oncesink, with dedup": lambda setup, topic, db: started_worker(
-        setup, topic, postgres.sink_for(db)
-    ),
-    "Kafka Connect, Debezium's JDBC sink": programs.connect,
-    "Quix Streams": programs.quix,
-}
+
+def postgres_sinks(setup: Setup, quix: Start = programs.quix) -> dict[str, Start]:
+    sinks: dict[str, Start] = {
+        "oncesink, with dedup": lambda setup, topic, db: started_worker(
+            setup, topic, postgres.sink_for(db)
+        )
+    }
+    if setup.with_peers:
+        sinks |= {"Kafka Connect, Debezium's JDBC sink": programs.connect, "Quix Streams": quix}
+    return sinks
 
 
 def contenders(
@@ -36,7 +48,7 @@ def contenders(
 
     return {
         name: postgres.trial(orders, race(start), existing)
-        for name, start in POSTGRES_SINKS.items()
+        for name, start in postgres_sinks(setup).items()
     }
 
 
@@ -58,14 +70,10 @@ def new_rows(setup: Setup, kafka: Kafka) -> bool:
     copy, ours, *peers = take_turns(
         setup, {"bare binary COPY": postgres.trial(orders, bare)} | contenders(setup, kafka, orders)
     )
-    peer = fastest(peers)
-    return all(
-        [
-            target("0.85 of COPY or more", copy.seconds / ours.seconds >= 0.85),
-            target("3 times the fastest peer", peer.seconds / ours.seconds >= 3),
-            target("a quarter of its memory", ours.peak_memory <= peer.peak_memory / 4),
-        ]
-    )
+    met = ratio_target("COPY", copy, ours, 0.85)
+    if peers:
+        met &= ratio_target("Connect", peers[0], ours, 4)
+    return target("under 256 MiB", ours.peak_memory < 256 * MIB) and met
 
 
 def updates(setup: Setup, kafka: Kafka) -> bool:

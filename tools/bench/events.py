@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tests.harness import unique
-from tests.harness.kafka import Kafka
+from tests.harness.kafka import Kafka, Sender
 
 PARTITIONS = 6
 
@@ -52,9 +52,21 @@ def publish(
     copies_share_key: bool = False,
     topic: str = "",
 ) -> str:
-    """Returns the topic, by default a new one. A copy comes up to 50,000 records late."""
+    """Returns the topic, by default a new one."""
     topic = topic or kafka.create_topic(unique("bench"), partitions)
-    sender = kafka.sender(topic)
+    send_with_copies(kafka.sender(topic), topic, orders, encode, partitions, copies_share_key)
+    return topic
+
+
+def send_with_copies(
+    sender: Sender,
+    topic: str,
+    orders: Iterable[Order],
+    encode: Callable[[Order], bytes] = Order.json,
+    partitions: int = PARTITIONS,
+    copies_share_key: bool = False,
+) -> int:
+    """Returns the number of records. A copy comes up to 50,000 records late."""
     rng = random.Random(0)
     sent: list[tuple[bytes, str]] = []
     for order in orders:
@@ -66,4 +78,4 @@ def publish(
                 topic, *copy, partition=-1 if copies_share_key else rng.randrange(partitions)
             )
     sender.flush()
-    return topic
+    return len(sent) + len(sent) // 10

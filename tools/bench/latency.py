@@ -1,25 +1,36 @@
 """From the call that sends a record to the commit of its row, under a steady load."""
 
+import contextlib
 import functools
 import random
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tests.harness import unique
 from tests.harness.kafka import Kafka, Sender
 from tests.harness.postgres import Database
 from tests.harness.servers import Server
-from tools.bench.beside_peers import POSTGRES_SINKS, Start
+from tools.bench import first_release
+from tools.bench.beside_peers import Start, postgres_sinks
 from tools.bench.events import PARTITIONS, Order, make_orders
-from tools.bench.measure import Setup, expect, target
+from tools.bench.measure import Setup, expect, started_worker, target
 from tools.bench.peers import programs
-from tools.bench.postgres import TABLE, check_dedup, check_table, checksum
+from tools.bench.postgres import TABLE, check_dedup, check_table, checksum, sink_for
 from tools.bench.race import watch
 
 RATE = 10_000
 WARM_UP_SECONDS = 15
 MEASURED_SECONDS = 15
+
+
+@contextlib.contextmanager
+def server_with_commit_times() -> Iterator[Server]:
+    with Server("postgres") as server:
+        with Database(server.start()) as db:
+            db.on_server("ALTER SYSTEM SET track_commit_timestamp = on")
+        server.restart()
+        yield server
 
 
 def send_steadily(sender: Sender, topic: str, orders: Sequence[Order]) -> dict[str, float]:
@@ -69,14 +80,13 @@ def measure(
 def beside_peers(setup: Setup, kafka: Kafka) -> bool:
     print(f"Beside peers, Kafka to committed row at {RATE:,} records a second", flush=True)
     orders = make_orders(int((WARM_UP_SECONDS + MEASURED_SECONDS) * RATE / 1.1), seed=1)
-    sinks = POSTGRES_SINKS | {
-        "Quix Streams": functools.partial(programs.quix, commit_seconds=0.005)
-    }
+    first = first_release.program()
+    sinks = postgres_sinks(setup, quix=functools.partial(programs.quix, commit_seconds=0.005))
+    sinks["the first release"] = lambda setup, topic, db: started_worker(
+        setup, topic, sink_for(db), program=first
+    )
     runs: dict[str, list[list[float]]] = {name: [] for name in sinks}
-    with Server("postgres") as server:
-        with Database(server.start()) as db:
-            db.on_server("ALTER SYSTEM SET track_commit_timestamp = on")
-        server.restart()
+    with server_with_commit_times() as server:
         for _ in range(setup.runs):
             for name, start in sinks.items():
                 runs[name].append(measure(setup, kafka, server.address, start, orders))
@@ -87,4 +97,8 @@ def beside_peers(setup: Setup, kafka: Kafka) -> bool:
         middle, tail = (statistics.median(run[percent - 1] for run in own) for percent in (50, 99))
         print(f"  {name:44}{middle:>10.1f}{tail:>10.1f}  ", *(f"{run[98]:.1f}" for run in own))
         tails.append(tail)
-    return target("a p99 no worse than any peer's", tails[0] == min(tails))
+    ours, *peers, released = tails
+    met = target("a p99 no worse than the first release's", ours <= released)
+    if peers:
+        met &= target("a p99 no worse than any peer's", ours <= min(peers))
+    return met

@@ -30,6 +30,8 @@ class Setup:
     bootstrap: str
     rows: int
     runs: int
+    with_peers: bool = True
+    snapshot_minutes: float = 10
 
 
 def timed(work: Callable[[], object]) -> Run:
@@ -46,7 +48,13 @@ def run_baseline(name: str, *arguments: object) -> Run:
 
 @contextlib.contextmanager
 def started_worker(
-    setup: Setup, topic: str, sink: dict[str, Any], *flags: str, api: object = None, **more: object
+    setup: Setup,
+    topic: str,
+    sink: dict[str, Any],
+    *flags: str,
+    api: object = None,
+    program: Path = BINARY,
+    **more: object,
 ) -> Iterator[Worker]:
     connector = {
         "name": unique("bench"),
@@ -59,7 +67,7 @@ def started_worker(
         config = Path(folder, "worker.json")
         kafka = {"bootstrap.servers": setup.bootstrap}
         config.write_text(json.dumps({"kafka": kafka, "api": api, "connectors": [connector]}))
-        with Worker(config, *flags) as worker:
+        with Worker(config, *flags, program=[program]) as worker:
             yield worker
 
 
@@ -67,7 +75,7 @@ def cpu_of_children() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: object) -> Run:
+def run_worker(setup: Setup, topic: str, sink: dict[str, Any], **more: Any) -> Run:
     """A whole process: it starts, joins a new group, makes a ledger, drains the topic, ends."""
     start, peak, cpu = time.perf_counter(), 0, cpu_of_children()
     with started_worker(setup, topic, sink, "--until-idle", **more) as worker:
@@ -104,6 +112,12 @@ def take_turns(setup: Setup, contenders: dict[str, Callable[[], Run]]) -> list[R
 def target(what: str, met: bool) -> bool:
     print(f"  target, {what}: {'met' if met else 'MISSED'}", flush=True)
     return met
+
+
+def ratio_target(name: str, baseline: Run, ours: Run, least: float) -> bool:
+    """Whether our rate is at least `least` times that of the baseline, which is called `name`."""
+    ratio = baseline.seconds / ours.seconds
+    return target(f"{least:g} times the rate of {name} (it is {ratio:.2f})", ratio >= least)
 
 
 def expect(what: str, found: object, wanted: object) -> None:

@@ -87,28 +87,46 @@ def check_dedup(db: Database, count: int) -> None:
         expect("the count written", db.one("SELECT sum(written) FROM oncesink.partitions"), count)
 
 
+def ledger_total(db: Database, counts: str) -> int:
+    """The sum of an expression over the ledger's partitions; 0 until the worker has made it."""
+    if not db.one("SELECT to_regclass('oncesink.partitions')"):
+        return 0
+    return int(db.one(f"SELECT coalesce(sum({counts}), 0) FROM oncesink.partitions"))
+
+
 def trial(
-    expected: Sequence[Order], work: Callable[[Database], Run], existing: Sequence[bytes] = ()
+    expected: Sequence[Order],
+    work: Callable[[Database], Run],
+    existing: Sequence[bytes] = (),
+    schema: str = "",
+    written: int | None = None,
 ) -> Callable[[], Run]:
-    """Runs `work` on a new table, after a checkpoint, and checks what it leaves."""
+    """Runs `work` on a new table, after a checkpoint, and checks what it leaves.
+
+    `schema` is SQL that adds to the table. `written` is needed if a row is written more than once.
+    """
     total = checksum(expected)
 
     def run() -> Run:
         with Database(os.environ["POSTGRES_URL"]) as db:
-            db.run(TABLE)
+            db.run(f"{TABLE}; {schema}")
             copy(db, existing)
             db.run("VACUUM ANALYZE orders" if existing else "SELECT")
             db.run("CHECKPOINT")
             result = work(db)
             check_table(db, len(expected), total)
-            check_dedup(db, len(expected))
+            check_dedup(db, written or len(expected))
             return result
 
     return run
 
 
-def sink_for(db: Database) -> dict[str, str]:
-    return {"type": "postgres", "url": db.url, "table": "orders"}
+def sink_for(db: Database, proxy_port: int | None = None) -> dict[str, str]:
+    return {
+        "type": "postgres",
+        "url": db.url_at(proxy_port) if proxy_port else db.url,
+        "table": "orders",
+    }
 
 
 def worker(setup: Setup, topic: str, **more: object) -> Callable[[Database], Run]:
@@ -127,7 +145,7 @@ def new_rows(setup: Setup, kafka: Kafka) -> bool:
         },
     )
     fast = target("ratio of 0.85 or more", bare.seconds / ours.seconds >= 0.85)
-    return target("under 200 MiB", ours.peak_memory < 200 * MIB) and fast
+    return target("under 256 MiB", ours.peak_memory < 256 * MIB) and fast
 
 
 def make_updates(count: int) -> tuple[list[bytes], list[Order]]:

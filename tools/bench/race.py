@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 from tests.harness.kafka import Kafka
 from tests.harness.postgres import Database
@@ -14,12 +15,25 @@ LONGEST_SECONDS = 1800
 WARM_UP = 0.25
 
 
-def watch(process: Process, is_done: Callable[[], object]) -> None:
+def watch(process: Process, is_done: Callable[[], object], pause: float = 0.02) -> None:
     deadline = time.monotonic() + LONGEST_SECONDS
     while not is_done():
         if process.process.poll() is not None or time.monotonic() > deadline:
             raise RuntimeError(f"a contender has failed:\n{process.log[-4000:]}")
-        time.sleep(0.02)
+        time.sleep(pause)
+
+
+def by_count(process: Process, count: Callable[[], Any], total: int) -> Run:
+    """For a sink whose rows are cheap to count. The time after the first quarter is scaled."""
+
+    def reach(goal: float) -> tuple[int, float]:
+        watch(process, lambda: count() >= goal, pause=0.01)
+        return count(), time.perf_counter()
+
+    (first, start), (last, end) = reach(total * WARM_UP), reach(total)
+    if first >= total:
+        raise RuntimeError("all rows came at once, so there is nothing to time; raise --rows")
+    return Run((end - start) * total / (last - first), process.peak_memory())
 
 
 def add_finish_line(kafka: Kafka, topic: str, orders: Sequence[Order]) -> None:

@@ -1,7 +1,8 @@
-"""The Redis sink beside bare pipelined SETs that are encoded beforehand."""
+"""The Redis sink beside bare pipelined commands that are encoded beforehand."""
 
+import itertools
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from redis import Redis
@@ -9,23 +10,46 @@ from redis import Redis
 from tests.harness.kafka import Kafka
 from tests.harness.servers import Server
 from tools.bench.events import PARTITIONS, Order, make_orders, publish
-from tools.bench.measure import Run, Setup, expect, run_worker, take_turns, target, timed
+from tools.bench.measure import (
+    Run,
+    Setup,
+    expect,
+    ratio_target,
+    run_worker,
+    take_turns,
+    target,
+    timed,
+)
 
-SETS_PER_PIPELINE = 2000  # The sink's default batch.
-OK = b"+OK\r\n"
+COMMANDS_PER_PIPELINE = 2000  # The sink's default batch.
+SET_KEY = "order:{{value.order_id}}"
+LEDGER_KEYS = "*:~ledger:*"
+
+type Command = tuple[bytes, ...]
 
 
-def encode_set(order: Order) -> bytes:
-    words = (b"SET", f"order:{order.order_id}".encode(), order.json())
-    return b"*3\r\n" + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words)
+def encode(command: Command) -> bytes:
+    words = (b"$%d\r\n%s\r\n" % (len(word), word) for word in command)
+    return b"*%d\r\n" % len(command) + b"".join(words)
 
 
-def pipeline(port: int, batches: Sequence[tuple[bytes, int]]) -> None:
-    with socket.create_connection(("127.0.0.1", port)) as connection:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for commands, count in batches:
-            connection.sendall(commands)
-            expect("a reply", connection.recv(count * len(OK), socket.MSG_WAITALL), OK * count)
+def bare_pipeline(commands: Iterable[Command]) -> Callable[[Server], Run]:
+    """For commands whose reply is one line."""
+    parts = itertools.batched(map(encode, commands), COMMANDS_PER_PIPELINE)
+    batches = [(b"".join(part), len(part)) for part in parts]
+
+    def send(port: int) -> None:
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for batch, unanswered in batches:
+                connection.sendall(batch)
+                while unanswered:
+                    replies = connection.recv(1 << 16)
+                    if not replies or b"-" in replies:
+                        raise RuntimeError(f"Redis has failed: {replies[:200]!r}")
+                    unanswered -= replies.count(b"\n")
+
+    return lambda server: timed(lambda: send(server.port))
 
 
 def longest_steps(client: Any) -> str:
@@ -38,55 +62,86 @@ def longest_steps(client: Any) -> str:
     return ", ".join(f"{p} {max(s.get(p, 0) for s in step) / 1000:.1f} ms" for p in ("p50", "p99"))
 
 
-def sets(setup: Setup, kafka: Kafka) -> bool:
+def trial(work: Callable[[Server], Run], check: Callable[[Any], None]) -> Callable[[], Run]:
+    """Runs `work` on a new server, and gives `check` a client of it."""
+
+    def run() -> Run:
+        with Server("redis") as server, Redis.from_url(server.start()) as client:
+            result = work(server)
+            check(client)
+            return result
+
+    return run
+
+
+def worker(setup: Setup, topic: str, **sink: str) -> Callable[[Server], Run]:
+    return lambda server: run_worker(setup, topic, {"type": "redis", "url": server.address, **sink})
+
+
+def count_own_keys(client: Any) -> int:
+    """Leaves out the ledger's."""
+    total, ledger = client.pipeline().dbsize().keys(LEDGER_KEYS).execute()
+    return int(total) - len(ledger)
+
+
+def check_sets(client: Any, orders: Sequence[Order]) -> None:
+    expect("the number of keys", count_own_keys(client), len(orders))
+    for order in orders[::1000]:
+        expect("a value", client.get(f"order:{order.order_id}"), order.json())
+
+
+def sets(setup: Setup, topic: str, orders: Sequence[Order]) -> bool:
     print(f"Redis, {setup.rows:,} new keys and 10% duplicates", flush=True)
-    orders = make_orders(setup.rows, seed=1)
-    topic = publish(kafka, orders)
-    slices = [orders[i : i + SETS_PER_PIPELINE] for i in range(0, setup.rows, SETS_PER_PIPELINE)]
-    batches = [(b"".join(map(encode_set, part)), len(part)) for part in slices]
+    commands = ((b"SET", f"order:{order.order_id}".encode(), order.json()) for order in orders)
     ledger_bytes: list[int] = []
-    steps: dict[str, str] = {}
+    steps: list[str] = []
 
-    def trial(work: Callable[[Server], Run], verify: Callable[[Any], None]) -> Callable[[], Run]:
-        def run() -> Run:
-            with Server("redis") as server, Redis.from_url(server.start()) as client:
-                result = work(server)
-                verify(client)
-                return result
-
-        return run
-
-    def verify_sets(client: Any) -> None:
-        ledger = client.keys("*:~ledger:*")
-        expect("the number of keys", client.dbsize() - len(ledger), setup.rows)
-        for order in orders[::1000]:
-            expect("a value", client.get(f"order:{order.order_id}"), order.json())
-        if ledger:
+    def check(client: Any) -> None:
+        # The check's own transaction would count as a step.
+        if ledger := client.keys(LEDGER_KEYS):
+            steps.append(longest_steps(client))
             ledger_bytes.append(sum(client.memory_usage(key, samples=0) for key in ledger))
-            steps["set"] = longest_steps(client)
+        check_sets(client, orders)
 
-    def verify_counters(client: Any) -> None:
-        total = sum(map(int, client.mget([f"cents:{p}" for p in range(PARTITIONS)])))
-        expect("the total", total, sum(order.cents for order in orders))
-        steps["incrby"] = longest_steps(client)
-
-    def worker(**sink: str) -> Callable[[Server], Run]:
-        return lambda s: run_worker(setup, topic, {"type": "redis", "url": s.address, **sink})
-
-    counters = worker(command="incrby", key="cents:{{partition}}", value="{{value.cents}}")
-    bare, ours, _ = take_turns(
+    bare, ours = take_turns(
         setup,
         {
-            "bare pipelined SET": trial(
-                lambda s: timed(lambda: pipeline(s.port, batches)), verify_sets
-            ),
-            "oncesink set, with dedup": trial(worker(key="order:{{value.order_id}}"), verify_sets),
-            "oncesink incrby, with dedup": trial(counters, verify_counters),
+            "bare pipelined SET": trial(bare_pipeline(commands), check),
+            "oncesink set, with dedup": trial(worker(setup, topic, key=SET_KEY), check),
         },
     )
-    for command, times in steps.items():
-        print(f"  one step of {command} holds Redis for: {times}")
     per_id = max(ledger_bytes) / setup.rows
+    print(f"  one step holds Redis for: {steps[-1]}")
     print(f"  Redis memory for each remembered ID: {per_id:.1f} bytes")
-    fast = target("ratio of 0.8 or more for set", bare.seconds / ours.seconds >= 0.8)
+    fast = ratio_target("bare SET", bare, ours, 0.9)
     return target("at most 24 bytes an ID", per_id <= 24) and fast
+
+
+def counters(setup: Setup, topic: str, orders: Sequence[Order]) -> bool:
+    print(
+        f"Redis, {setup.rows:,} additions to {PARTITIONS} counters and 10% duplicates", flush=True
+    )
+    keys = [b"cents:%d" % partition for partition in range(PARTITIONS)]
+    commands = ((b"INCRBY", key, b"%d" % o.cents) for key, o in zip(itertools.cycle(keys), orders))
+    sink = {"command": "incrby", "key": "cents:{{partition}}", "value": "{{value.cents}}"}
+    steps: list[str] = []
+
+    def check(client: Any) -> None:
+        expect("the total", sum(map(int, client.mget(keys))), sum(order.cents for order in orders))
+        steps.append(longest_steps(client))
+
+    bare, ours = take_turns(
+        setup,
+        {
+            "bare pipelined INCRBY": trial(bare_pipeline(commands), check),
+            "oncesink incrby, with dedup": trial(worker(setup, topic, **sink), check),
+        },
+    )
+    print(f"  one step holds Redis for: {steps[-1]}")
+    return ratio_target("bare INCRBY", bare, ours, 0.4)
+
+
+def sets_and_counters(setup: Setup, kafka: Kafka) -> bool:
+    orders = make_orders(setup.rows, seed=1)
+    topic = publish(kafka, orders)
+    return all([sets(setup, topic, orders), counters(setup, topic, orders)])

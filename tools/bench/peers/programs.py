@@ -55,8 +55,9 @@ def write_properties(path: Path, properties: dict[str, object]) -> Path:
 
 
 @contextlib.contextmanager
-def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
-    batch = 2000
+def connect(
+    setup: Setup, topic: str, db: Database, tasks: int = 2, batch: int = 2000
+) -> Iterator[Process]:
     with tempfile.TemporaryDirectory() as folder:
         worker: dict[str, object] = {
             "bootstrap.servers": setup.bootstrap,
@@ -75,7 +76,7 @@ def connect(setup: Setup, topic: str, db: Database) -> Iterator[Process]:
             "name": db.name,
             "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
             "topics": topic,
-            "tasks.max": 2,
+            "tasks.max": tasks,
             "connection.url": f"jdbc:postgresql://127.0.0.1:{db.port}/{db.name}",
             "connection.username": "postgres",
             "connection.password": "unused",
