@@ -24,6 +24,13 @@ absl::Status Unavailable(const Parts&... parts) {
   return absl::UnavailableError(absl::StrCat(parts...));
 }
 
+// Another transaction wants the same rows, and nothing was stored. The server is still the same.
+template <typename... Parts>
+absl::Status Contended(const Parts&... parts) {
+  return absl::ResourceExhaustedError(absl::StrCat(parts...));
+}
+inline bool IsContended(const absl::Status& status) { return absl::IsResourceExhausted(status); }
+
 // A write may or may not have been stored.
 template <typename... Parts>
 absl::Status ReplyLost(const Parts&... parts) {
@@ -57,6 +64,7 @@ inline Outcome OutcomeOf(const absl::Status& status) {
     case absl::StatusCode::kInvalidArgument:
       return Outcome::kBadData;
     case absl::StatusCode::kUnavailable:
+    case absl::StatusCode::kResourceExhausted:
       return Outcome::kUnavailable;
     case absl::StatusCode::kUnknown:
       return Outcome::kReplyLost;

@@ -57,6 +57,12 @@ struct ConnectorConfig {
   std::string command_target = "FILE";  // How a command line names this connector.
 
   std::unique_ptr<Sink> MakeSink(bool only_checking = false) const;
+  // Returns how many of the `tasks` connections share a task loop, and so a scope. Partitions that
+  // are scopes of their own need not wait for each other's commits, and get several loops instead.
+  int64_t lanes_per_task() const {
+    return sink.writes_side_by_side && dedup.sharing() != ScopeKind::kPartition ? tasks : 1;
+  }
+  int64_t task_loops() const { return tasks / lanes_per_task(); }
   // Returns whether the connector reads a topic of this name, should there be one.
   bool Reads(const std::string& topic) const;
   // Returns a failure's text, with FILE filled in wherever it suggests a command.

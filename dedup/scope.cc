@@ -8,9 +8,6 @@ namespace oncesink {
 namespace {
 
 constexpr size_t kFewestToMerge = 8;
-// In one update, merged or expired: a store may serve nobody else meanwhile.
-constexpr size_t kMostToDrop = 1000;
-
 constexpr std::string_view kRebuilding =
     "the IDs on disk are damaged, and will be loaded from the ledger again: ";
 

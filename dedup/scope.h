@@ -28,6 +28,9 @@ struct LogEnds {
 // is in memory, and what does not fit there is on disk. One thread at a time uses it.
 class Scope {
  public:
+  // One update drops about so many chunks at most, since a store may serve nobody else meanwhile.
+  static constexpr size_t kMostToDrop = 1000;
+
   Scope(std::string name, absl::Duration ttl, WindowSpace& space, Log log)
       : name_(std::move(name)), ttl_(ttl), space_(space), log_(std::move(log)), share_(space) {}
 

@@ -52,6 +52,10 @@ class ReplayTarget;
 class Window;
 
 // All that it points to must last until its commit has returned.
+//
+// A batch may be judged and encoded while earlier ones are in flight. Its lease then has the
+// positions that those are expected to leave. It is brought up to date before each call that
+// writes, and so is the deadline.
 struct Batch {
   // How many records ahead of a loop the processor's cache is filled.
   static constexpr size_t kPrefetchDistance = 8;
@@ -71,12 +75,16 @@ struct Batch {
   const Lease& lease;
   const Clock& clock;
   absl::Span<const Arrival> arrivals;
-  absl::Span<const Skip> skips;             // They follow the last arrival.
-  absl::Span<const Window* const> windows;  // They are by slot. With no dedup there are none.
-  ChunkId first_chunk_id{};                 // Each slot's chunk gets this plus the slot.
+  absl::Span<const Skip> skips;  // They follow the last arrival.
+  // They are by slot, and only Judge may read them. With no dedup there are none.
+  absl::Span<const Window* const> windows;
+  ChunkId first_chunk_id{};  // Each slot's chunk gets this plus the slot.
   // From this time of the steady clock on, the task is stopping and a sink should begin nothing.
   absl::Duration deadline = absl::InfiniteDuration();
   const ReplayTarget* replay = nullptr;  // It is set if the records are dead letters.
+  int64_t expired_through_ms = 0;        // The windows have expired what was committed up to then.
+  // It is set if the task has several connections. Batches with lower turns commit first.
+  std::optional<int32_t> turn;
 };
 
 }  // namespace oncesink

@@ -4,7 +4,6 @@
 
 #include "absl/log/check.h"
 #include "base/log.h"
-#include "dedup/window.h"
 
 namespace oncesink {
 
@@ -50,10 +49,9 @@ class UpdateBuilder {
     const Record& record = arrival.record;
     Position& position = Advance(arrival.slot, After(record.offset), record.leader_epoch);
     CHECK(position.next == After(record.offset)) << "out of order: " << record.place();
-    AdvanceTime(position.time_ms, record, verdicts_.now_ms_);
+    AdvanceTime(position.time_ms, record, verdicts_.now_ms());
     if (arrival.id && SpendsId(verdicts_[i]))
-      deliveries_[arrival.slot].push_back(
-          {*arrival.id, verdicts_.items_[i].time_ms, record.offset});
+      deliveries_[arrival.slot].push_back({*arrival.id, verdicts_.time_ms(i), record.offset});
     switch (verdicts_[i]) {
       case Verdict::kWrite:
         ++position.counts.written;
@@ -86,7 +84,7 @@ class UpdateBuilder {
         .packed_headers = PackHeaders(record.headers),
         .fingerprint = batch_.arrivals[i].id,
         .reason = Presentable(verdicts_.reason(i)),
-        .rejected_ms = verdicts_.now_ms_,
+        .rejected_ms = verdicts_.now_ms(),
     };
   }
 
@@ -94,8 +92,8 @@ class UpdateBuilder {
     const ChunkId id{std::to_underlying(batch_.first_chunk_id) + static_cast<int64_t>(slot)};
     // The clock is read anew, since the writes may have waited long. If it has gone back, the
     // chunk must still not be born expired.
-    const int64_t committed_ms = std::max(absl::ToUnixMillis(batch_.clock.Wall()),
-                                          batch_.windows[slot]->expired_through_ms() + 1);
+    const int64_t committed_ms =
+        std::max(absl::ToUnixMillis(batch_.clock.Wall()), batch_.expired_through_ms + 1);
     return {{id, moved_[slot]->partition, committed_ms}, Pack(deliveries_[slot])};
   }
 
@@ -116,6 +114,15 @@ std::vector<Position> StartingPositions(const Batch& batch, const Verdicts& verd
     if (touched[slot]) positions.push_back(batch.lease.positions[slot]);
   }
   return positions;
+}
+
+void AdvanceAsExpected(const Batch& batch, const Verdicts& expected, Lease& lease) {
+  for (const Arrival& arrival : batch.arrivals.first(expected.size())) {
+    Position& position = lease.positions[arrival.slot];
+    position.next = After(arrival.record.offset);
+    position.plan.clear();
+    AdvanceTime(position.time_ms, arrival.record, expected.now_ms());
+  }
 }
 
 LedgerUpdate UpdateFor(const Batch& batch, const Verdicts& verdicts,

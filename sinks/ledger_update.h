@@ -24,6 +24,9 @@ class ReplayTarget {
 // Returns the stored positions that the commit may move, which it must first find unchanged.
 std::vector<Position> StartingPositions(const Batch& batch, const Verdicts& verdicts);
 
+// Moves the lease past a batch that is still in flight, as far as judging the next one needs.
+void AdvanceAsExpected(const Batch& batch, const Verdicts& expected, Lease& lease);
+
 // Returns the new positions, the IDs and the dead letters of the records that the commit covers.
 // It reads the clock, so call it just before the commit.
 //

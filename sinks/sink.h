@@ -21,6 +21,8 @@ struct Encoded {
 
   // They start as the judge's. Encoding adds its rejects.
   Verdicts verdicts;
+  // The commit will most likely go as they say, so the next batch may be judged against them.
+  bool is_foreseeable = true;
 };
 
 // Why a commit has left records unfinished. The next batch holds them again, and may add newer
@@ -35,10 +37,12 @@ struct Committed {
   Verdicts verdicts;  // They say how far it got, and include what the store itself refused.
   LedgerUpdate update;
   std::optional<Delay> delay;
+  // Commits have become dear to the store. One that is not full should wait for so long.
+  absl::Duration rest;
 };
 
 // A place where records take effect. It connects when first needed, and again after an outage.
-// One thread at a time uses it, but any may call Interrupt.
+// One thread at a time uses it, but another may call Encode meanwhile, and any may call Interrupt.
 class Sink {
  public:
   virtual ~Sink() = default;
@@ -50,7 +54,8 @@ class Sink {
   virtual Ledger& ledger() = 0;
 
   // Turns the batch's writes into what Commit sends, and rejects those that have no such form. It
-  // does no I/O: of the store it knows only what earlier commits have learned.
+  // does no I/O: of the store it knows only what earlier commits have learned. It runs while the
+  // batch before is committed, and its result may be dropped unused.
   virtual absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& /*batch*/,
                                                           const Verdicts& judged) {
     return std::make_unique<Encoded>(judged);
@@ -59,10 +64,23 @@ class Sink {
   // Stores a prefix of the batch, usually all of it, atomically with UpdateFor of that prefix. It
   // is fenced as Ledger::Write is. The effect is that of applying the writes one by one.
   //
-  // `encoded` is what this sink's last call of Encode returned, and is used up. If the store
+  // `encoded` is what this sink's Encode returned for the batch, and is used up. If the store
   // refuses a record, the sink rejects it, and encodes the copy that takes its place. An outage is
   // never a reject. Any failure but ReplyLost has stored nothing.
   virtual absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) = 0;
+
+  // These three are for a sink whose config has `writes_side_by_side`.
+
+  // Does the slow part of Commit before the batch's turn has come, in a transaction that stays
+  // open until Commit or Rollback. After a failure none is open.
+  virtual absl::Status WriteAhead(const Batch& /*batch*/, Encoded& /*encoded*/) {
+    return absl::OkStatus();
+  }
+  // Returns whether a batch with an earlier turn waits for the open transaction. If the store
+  // cannot tell, the task rolls it back after a while.
+  virtual absl::StatusOr<bool> IsInTheWay(const Batch& /*batch*/) { return false; }
+  // Fails if the connection has, which may mean that the store has lost commits.
+  virtual absl::Status Rollback() { return absl::OkStatus(); }
 
   // Returns what the record would become, for people, or nothing if it would be ignored. It is bad
   // data if the record would be rejected for what it holds. It changes nothing.

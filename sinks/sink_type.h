@@ -38,8 +38,10 @@ struct SinkConfig {
   // By key: what is wrong with the config, unless the connector is_replica.
   std::vector<std::pair<std::string, std::string>> problems_unless_replica;
   bool forwards_records = false;  // To a receiver that reads them, and not into fields.
-  SuccessionRule succession;      // Unset if the sink applies every record that it does not reject.
-  ListUnfinished unfinished;      // Unset if the sink can roll back.
+  // Several of these sinks may have a transaction open at once, and it helps. See Sink::WriteAhead.
+  bool writes_side_by_side = false;
+  SuccessionRule succession;  // Unset if the sink applies every record that it does not reject.
+  ListUnfinished unfinished;  // Unset if the sink can roll back.
 };
 
 // A kind of sink, as the worker registers it.

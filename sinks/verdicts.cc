@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
 #include "dedup/window.h"
 
@@ -14,10 +16,57 @@ constexpr int64_t kForeverMs = std::numeric_limits<int64_t>::max();
 
 }  // namespace
 
+// Finds the last record of a batch that has an ID in a scope. It holds only their places, so that
+// it stays in the processor's cache.
+class Verdicts::LastCopies {
+ public:
+  explicit LastCopies(const Batch& batch)
+      : places_(batch.arrivals.size(), Hash{batch.arrivals}, Equal{batch.arrivals, batch.windows}) {
+  }
+
+  uint32_t Find(const Window& window, const Fingerprint& id) const {
+    const auto found = places_.find(Key{&window, id});
+    return found != places_.end() ? found->index : kNone;
+  }
+
+  // Makes `i` the last copy, and returns the one that was.
+  uint32_t Add(const Window& window, const Fingerprint& id, uint32_t i) {
+    const auto place = places_.lazy_emplace(Key{&window, id}, [i](auto make) { make(Place{i}); });
+    return place->index != i ? std::exchange(place->index, i) : kNone;
+  }
+
+ private:
+  struct Key {
+    const Window* window;
+    const Fingerprint& id;
+  };
+  struct Place {
+    mutable uint32_t index;
+  };
+  struct Hash {
+    using is_transparent = void;
+    size_t operator()(const Key& key) const { return absl::HashOf(key.id); }
+    size_t operator()(Place place) const { return absl::HashOf(*arrivals[place.index].id); }
+    absl::Span<const Arrival> arrivals;
+  };
+  struct Equal {
+    using is_transparent = void;
+    bool operator()(Place place, const Key& key) const {
+      const Arrival& arrival = arrivals[place.index];
+      return arrival.id == key.id && windows[arrival.slot] == key.window;
+    }
+    bool operator()(Place a, Place b) const { return a.index == b.index; }
+    absl::Span<const Arrival> arrivals;
+    absl::Span<const Window* const> windows;
+  };
+
+  absl::flat_hash_set<Place, Hash, Equal> places_;
+};
+
 Verdicts Judge(const Batch& batch, const JudgeRules& rules) {
   Verdicts verdicts(batch, rules);
   if (rules.unfinished) verdicts.KeepEarlierVerdicts(batch.lease, rules.unfinished);
-  if (!batch.windows.empty()) verdicts.FindDuplicates(batch);
+  if (!batch.windows.empty()) verdicts.FindDuplicates(batch, rules.in_flight);
   verdicts.Compact(rules.succession);
   for (size_t i = 0; i < verdicts.size(); ++i) {
     if (verdicts[i] == Verdict::kRejected) verdicts.ApplyPolicy(i, verdicts.RejectsBefore(i + 1));
@@ -52,12 +101,12 @@ void Verdicts::KeepEarlierVerdicts(const Lease& lease, const ListUnfinished& lis
   });
 }
 
-void Verdicts::FindDuplicates(const Batch& batch) {
+void Verdicts::FindDuplicates(const Batch& batch, absl::Span<const Verdicts* const> in_flight) {
   std::vector<int64_t> times;
   times.reserve(batch.lease.positions.size());
   for (const Position& position : batch.lease.positions) times.push_back(position.time_ms);
-  absl::flat_hash_map<std::pair<const Window*, Fingerprint>, uint32_t> last_copy;
-  last_copy.reserve(size_);
+  const auto last_copies = std::make_shared<LastCopies>(batch);
+  last_copies_ = last_copies;
 
   for (uint32_t i = 0; i < size_; ++i) {
     if (i + Batch::kPrefetchDistance < size_) {
@@ -69,17 +118,53 @@ void Verdicts::FindDuplicates(const Batch& batch) {
     if (!is_write(i) || !arrival.id) continue;
 
     items_[i].time_ms = std::max(times[arrival.slot], arrival.record.timestamp_ms);
-    const Window* window = batch.windows[arrival.slot];
-    const auto [last, is_first] = last_copy.try_emplace({window, *arrival.id}, i);
-    if (is_first) {
-      items_[i].delivered_ms = window->DeliveredAt(*arrival.id);
+    const Window& window = *batch.windows[arrival.slot];
+    const uint32_t before = last_copies->Add(window, *arrival.id, i);
+    if (before == kNone) {
+      items_[i].delivered_ms = FindDelivery(window, *arrival.id, in_flight);
       JudgeAgainstDelivery(i);
     } else {
-      items_[last->second].next_copy = i;
-      items_[i].copy_before = last->second;
-      JudgeAfter(std::exchange(last->second, i), i);
+      items_[before].next_copy = i;
+      items_[i].copy_before = before;
+      JudgeAfter(before, i);
     }
   }
+}
+
+std::optional<int64_t> Verdicts::FindDelivery(const Window& window, const Fingerprint& id,
+                                              absl::Span<const Verdicts* const> in_flight) {
+  for (const Verdicts* earlier : std::views::reverse(in_flight)) {
+    const uint32_t copy = earlier->last_copies_->Find(window, id);
+    if (copy == kNone) continue;
+    const std::optional<int64_t> delivered_ms = earlier->DeliveryUpTo(copy);
+    premises_.push_back({earlier->last_copies_.get(), copy, delivered_ms});
+    if (delivered_ms) return delivered_ms;
+  }
+  return window.DeliveredAt(id);
+}
+
+// Returns the time of the last delivery that the commit makes of this record or an earlier copy.
+std::optional<int64_t> Verdicts::DeliveryUpTo(uint32_t copy) const {
+  for (; copy != kNone; copy = items_[copy].copy_before) {
+    if (copy < size_ && spends_id(copy)) return items_[copy].time_ms;
+  }
+  return std::nullopt;
+}
+
+bool Verdicts::StandAfter(const Verdicts& committed) const {
+  return std::ranges::all_of(premises_, [&](const Premise& premise) {
+    return premise.batch != committed.last_copies_.get() ||
+           premise.delivered_ms == committed.DeliveryUpTo(premise.last_copy);
+  });
+}
+
+bool Verdicts::FollowRejects(int64_t earlier_rejects) {
+  if (std::exchange(earlier_rejects_, earlier_rejects) == earlier_rejects || !policy_) return true;
+  int64_t leading = 0;
+  for (size_t i = 0; i < size_ && !spends_id(i); ++i)
+    leading += static_cast<int>(items_[i].verdict == Verdict::kRejected);
+  return !halts_for_a_run_ &&
+         (leading == 0 || earlier_rejects + leading < policy_->max_consecutive);
 }
 
 // Keeps each subject's last record. If only a part of the batch is committed, that record is still
@@ -113,10 +198,10 @@ void Verdicts::Compact(const SuccessionRule& rule) {
 }
 
 bool Verdicts::RestoreReplaced(size_t i) {
-  if (!items_[i].replaces) return false;
+  if (items_[i].replaces == kNone) return false;
   // All of them come back, since the sink may ignore the next one too.
-  while (const std::optional<uint32_t> earlier = std::exchange(items_[i].replaces, std::nullopt)) {
-    i = *earlier;
+  while (items_[i].replaces != kNone) {
+    i = std::exchange(items_[i].replaces, kNone);
     items_[i].verdict = Verdict::kWrite;
   }
   return true;
@@ -141,7 +226,7 @@ void Verdicts::JudgeAgainstDelivery(size_t i) {
 void Verdicts::Withdraw(size_t i, Verdict verdict) {
   CHECK(i < size_ && is_write(i));
   items_[i].verdict = verdict;
-  for (size_t at = i; items_[at].next_copy != kNoCopy; at = items_[at].next_copy)
+  for (size_t at = i; items_[at].next_copy != kNone; at = items_[at].next_copy)
     JudgeAfter(at, items_[at].next_copy);
 }
 
@@ -152,7 +237,7 @@ void Verdicts::Reject(size_t i, std::string_view reason) {
 }
 
 bool Verdicts::RejectAffectsLater(size_t i) const {
-  return items_[i].next_copy != kNoCopy ||
+  return items_[i].next_copy != kNone ||
          (policy_ && (policy_->stop || RejectsAround(i).count >= policy_->max_consecutive));
 }
 

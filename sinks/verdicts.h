@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +31,8 @@ enum class Succession {
 };
 using SuccessionRule = std::function<Succession(const Record& earlier, const Record& later)>;
 
+class Verdicts;
+
 // What judging needs to know beside the batch.
 struct JudgeRules {
   absl::Duration ttl;
@@ -36,13 +40,15 @@ struct JudgeRules {
   int64_t rejects_in_a_row = 0;        // The batch before ended with so many.
   SuccessionRule succession;           // With none, the later record always replaces the earlier.
   ListUnfinished unfinished;
+  // What the batches in flight are expected to commit, the oldest first. Their IDs count too.
+  absl::Span<const Verdicts* const> in_flight;
 };
 
 // What becomes of each record of a batch, and where its commit ends.
 //
 // It is a value. A later step takes a copy, adds what it has found, and returns that. If the commit
-// fails, the copy is dropped. So a record is only ever a duplicate of a delivery that is committed,
-// or that is in the same commit.
+// fails, the copy is dropped. So it is if an earlier batch does not go as it was expected to. A
+// record is thus only ever dropped for a delivery that is committed, or that is in the same commit.
 class Verdicts {
  public:
   // The commit covers so many of the batch's records. The others keep their verdicts, and are
@@ -54,9 +60,13 @@ class Verdicts {
   std::string_view reason(size_t i) const;
   // Returns the nearest earlier record with the same ID. If that is rejected, `i` may become a
   // write.
-  std::optional<size_t> copy_before(size_t i) const { return items_[i].copy_before; }
+  std::optional<size_t> copy_before(size_t i) const { return IfAny(items_[i].copy_before); }
   // Returns the record that `i` has replaced in compaction.
-  std::optional<size_t> replaces(size_t i) const { return items_[i].replaces; }
+  std::optional<size_t> replaces(size_t i) const { return IfAny(items_[i].replaces); }
+  // Returns the time that the delivery of record `i` has.
+  int64_t time_ms(size_t i) const { return items_[i].time_ms; }
+  // Returns when the batch was judged, by the wall clock.
+  int64_t now_ms() const { return now_ms_; }
 
   // Makes write `i` a dead letter. Its ID is not spent, so its next copy in the batch becomes a
   // write. If the policy says to stop, the commit ends before `i` instead.
@@ -81,22 +91,38 @@ class Verdicts {
   bool is_whole() const { return is_whole_; }
   // The commit ends with so many rejects.
   int64_t rejects_in_a_row() const { return RejectsBefore(size_).count; }
+  // The batch before it ends with so many.
+  int64_t earlier_rejects() const { return earlier_rejects_; }
+
+  // Returns whether these verdicts stand, now that a batch in flight is committed. It may have
+  // rejected a record whose copy is in this one.
+  bool StandAfter(const Verdicts& committed) const;
+  // Corrects earlier_rejects(). Returns false if the policy may then end the commit elsewhere.
+  bool FollowRejects(int64_t earlier_rejects);
 
  private:
   friend Verdicts Judge(const Batch& batch, const JudgeRules& rules);
-  friend class UpdateBuilder;
 
-  static constexpr uint32_t kNoCopy = 0;
+  class LastCopies;
 
+  static constexpr uint32_t kNone = std::numeric_limits<uint32_t>::max();
+
+  // A batch's items are copied for each step, so they are kept small.
   struct Item {
     Verdict verdict;
     bool is_unfinished = false;
     std::optional<Verdict> earlier_verdict;  // An unfinished record may have one.
-    std::optional<uint32_t> copy_before;
-    std::optional<uint32_t> replaces;
-    uint32_t next_copy = kNoCopy;         // The next record with the same ID in the same scope.
+    uint32_t copy_before = kNone;
+    uint32_t replaces = kNone;
+    uint32_t next_copy = kNone;           // The next record with the same ID in the same scope.
     int64_t time_ms = 0;                  // The time that its delivery would have.
     std::optional<int64_t> delivered_ms;  // The time of its ID's last delivery before it.
+  };
+  // What was assumed of an ID that is in a batch in flight too.
+  struct Premise {
+    const LastCopies* batch;
+    uint32_t last_copy;  // It is a place in that batch.
+    std::optional<int64_t> delivered_ms;
   };
   // Rejects with no write between them.
   struct Run {
@@ -106,10 +132,16 @@ class Verdicts {
 
   Verdicts(const Batch& batch, const JudgeRules& rules);
 
+  static std::optional<size_t> IfAny(uint32_t i) {
+    return i != kNone ? std::optional<size_t>(i) : std::nullopt;
+  }
   const Record& record(size_t i) const { return arrivals_[i].record; }
   bool spends_id(size_t i) const { return SpendsId(items_[i].verdict); }
   void KeepEarlierVerdicts(const Lease& lease, const ListUnfinished& list);
-  void FindDuplicates(const Batch& batch);
+  void FindDuplicates(const Batch& batch, absl::Span<const Verdicts* const> in_flight);
+  std::optional<int64_t> FindDelivery(const Window& window, const Fingerprint& id,
+                                      absl::Span<const Verdicts* const> in_flight);
+  std::optional<int64_t> DeliveryUpTo(uint32_t copy) const;
   void Compact(const SuccessionRule& rule);
   void JudgeAfter(size_t earlier, size_t copy);
   void JudgeAgainstDelivery(size_t i);
@@ -124,6 +156,8 @@ class Verdicts {
   std::optional<RejectPolicy> policy_;
   int64_t earlier_rejects_;
   std::vector<Item> items_;
+  std::shared_ptr<const LastCopies> last_copies_;  // All copies of the verdicts share it.
+  std::vector<Premise> premises_;
   absl::flat_hash_map<size_t, std::string> reasons_;
   size_t size_;
   bool is_whole_ = true;
@@ -132,7 +166,7 @@ class Verdicts {
 };
 
 // Finds the duplicates, compacts, and applies the policy to the records that arrived as rejects.
-// It only reads the windows, which must hold all that is known of the batch's IDs.
+// It only reads the windows, which must hold all that is committed of the batch's IDs.
 Verdicts Judge(const Batch& batch, const JudgeRules& rules);
 
 // Moves a partition's time on to a record's. A fast producer clock must not drag it along.

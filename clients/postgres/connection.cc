@@ -11,6 +11,8 @@ namespace oncesink::postgres {
 namespace {
 
 constexpr int kBinary = 1;
+constexpr std::string_view kCopyHeader("PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19);
+constexpr std::string_view kCopyTrailer = "\377\377";
 constexpr std::string_view kIdleSessionTimeout = "57P05";
 
 std::string OneLine(std::string_view text) {
@@ -83,6 +85,8 @@ absl::Status Connection::Open() {
   connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
   if (PQstatus(raw()) != CONNECTION_OK || PQsetnonblocking(raw(), 1) != 0) return Break();
   closing_error_ = {};
+  is_copying_ = is_measured_ = false;
+  round_trip_ = absl::InfiniteDuration();
   PQsetNoticeReceiver(raw(), KeepFarewell, &closing_error_);
   return absl::OkStatus();
 }
@@ -93,13 +97,27 @@ absl::Status Connection::Break(std::string_view cause) {
   return Unavailable("Postgres: ", last_error_.message.empty() ? text : last_error_.message);
 }
 
-void Connection::Queue(const std::string& sql, const Params& params) {
-  if (queued_++ == 0) last_error_ = {};
-  if (queue_status_.ok()) queue_status_ = Send(sql, params);
+void Connection::Enqueue(absl::FunctionRef<int()> send) {
+  if (queued_++ == 0 && parts_.empty()) {
+    last_error_ = {};
+    queue_status_ = is_copying() ? EndCopy() : Open();
+    sent_at_ = clock_.Steady();
+  }
+  if (queue_status_.ok() && (PQenterPipelineMode(raw()) == 0 || send() == 0))
+    queue_status_ = Break();
 }
 
-absl::Status Connection::Send(const std::string& sql, const Params& params) {
-  RETURN_IF_ERROR(Open());
+void Connection::Queue(const std::string& sql, const Params& params) {
+  Enqueue([&] { return Send(sql, params); });
+}
+
+void Connection::QueueDescribe(const std::string& sql) {
+  last_queued_.clear();
+  Enqueue([&] { return PQsendPrepare(raw(), "", sql.c_str(), 0, nullptr); });
+  Enqueue([&] { return PQsendDescribePrepared(raw(), ""); });
+}
+
+int Connection::Send(const std::string& sql, const Params& params) {
   std::vector<const char*> values;
   std::vector<int> sizes;
   std::vector<int> formats;
@@ -109,23 +127,23 @@ absl::Status Connection::Send(const std::string& sql, const Params& params) {
     formats.push_back(static_cast<int>(param.binary));
   }
   const int count = static_cast<int>(params.size());
-  if (PQenterPipelineMode(raw()) == 0) return Break();
   const int sent = sql == last_queued_
                        ? PQsendQueryPrepared(raw(), "", count, values.data(), sizes.data(),
                                              formats.data(), kBinary)
                        : PQsendQueryParams(raw(), sql.c_str(), count, nullptr, values.data(),
                                            sizes.data(), formats.data(), kBinary);
   last_queued_ = sql;
-  return sent != 0 ? absl::OkStatus() : Break();
+  return sent;
 }
 
-absl::StatusOr<std::vector<Result>> Connection::Flush() {
-  const size_t count = std::exchange(queued_, 0);
+void Connection::EndPart() {
+  parts_.push_back(std::exchange(queued_, 0));
   last_queued_.clear();
-  RETURN_IF_ERROR(std::exchange(queue_status_, {}));
+  if (queue_status_.ok() && PQsendPipelineSync(raw()) == 0) queue_status_ = Break();
+}
+
+absl::StatusOr<std::vector<Result>> Connection::ReadPart(size_t count) {
   std::vector<Result> results;
-  if (count == 0) return results;
-  if (PQpipelineSync(raw()) == 0) return Break();
   for (size_t statement = 0; statement < count; ++statement) {
     ASSIGN_OR_RETURN(Result result, NextResult());
     Note(result, statement);
@@ -134,10 +152,40 @@ absl::StatusOr<std::vector<Result>> Connection::Flush() {
     if (separator.get() != nullptr) return Break("the server's answers are out of step");
   }
   ASSIGN_OR_RETURN(const Result sync, NextResult());
-  if (PQresultStatus(sync.get()) != PGRES_PIPELINE_SYNC || PQexitPipelineMode(raw()) == 0)
-    return Break();
+  if (PQresultStatus(sync.get()) != PGRES_PIPELINE_SYNC) return Break();
+  return results;
+}
+
+absl::StatusOr<std::vector<Result>> Connection::Flush() {
+  if (queued_ == 0) return std::vector<Result>();
+  EndPart();
+  const size_t count = std::exchange(parts_, {}).back();
+  RETURN_IF_ERROR(std::exchange(queue_status_, {}));
+  ASSIGN_OR_RETURN(std::vector<Result> results, ReadPart(count));
+  round_trip_ = std::min(round_trip_, clock_.Steady() - sent_at_);
+  if (PQexitPipelineMode(raw()) == 0) return Break();
   RETURN_IF_ERROR(Verdict());
   return results;
+}
+
+absl::Status Connection::FlushParts(absl::FunctionRef<absl::Status(Part)> visit) {
+  const std::vector<size_t> counts = std::exchange(parts_, {});
+  RETURN_IF_ERROR(std::exchange(queue_status_, {}));
+  for (const size_t count : counts) {
+    last_error_ = {};
+    Part part;
+    ASSIGN_OR_RETURN(part.results, ReadPart(count));
+    if (!last_error_.message.empty()) {
+      if (last_error_.sqlstate.empty()) return Break();
+      part.status = last_error_.ToStatus();
+      part.error = last_error_;
+    }
+    if (absl::Status status = visit(std::move(part)); !status.ok()) {
+      connection_.reset();
+      return IsContended(status) ? Unavailable(status.message()) : status;
+    }
+  }
+  return counts.empty() || PQexitPipelineMode(raw()) != 0 ? absl::OkStatus() : Break();
 }
 
 absl::StatusOr<Result> Connection::Run(const std::string& sql, const Params& params) {
@@ -149,32 +197,21 @@ absl::StatusOr<Result> Connection::Run(const std::string& sql, const Params& par
 absl::Status Connection::SendScript(const std::string& sql) {
   RETURN_IF_ERROR(Flush().status());
   last_error_ = {};
-  RETURN_IF_ERROR(Open());
+  RETURN_IF_ERROR(is_copying() ? EndCopy() : Open());
   return PQsendQuery(raw(), sql.c_str()) != 0 ? absl::OkStatus() : Break();
 }
 
 absl::Status Connection::RunScript(const std::string& sql) {
   RETURN_IF_ERROR(SendScript(sql));
-  return ReadUntilIdle().status();
+  return ReadUntilIdle();
 }
 
-absl::StatusOr<std::vector<Oid>> Connection::ParameterTypes(const std::string& sql) {
-  RETURN_IF_ERROR(Flush().status());
-  last_error_ = {};
-  CHECK_EQ(PQtransactionStatus(raw()), PQTRANS_INTRANS) << "a pooler could move the statement";
-  if (PQsendPrepare(raw(), "", sql.c_str(), 0, nullptr) == 0) return Break();
-  RETURN_IF_ERROR(ReadUntilIdle().status());
-  if (PQsendDescribePrepared(raw(), "") == 0) return Break();
-  ASSIGN_OR_RETURN(const Result described, ReadUntilIdle());
-  std::vector<Oid> types(PQnparams(described.get()));
-  for (size_t i = 0; i < types.size(); ++i)
-    types[i] = PQparamtype(described.get(), static_cast<int>(i));
-  return types;
-}
-
-absl::Status Connection::BeginCopy(const std::string& sql) {
+absl::Status Connection::BeginCopy(const std::string& sql, std::vector<Result>* results) {
   RETURN_IF_ERROR(SendScript(sql));
-  return ReadUntilIdle().status();
+  RETURN_IF_ERROR(ReadUntilIdle(results));
+  is_copying_ = true;
+  return PQputCopyData(raw(), kCopyHeader.data(), kCopyHeader.size()) == 1 ? absl::OkStatus()
+                                                                           : Break();
 }
 
 absl::Status Connection::Copy(std::string_view bytes) {
@@ -187,8 +224,11 @@ absl::Status Connection::Copy(std::string_view bytes) {
 }
 
 absl::Status Connection::EndCopy() {
-  if (PQputCopyEnd(raw(), nullptr) != 1) return Break();
-  return ReadUntilIdle().status();
+  is_copying_ = false;
+  if (PQputCopyData(raw(), kCopyTrailer.data(), kCopyTrailer.size()) != 1 ||
+      PQputCopyEnd(raw(), nullptr) != 1)
+    return Break();
+  return ReadUntilIdle();
 }
 
 absl::Status Connection::Commit() {
@@ -205,14 +245,23 @@ absl::Status Connection::Commit() {
   return refused ? result.status() : ReplyLost(result.status().message());
 }
 
-void Connection::Rollback() {
+bool Connection::Rollback() {
   const ServerError cause = last_error_;
   Flush().IgnoreError();
   if (std::exchange(ends_with_transaction_, false)) connection_.reset();
   if (in_transaction()) {
-    if (PQtransactionStatus(raw()) == PQTRANS_ACTIVE || !Run("ROLLBACK").ok()) connection_.reset();
+    const bool is_stuck = PQtransactionStatus(raw()) == PQTRANS_ACTIVE && !is_copying_;
+    if (is_stuck || !Run("ROLLBACK").ok()) connection_.reset();
   }
   last_error_ = cause;
+  return connection_ != nullptr;
+}
+
+absl::Status Connection::MeasureRoundTrip() {
+  if (connection_ != nullptr && is_measured_) return absl::OkStatus();
+  for (int i = 0; i < 2; ++i) RETURN_IF_ERROR(Run("").status());
+  is_measured_ = true;
+  return absl::OkStatus();
 }
 
 bool Connection::stores_utf8() const {
@@ -266,17 +315,14 @@ absl::StatusOr<Result> Connection::NextResult() {
   }
 }
 
-// Returns the last result. A COPY that waits for rows counts as idle.
-absl::StatusOr<Result> Connection::ReadUntilIdle() {
-  for (Result last;;) {
+// A COPY that waits for rows counts as idle.
+absl::Status Connection::ReadUntilIdle(std::vector<Result>* results) {
+  for (size_t statement = 0;; ++statement) {
     ASSIGN_OR_RETURN(Result result, NextResult());
-    if (result.get() == nullptr || PQresultStatus(result.get()) == PGRES_COPY_IN) {
-      RETURN_IF_ERROR(Verdict());
-      return last;
-    }
-    Note(result, 0);
+    if (result.get() == nullptr || PQresultStatus(result.get()) == PGRES_COPY_IN) return Verdict();
+    Note(result, statement);
     if (PQstatus(raw()) != CONNECTION_OK) return Break();
-    last = std::move(result);
+    if (results != nullptr && last_error_.message.empty()) results->push_back(std::move(result));
   }
 }
 
@@ -303,7 +349,7 @@ absl::Status Connection::Verdict() {
   if (last_error_.message.empty()) return absl::OkStatus();
   if (last_error_.sqlstate.empty()) return Break();
   absl::Status status = last_error_.ToStatus();
-  if (OutcomeOf(status) != Outcome::kUnavailable) return status;
+  if (OutcomeOf(status) != Outcome::kUnavailable || IsContended(status)) return status;
   // The server may have become a standby, and only a new connection finds the primary.
   if (PQtransactionStatus(raw()) == PQTRANS_INERROR) {
     ends_with_transaction_ = true;  // The caller may yet go back to a savepoint.

@@ -2,6 +2,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/bytes.h"
 
@@ -60,6 +61,22 @@ int64_t Result::Int(int row, int column) const {
     default:
       return 0;
   }
+}
+
+std::vector<Oid> Result::ParameterTypes() const {
+  std::vector<Oid> types(PQnparams(get()));
+  for (size_t i = 0; i < types.size(); ++i) types[i] = PQparamtype(get(), static_cast<int>(i));
+  return types;
+}
+
+// With the E, backslashes mean the same whatever standard_conforming_strings says.
+std::string QuoteText(std::string_view text) {
+  return absl::StrCat("E'", absl::StrReplaceAll(text, {{"'", "''"}, {"\\", "\\\\"}}), "'");
+}
+
+std::string TextArray(absl::Span<const std::string> texts) {
+  const auto quote = [](std::string* out, std::string_view text) { *out += QuoteText(text); };
+  return absl::StrCat("ARRAY[", absl::StrJoin(texts, ",", quote), "]::text[]");
 }
 
 std::string QuoteName(std::string_view name) {

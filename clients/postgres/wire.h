@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "libpq-fe.h"
 
 namespace oncesink::postgres {
@@ -67,6 +68,9 @@ class Result {
   int64_t Int(int row, int column) const;
   bool Bool(int row, int column) const { return Int(row, column) != 0; }
 
+  // Returns the types of a statement that has been described.
+  std::vector<Oid> ParameterTypes() const;
+
   PGresult* get() const { return result_.get(); }
 
  private:
@@ -75,6 +79,9 @@ class Result {
 
 // Returns a name in double quotes, safe to put into SQL.
 std::string QuoteName(std::string_view name);
+// These return SQL for a value, for statements that go in a script and so can have no parameters.
+std::string QuoteText(std::string_view text);
+std::string TextArray(absl::Span<const std::string> texts);
 
 // Postgres cuts longer names short without an error.
 inline constexpr size_t kMaxNameBytes = 63;

@@ -90,6 +90,7 @@ absl::Status Connection::Open() {
   context_.reset(redisConnectWithTimeout(address->host.c_str(), address->port, timeout));
   if (context_ == nullptr || context_->err != 0)
     return Unavailable(place, ": ", context_ != nullptr ? context_->errstr : "out of memory");
+  round_trip_ = absl::InfiniteDuration();
   redisEnableKeepAlive(context_.get());
   stream_.emplace(context_->fd);
   if (address->tls)
@@ -119,7 +120,9 @@ absl::StatusOr<std::vector<Reply>> Connection::Flush(bool writes) {
   absl::Status status = context_ != nullptr ? absl::OkStatus() : Open();
   absl::StatusOr<std::vector<Reply>> replies;
   if (status.ok()) {
+    const absl::Duration sent_at = clock_.Steady();
     replies = Exchange(request_, queued_, status);
+    if (replies.ok() && queued_ > 0) round_trip_ = std::min(round_trip_, clock_.Steady() - sent_at);
     if (!replies.ok() && status.ok()) {
       status =
           writes ? ReplyLost("Redis: ", replies.status().message()) : At("Redis", replies.status());

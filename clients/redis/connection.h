@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/socket_waiter.h"
 #include "base/status.h"
 #include "clients/redis/commands.h"
@@ -41,6 +42,8 @@ class Connection {
 
   // Ends any WATCH or MULTI with it.
   void Close();
+  // Returns the shortest time in which the server has answered since it was last connected.
+  absl::Duration round_trip() const { return round_trip_; }
   absl::Duration timeout() const { return settings_.timeout; }
   // Fails the current wait and every later one.
   void Interrupt() { waiter_.Interrupt(); }
@@ -57,6 +60,8 @@ class Connection {
   std::optional<Stream> stream_;
   std::string request_;
   size_t queued_ = 0;
+  SystemClock clock_;
+  absl::Duration round_trip_ = absl::InfiniteDuration();
 };
 
 }  // namespace oncesink::redis

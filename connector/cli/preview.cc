@@ -128,7 +128,7 @@ class Previewer {
       if (clock_.Steady() > deadline) return Unavailable("Kafka did not send the records");
       absl::SleepFor(absl::Milliseconds(5));
     }
-    return intake.Peek(request_.limit);
+    return intake.lane(0).Peek(request_.limit);
   }
 
   // Only with the IDs at hand, as they were delivered before where the preview starts.

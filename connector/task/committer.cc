@@ -25,17 +25,18 @@ bool HasGoneBack(const Lease& before, const Lease& now) {
 }  // namespace
 
 Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster,
-                     Sink& sink, ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock,
-                     Windows& windows)
+                     absl::Span<const Lane> lanes, ErrorTopic* error_topic, SchemaSource* schemas,
+                     const Clock& clock, Windows& windows)
     : config_(config),
       identity_(std::move(identity)),
       cluster_(cluster),
-      sink_(sink),
+      lanes_(lanes),
+      sink_(lanes.front().sink),
       clock_(clock),
       log_(config.name),
       windows_(windows),
-      copier_(error_topic, sink.ledger()),
-      replayer_(config, sink.ledger(), schemas, clock) {}
+      copier_(error_topic, sink_.ledger()),
+      replayer_(config, sink_.ledger(), schemas, clock) {}
 
 std::string Committer::Unique() { return absl::StrCat(identity_.seed, "/", uniques_made_++); }
 
@@ -65,6 +66,9 @@ absl::Status Committer::Claim(const Assignment& assignment, bool renew) {
       return Unavailable("another worker has just added a partition to the ledger");
   }
   RETURN_IF_ERROR(Accept(std::move(lease), whole));
+  // A lane that connected only after a failover would not hear of it, and would go on dropping
+  // copies of commits that are lost.
+  for (const Lane& lane : lanes_.subspan(1)) RETURN_IF_ERROR(lane.sink.ledger().Verify(lease_));
   copier_.OnClaim(lease_);
   replayer_.Reset();
   return windows_.Adopt(whole, Windows::Role::kOwner);
@@ -162,21 +166,36 @@ absl::StatusOr<ClaimRequest> Committer::MakeRequest(const Assignment& assignment
   return request;
 }
 
-absl::StatusOr<Receipt> Committer::Commit(const Pending& pending, absl::Duration deadline) {
-  RETURN_IF_ERROR(windows_.Prepare(pending.arrivals));
-  const Batch batch = {.lease = lease_,
-                       .clock = clock_,
-                       .arrivals = pending.arrivals,
-                       .skips = pending.skips,
-                       .windows = windows_.by_slot(),
-                       .first_chunk_id = NewChunkId(),
-                       .deadline = deadline};
-  ASSIGN_OR_RETURN(const Committed committed, RunStages(batch, config_.rejects));
-  Receipt receipt = Remember(committed);
+Batch Committer::MakeBatch(const Lease& lease, const Pending& pending) {
+  return {.lease = lease,
+          .clock = clock_,
+          .arrivals = pending.arrivals,
+          .skips = pending.skips,
+          .windows = windows_.by_slot(),
+          .first_chunk_id = NewChunkId(),
+          .expired_through_ms = windows_.expired_through_ms()};
+}
+
+JudgeRules Committer::rules() const {
+  return {.ttl = config_.dedup.ttl,
+          .policy = config_.rejects,
+          .rejects_in_a_row = rejects_in_a_row_,
+          .succession = config_.sink.succession,
+          .unfinished = config_.sink.unfinished};
+}
+
+Receipt Committer::MoveLease(const Committed& committed) {
+  Receipt receipt = Advance(committed);
   CHECK(std::cmp_equal(receipt.counts.read(), receipt.records));
   rejects_in_a_row_ = committed.verdicts.rejects_in_a_row();
   copier_.OnCommit(committed.update);
   return receipt;
+}
+
+void Committer::RememberIds(const LedgerUpdate& update) {
+  for (const Chunk& chunk : update.new_chunks) windows_.AddCommitted(chunk);
+  // While batches keep coming, maintenance is too rare to free what has expired.
+  if (needs_maintenance_) needs_maintenance_ = windows_.Sweep() || is_behind_with_chunks_;
 }
 
 absl::StatusOr<Receipt> Committer::Replay(size_t max_records, absl::Duration deadline) {
@@ -189,38 +208,25 @@ absl::StatusOr<Receipt> Committer::Replay(size_t max_records, absl::Duration dea
   }
   const size_t slot = SlotOf(replayer_.stored().partition);
   RETURN_IF_ERROR(windows_.Prepare(pending->arrivals, slot));
-  absl::Span<const Window* const> windows = windows_.by_slot();
-  if (!windows.empty()) windows = windows.subspan(slot, 1);
-  const Batch batch = {.lease = replayer_.stand_in(),
-                       .clock = clock_,
-                       .arrivals = pending->arrivals,
-                       .skips = pending->skips,
-                       .windows = windows,
-                       .first_chunk_id = NewChunkId(),
-                       .deadline = deadline,
-                       .replay = &replayer_};
+  Batch batch = MakeBatch(replayer_.stand_in(), *pending);
+  if (!batch.windows.empty()) batch.windows = batch.windows.subspan(slot, 1);
+  batch.deadline = deadline;
+  batch.replay = &replayer_;
+  JudgeRules lenient = rules();
   // A letter that is rejected again just stays one, and stops nothing.
-  ASSIGN_OR_RETURN(const Committed committed, RunStages(batch, /*policy=*/std::nullopt));
-  Receipt receipt = Remember(committed);
+  lenient.policy.reset();
+  ASSIGN_OR_RETURN(const std::unique_ptr<Encoded> encoded,
+                   sink_.Encode(batch, Judge(batch, lenient)));
+  ASSIGN_OR_RETURN(const Committed committed, sink_.Commit(batch, *encoded));
+  Receipt receipt = Advance(committed);
+  RememberIds(committed.update);
   // The ledger's count of rejects has gone down by as many as it was given.
   receipt.counts.rejected += static_cast<int64_t>(receipt.records);
   replayer_.OnCommitted(batch, committed.verdicts);
   return receipt;
 }
 
-absl::StatusOr<Committed> Committer::RunStages(const Batch& batch,
-                                               std::optional<RejectPolicy> policy) {
-  const Verdicts judged = Judge(batch, {.ttl = config_.dedup.ttl,
-                                        .policy = policy,
-                                        .rejects_in_a_row = rejects_in_a_row_,
-                                        .succession = config_.sink.succession,
-                                        .unfinished = config_.sink.unfinished});
-  ASSIGN_OR_RETURN(const std::unique_ptr<Encoded> encoded, sink_.Encode(batch, judged));
-  return sink_.Commit(batch, *encoded);
-}
-
-// The lease and the windows are a cache of the ledger, so they change only after a commit.
-Receipt Committer::Remember(const Committed& committed) {
+Receipt Committer::Advance(const Committed& committed) {
   Receipt receipt = {.records = committed.verdicts.size(),
                      .is_whole = committed.verdicts.is_whole(),
                      .halt = committed.verdicts.halt(),
@@ -230,7 +236,6 @@ Receipt Committer::Remember(const Committed& committed) {
     receipt.counts += move.to.counts - position.counts;
     position = move.to;
   }
-  for (const Chunk& chunk : committed.update.new_chunks) windows_.AddCommitted(chunk);
   ReportRejects(committed.update);
   return receipt;
 }
@@ -258,8 +263,9 @@ bool Committer::MayExpire(const UnreadLogs& unread) {
 }
 
 absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
-  RETURN_IF_ERROR(sink_.ledger().Verify(lease_));
-  needs_maintenance_ = false;
+  // The lanes do this in turn, so that none is left idle until its server ends the connection.
+  RETURN_IF_ERROR(lanes_[maintenances_++ % lanes_.size()].sink.ledger().Verify(lease_));
+  needs_maintenance_ = is_behind_with_chunks_ = false;
   // Marked letters are to be compared with the IDs that were remembered when they were marked.
   if (has_replays()) return absl::OkStatus();
   LedgerUpdate update;
@@ -268,6 +274,7 @@ absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
                    windows_.Tidy(MayExpire(unread) ? log : unknown, lease_.positions, update,
                                  [this] { return NewChunkId(); }));
 
+  is_behind_with_chunks_ = update.dropped_chunks.size() >= Scope::kMostToDrop;
   std::set<Partition> touched(copier_.cleared().begin(), copier_.cleared().end());
   for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(chunk.partition);
   if (touched.empty()) return absl::OkStatus();

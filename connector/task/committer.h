@@ -10,6 +10,7 @@
 #include "connector/identity.h"
 #include "connector/task/assignment.h"
 #include "connector/task/intake.h"
+#include "connector/task/lane.h"
 #include "connector/task/letter_replayer.h"
 #include "connector/task/unread.h"
 #include "connector/task/windows.h"
@@ -29,26 +30,37 @@ struct Receipt {
   bool awaits_schema = false;
 };
 
-// Does everything that a task does with its sink, and holds the lease. It takes each batch through
-// judging, encoding and committing. Every call blocks, and one thread at a time makes them.
+// Holds a task's lease, and does all that the task does with its sink beside the pipeline's
+// batches. One thread at a time uses it.
 class Committer {
  public:
   // `error_topic` and `schemas` may be null.
-  Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster, Sink& sink,
-            ErrorTopic* error_topic, SchemaSource* schemas, const Clock& clock, Windows& windows);
+  Committer(const ConnectorConfig& config, TaskIdentity identity, Cluster& cluster,
+            absl::Span<const Lane> lanes, ErrorTopic* error_topic, SchemaSource* schemas,
+            const Clock& clock, Windows& windows);
+
+  // These four block, and no batch may be in flight meanwhile.
 
   // With `renew`, it succeeds only if nobody else has claimed since our last claim. It fails
   // whenever it finds that unread_topics() has changed.
   absl::Status Claim(const Assignment& assignment, bool renew);
-  // It must wait until the windows are loaded.
-  absl::StatusOr<Receipt> Commit(const Pending& pending, absl::Duration deadline);
   // Commits some of the marked dead letters. While has_replays(), nothing may be committed but
   // these, and before them what is unfinished: either could hold a copy of the other's.
   absl::StatusOr<Receipt> Replay(size_t max_records, absl::Duration deadline);
-  // It must come before the next Commit whenever owes_copies().
+  // It must come before the next batch is begun whenever owes_copies().
   absl::Status CopyLetters();
   // Expires and merges chunks, once it is sure that the whole lease is still good.
   absl::Status Maintain(const LogEnds& log, const UnreadLogs& unread);
+
+  // These are the pipeline's. The windows must be loaded.
+
+  Batch MakeBatch(const Lease& lease, const Pending& pending);
+  JudgeRules rules() const;
+  int64_t rejects_in_a_row() const { return rejects_in_a_row_; }
+  // The lease and the windows are a cache of the ledger, so they change only after a commit. The
+  // next commit needs only the first of these two, and may start in between.
+  Receipt MoveLease(const Committed& committed);
+  void RememberIds(const LedgerUpdate& update);
 
   // It covers the partitions that the task reads.
   const Lease& lease() const { return lease_; }
@@ -58,6 +70,8 @@ class Committer {
   bool has_replays() const { return std::ranges::any_of(lease_.positions, &Position::has_replays); }
   bool owes_copies() const { return copier_.is_owing(); }
   bool needs_maintenance() const { return needs_maintenance_; }
+  // Returns whether the last maintenance has dropped as many chunks as one may.
+  bool is_behind_with_chunks() const { return is_behind_with_chunks_; }
 
  private:
   absl::Status CheckSinkOnce(const Assignment& assignment);
@@ -68,8 +82,7 @@ class Committer {
   bool MayExpire(const UnreadLogs& unread);
   absl::Status CheckScopesAreWhole(const std::optional<LedgerState>& state,
                                    const Assignment& assignment) const;
-  absl::StatusOr<Committed> RunStages(const Batch& batch, std::optional<RejectPolicy> policy);
-  Receipt Remember(const Committed& committed);
+  Receipt Advance(const Committed& committed);
   void ReportRejects(const LedgerUpdate& update);
   size_t SlotOf(const Partition& partition) const;
   std::string Unique();
@@ -78,7 +91,8 @@ class Committer {
   const ConnectorConfig& config_;
   const TaskIdentity identity_;
   Cluster& cluster_;
-  Sink& sink_;
+  const absl::Span<const Lane> lanes_;
+  Sink& sink_;  // It is the first lane's.
   const Clock& clock_;
   const Log log_;
   Windows& windows_;
@@ -94,7 +108,9 @@ class Committer {
 
   int64_t rejects_in_a_row_ = 0;
 
+  size_t maintenances_ = 0;
   bool needs_maintenance_ = false;
+  bool is_behind_with_chunks_ = false;
   absl::Duration quiet_about_rejects_until_ = -absl::InfiniteDuration();
   int64_t unreported_rejects_ = 0;
 };

@@ -35,12 +35,12 @@ TaskContext::TaskContext(const ConnectorConfig& connector, const TaskIdentity& i
       seed(identity.seed),
       poller(config, io.cluster, io.cluster_executor, io.clock),
       membership(config, io.group, poller),
-      intake(config, io.reader, io.schemas, io.clock),
-      windows(config, io.sink.ledger(), io.window_space),
-      committer(config, identity, io.cluster, io.sink, io.error_topic, io.schemas, io.clock,
+      intake(config, io.reader, io.schemas, io.clock, io.lanes.size()),
+      windows(config, io.lanes.front().sink.ledger(), io.window_space),
+      committer(config, identity, io.cluster, io.lanes, io.error_topic, io.schemas, io.clock,
                 windows),
-      outage(config, io.clock, identity.seed),
-      batch_limit(config.batch.max_records) {}
+      pipeline(config, io.lanes, io.clock, intake, windows, committer),
+      outage(config, io.clock, identity.seed) {}
 
 bool TaskContext::HasLostRight(const absl::Status& cause) const {
   return has_ever_claimed && absl::IsPermissionDenied(cause);

@@ -16,6 +16,7 @@
 #include "connector/task/lag_meter.h"
 #include "connector/task/membership.h"
 #include "connector/task/outage.h"
+#include "connector/task/pipeline.h"
 #include "connector/task/status.h"
 
 namespace oncesink {
@@ -26,8 +27,7 @@ struct TaskIo {
   Cluster& cluster;
   Group& group;
   Reader& reader;
-  Sink& sink;
-  Executor& sink_executor;
+  std::vector<Lane> lanes;  // All but batches go by the first.
   Executor& cluster_executor;
   WindowSpace& window_space;
   ErrorTopic* error_topic = nullptr;
@@ -37,9 +37,10 @@ struct TaskIo {
 // The state that a task goes to after a call. Only a change of its assignment leads to standby.
 enum class NextState { kSame, kClaiming, kRunning };
 
-// One piece of blocking work. A task has at most one under way, and keeps its state meanwhile.
+// One piece of blocking work that is no batch. A task has at most one under way, and meanwhile
+// keeps its state and has no batch in flight.
 struct SinkCall {
-  // It runs on the sink's thread, and has the committer and the windows to itself.
+  // It runs on the first lane's thread, and has the committer and the windows to itself.
   absl::AnyInvocable<absl::Status()> run;
   // It runs on the task's thread, with what `run` has returned.
   absl::AnyInvocable<NextState(const absl::Status&)> then;
@@ -87,12 +88,12 @@ struct TaskContext {
   Intake intake;
   Windows windows;
   Committer committer;
+  Pipeline pipeline;
   Outage outage;
 
   TaskGoal goal;
   AssignmentProgress progress;
   bool has_ever_claimed = false;
-  size_t batch_limit;        // It shrinks after a failed commit, and grows back.
   absl::Duration follow_at;  // A standby next looks at the ledger then.
   absl::Status fatal;        // It ends the task once no call is under way.
   TaskCounters counters;

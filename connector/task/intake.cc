@@ -1,7 +1,6 @@
 #include "connector/task/intake.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace oncesink {
 namespace {
@@ -12,32 +11,35 @@ constexpr int kRecordsPerFill = 128;
 }  // namespace
 
 Intake::Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas,
-               const Clock& clock)
+               const Clock& clock, size_t lanes)
     : config_(config),
       reader_(reader),
       clock_(clock),
       decoder_(config.format, schemas),
       message_id_(config.dedup.id),
-      subject_(config.compact_by) {}
-
-void Intake::Buffer::Add(const Skip& skip) {
-  std::erase_if(skips, [&](const Skip& older) { return older.slot == skip.slot; });
-  skips.push_back(skip);
+      subject_(config.compact_by) {
+  for (size_t i = 0; i < lanes; ++i) lanes_.emplace_back(config.batch, !config.compact_by.empty());
 }
 
-void Intake::Buffer::Clear() {
-  arena.Clear();
-  arrivals.clear();
-  skips.clear();
-  released = 0;
-  peeks = 0;
+// Partitions go to the lanes in turn. Compaction compares a topic's partitions with each other, and
+// unfinished records must all be in one batch.
+void Intake::AssignLanes(absl::Span<const Position> from) {
+  const size_t lanes = std::ranges::any_of(from, HasUnfinished) ? 1 : lanes_.size();
+  lane_of_slot_.assign(from.size(), 0);
+  for (size_t slot = 1; slot < from.size(); ++slot) {
+    const bool stays =
+        !config_.compact_by.empty() && from[slot].partition.topic == from[slot - 1].partition.topic;
+    lane_of_slot_[slot] =
+        static_cast<uint32_t>((lane_of_slot_[slot - 1] + (stays ? 0 : 1)) % lanes);
+  }
 }
 
 void Intake::Start(absl::Span<const Position> from, Reach reach) {
   if (reach == Reach::kOnlyUnfinished && std::ranges::none_of(from, HasUnfinished)) from = {};
   reach_ = reach;
-  filling_.Clear();
-  sealed_.Clear();
+  for (LaneBuffers& lane : lanes_) lane.Clear();
+  AssignLanes(from);
+  awaits_room_ = false;
   partitions_.clear();
   next_.clear();
   caught_up_.assign(from.size(), false);
@@ -57,8 +59,8 @@ void Intake::Start(absl::Span<const Position> from, Reach reach) {
 
 bool Intake::IsFull() const {
   if (gatherer_) return false;
-  return std::cmp_greater_equal(filling_.arrivals.size(), config_.batch.max_records) ||
-         std::cmp_greater_equal(filling_.arena.bytes_used(), config_.batch.max_bytes);
+  if (awaits_room_) return lanes_[lane_of_slot_[event_.slot]].is_full();
+  return std::ranges::all_of(lanes_, &LaneBuffers::is_full);
 }
 
 bool Intake::Fill() {
@@ -67,11 +69,16 @@ bool Intake::Fill() {
     return false;
   }
   for (int count = 0; count < kRecordsPerFill && !IsFull() && failure_.ok(); ++count) {
-    if (pause_.ok()) failure_ = reader_.Next(event_);
+    if (pause_.ok() && !awaits_room_) failure_ = reader_.Next(event_);
     if (!failure_.ok()) break;
+    if (event_.kind == Reader::Event::Kind::kNothing) return count > 0;
+    awaits_room_ = !gatherer_ && LaneOf(event_.slot).is_full();
+    if (awaits_room_) break;
     if (event_.kind == Reader::Event::Kind::kRecord) pause_ = decoder_.Prepare(event_.record);
-    if (!pause_.ok()) reader_.Idle();
-    if (!pause_.ok() || event_.kind == Reader::Event::Kind::kNothing) return count > 0;
+    if (!pause_.ok()) {
+      reader_.Idle();
+      return count > 0;
+    }
     failure_ = gatherer_ ? AcceptUnfinished(event_) : Accept(event_);
   }
   return true;
@@ -79,19 +86,20 @@ bool Intake::Fill() {
 
 absl::Status Intake::Accept(const Reader::Event& event) {
   NextOffset& next = next_[event.slot];
-  if (filling_.empty()) filling_.first_at = clock_.Steady();
+  Buffer& filling = LaneOf(event.slot).filling();
+  if (filling.empty()) filling.first_at = clock_.Steady();
   caught_up_[event.slot] = event.kind == Reader::Event::Kind::kCaughtUp;
   if (caught_up_[event.slot]) {
     if (event.next <= next) return absl::OkStatus();
     next = event.next;
-    filling_.Add({event.slot, event.next, event.leader_epoch});
+    filling.Add({event.slot, event.next, event.leader_epoch});
     return absl::OkStatus();
   }
   // Starting again from the ledger tells a recreated topic from a truncated one.
   if (Before(event.record.offset) < next)
     return Unavailable("Kafka went back from offset ", next, " to ", event.record.place());
   next = After(event.record.offset);
-  Add(event.record, event.slot, filling_);
+  Add(event.record, event.slot, filling);
   return absl::OkStatus();
 }
 
@@ -101,12 +109,13 @@ absl::Status Intake::AcceptUnfinished(const Reader::Event& event) {
   if (!gatherer_->is_complete()) return absl::OkStatus();
 
   const UnfinishedGatherer gatherer = *std::exchange(gatherer_, std::nullopt);
-  gatherer.Sort(filling_.arrivals);
+  Buffer& filling = lanes_[0].filling();
+  gatherer.Sort(filling.arrivals);
   for (uint32_t slot = 0; slot < next_.size(); ++slot) {
     const NextOffset end = gatherer.ends()[slot].next;
-    if (std::exchange(next_[slot], end) < end) filling_.Add({slot, end});
+    if (std::exchange(next_[slot], end) < end) filling.Add({slot, end});
   }
-  std::swap(sealed_, filling_);
+  std::swap(lanes_[0].sealed(), filling);
   return reach_ == Reach::kOnlyUnfinished ? reader_.Start({}) : reader_.Start(gatherer.ends());
 }
 
@@ -175,77 +184,41 @@ bool Intake::HasRead(const Offsets& ends) const {
   return true;
 }
 
-absl::Duration Intake::TimeUntilDue() const {
-  if (empty()) return absl::InfiniteDuration();
-  return sealed_.empty() ? TimeUntilFilled() : absl::ZeroDuration();
-}
-
 std::optional<absl::Time> Intake::oldest_timestamp() const {
-  for (const Buffer* buffer : {&sealed_, &filling_}) {
-    if (buffer->released == buffer->arrivals.size()) continue;
-    const int64_t timestamp_ms = buffer->arrivals[buffer->released].record.timestamp_ms;
-    if (timestamp_ms > 0) return absl::FromUnixMillis(timestamp_ms);
+  std::optional<absl::Time> oldest;
+  for (const LaneBuffers& lane : lanes_) {
+    if (const std::optional<absl::Time> own = lane.oldest_timestamp())
+      oldest = std::min(*own, oldest.value_or(*own));
   }
-  return std::nullopt;
-}
-
-absl::Duration Intake::TimeUntilFilled() const {
-  if (IsFull() || !failure_.ok()) return absl::ZeroDuration();
-  return std::max(filling_.first_at + config_.batch.linger - clock_.Steady(), absl::ZeroDuration());
-}
-
-// Partitions arrive in any order, and compaction keeps the last record.
-void Intake::MergeByTime() {
-  if (config_.compact_by.empty()) return;
-  std::vector<Arrival>& arrivals = filling_.arrivals;
-  std::vector<int64_t> latest(next_.size(), std::numeric_limits<int64_t>::min());
-  std::vector<int64_t> times;
-  times.reserve(arrivals.size());
-  for (const Arrival& arrival : arrivals)
-    times.push_back(latest[arrival.slot] =
-                        std::max(latest[arrival.slot], arrival.record.timestamp_ms));
-  std::ranges::stable_sort(std::views::zip(times, arrivals), {},
-                           [](const auto& pair) { return std::get<0>(pair); });
-}
-
-Pending Intake::Peek(size_t max_records) {
-  if (sealed_.empty()) {
-    MergeByTime();
-    std::swap(sealed_, filling_);
-  }
-  ++sealed_.peeks;
-  const absl::Span<const Arrival> rest =
-      absl::MakeConstSpan(sealed_.arrivals).subspan(sealed_.released);
-  if (rest.size() > max_records) return {rest.first(max_records)};
-  return {rest, sealed_.skips};
+  return oldest;
 }
 
 // Decoded values point into their arena, so the records are decoded again in the other.
 void Intake::TopUp() {
+  LaneBuffers& lane = lanes_[0];
+  Buffer& sealed = lane.sealed();
+  Buffer& filling = lane.filling();
   // That is dear for a full buffer, and its second commit may leave nothing.
-  if (IsFull() && sealed_.peeks < 2) return;
-  if (sealed_.empty() || filling_.empty() || TimeUntilFilled() > absl::ZeroDuration() ||
-      std::cmp_greater(sealed_.arrivals.size() - sealed_.released, config_.batch.max_records) ||
-      std::cmp_greater_equal(sealed_.arena.bytes_used(), config_.batch.max_bytes)) {
+  if (lane.is_full() && sealed.peeks < 2) return;
+  const bool may_linger =
+      failure_.ok() && lane.TimeUntilFilled(clock_.Steady()) > absl::ZeroDuration();
+  if (sealed.empty() || filling.empty() || may_linger ||
+      std::cmp_greater(sealed.arrivals.size() - sealed.released, config_.batch.max_records) ||
+      std::cmp_greater_equal(sealed.arena.bytes_used(), config_.batch.max_bytes)) {
     return;
   }
-  sealed_.arrivals.erase(
-      sealed_.arrivals.begin(),
-      sealed_.arrivals.begin() + static_cast<ptrdiff_t>(std::exchange(sealed_.released, 0)));
-  MergeByTime();
-  const size_t before = sealed_.arrivals.size();
-  for (const Arrival& arrival : filling_.arrivals) {
+  sealed.arrivals.erase(
+      sealed.arrivals.begin(),
+      sealed.arrivals.begin() + static_cast<ptrdiff_t>(std::exchange(sealed.released, 0)));
+  lane.MergeByTime();
+  const size_t before = sealed.arrivals.size();
+  for (const Arrival& arrival : filling.arrivals) {
     // Its schema may have left the cache.
-    if (!decoder_.Prepare(arrival.record).ok()) return sealed_.arrivals.resize(before);
-    Add(arrival.record, arrival.slot, sealed_);
+    if (!decoder_.Prepare(arrival.record).ok()) return sealed.arrivals.resize(before);
+    Add(arrival.record, arrival.slot, sealed);
   }
-  for (const Skip& skip : filling_.skips) sealed_.Add(skip);
-  filling_.Clear();
-}
-
-void Intake::Release(size_t count, bool whole) {
-  sealed_.released += count;
-  if (whole && sealed_.released == sealed_.arrivals.size()) sealed_.Clear();
+  for (const Skip& skip : filling.skips) sealed.Add(skip);
+  filling.Clear();
 }
 
 }  // namespace oncesink

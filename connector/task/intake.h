@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/arena.h"
 #include "base/clock.h"
 #include "connector/config.h"
 #include "connector/source/source.h"
+#include "connector/task/lane_buffers.h"
 #include "connector/task/unfinished_gatherer.h"
 #include "idempotency/message_id.h"
 #include "record/decoder.h"
@@ -14,17 +14,12 @@
 
 namespace oncesink {
 
-// Records that wait for a commit.
-struct Pending {
-  absl::Span<const Arrival> arrivals;
-  absl::Span<const Skip> skips;
-};
-
-// Reads, decodes, filters and identifies records. It fills one buffer while the other is being
-// committed, and stops reading when both are full. One thread at a time uses it.
+// Reads, decodes, filters and identifies records. Each partition's go to the buffers of one lane,
+// and reading stops when the next record's lane is full. One thread at a time uses it.
 class Intake {
  public:
-  Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas, const Clock& clock);
+  Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas, const Clock& clock,
+         size_t lanes = 1);
 
   enum class Reach { kEverything, kOnlyUnfinished };
 
@@ -41,44 +36,31 @@ class Intake {
   // failed.
   const absl::Status& pause() const { return pause_; }
 
-  bool empty() const { return gatherer_ || (sealed_.empty() && filling_.empty()); }
+  bool empty() const { return gatherer_ || std::ranges::all_of(lanes_, &LaneBuffers::empty); }
   // Returns whether the last word on every partition was that nothing more is readable.
   bool is_caught_up() const { return !std::ranges::contains(caught_up_, false); }
   // Returns whether every partition has been read up to its end here, or as far as it is readable.
   bool HasRead(const Offsets& ends) const;
-  // Returns how long until Peek should be called: none if a batch is ready, forever if nothing is
-  // pending.
-  absl::Duration TimeUntilDue() const;
   // Returns the timestamp of the next record to commit, if one is buffered and has one.
   std::optional<absl::Time> oldest_timestamp() const;
 
-  // Returns the oldest pending records, which another thread may read until Release or Start.
-  Pending Peek(size_t max_records);
-  // Lets newer records join those that a commit has left, as far as there is room.
+  // The records that they give may be read by another thread until they are released, or until
+  // Start.
+  LaneBuffers& lane(size_t index) { return lanes_[index]; }
+  const LaneBuffers& lane(size_t index) const { return lanes_[index]; }
+  // Lets newer records join those that a commit has left in the first lane, as far as there is
+  // room.
   void TopUp();
-  // Drops the first `count` records of the last Peek, and with `whole` its skips too.
-  void Release(size_t count, bool whole);
 
  private:
-  struct Buffer {
-    Arena arena;
-    std::vector<Arrival> arrivals;
-    std::vector<Skip> skips;
-    size_t released = 0;
-    int peeks = 0;
-    absl::Duration first_at;
+  using Buffer = LaneBuffers::Buffer;
 
-    bool empty() const { return arrivals.empty() && skips.empty(); }
-    void Add(const Skip& skip);
-    void Clear();
-  };
-
+  void AssignLanes(absl::Span<const Position> from);
+  LaneBuffers& LaneOf(uint32_t slot) { return lanes_[lane_of_slot_[slot]]; }
   absl::Status Accept(const Reader::Event& event);
   absl::Status AcceptUnfinished(const Reader::Event& event);
   void Add(const Record& read, uint32_t slot, Buffer& buffer);
   void Examine(Arrival& arrival, Arena& arena);
-  absl::Duration TimeUntilFilled() const;
-  void MergeByTime();
 
   const ConnectorConfig& config_;
   Reader& reader_;
@@ -86,14 +68,15 @@ class Intake {
   Decoder decoder_;
   MessageId message_id_;
   MessageId subject_;
-  Buffer filling_;
-  Buffer sealed_;
-  std::vector<Partition> partitions_;  // These three by slot.
+  std::vector<LaneBuffers> lanes_;
+  std::vector<Partition> partitions_;  // These four are by slot.
+  std::vector<uint32_t> lane_of_slot_;
   std::vector<NextOffset> next_;
   std::vector<bool> caught_up_;
   Reach reach_ = Reach::kEverything;
   std::optional<UnfinishedGatherer> gatherer_;  // It is set until it is complete.
   Reader::Event event_;                         // The last one, which waits during a pause.
+  bool awaits_room_ = false;                    // It waits because its lane is full.
   absl::Status pause_;
   absl::Status failure_;
 };

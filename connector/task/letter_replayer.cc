@@ -35,8 +35,8 @@ absl::StatusOr<std::optional<Pending>> LetterReplayer::Gather(const Lease& lease
   RETURN_IF_ERROR(intake_.failure());
   if (intake_.empty()) return std::nullopt;
   // A batch must hold all that is unfinished.
-  return intake_.Peek(HasUnfinished(stand_in_.positions[0]) ? std::numeric_limits<size_t>::max()
-                                                            : max_records);
+  return intake_.lane(0).Peek(
+      HasUnfinished(stand_in_.positions[0]) ? std::numeric_limits<size_t>::max() : max_records);
 }
 
 absl::Status LetterReplayer::LoadPage() {
@@ -76,7 +76,7 @@ absl::Status LetterReplayer::LoadPage() {
 void LetterReplayer::OnCommitted(const Batch& batch, const Verdicts& verdicts) {
   const bool took_last =
       verdicts.size() > 0 && After(batch.record(verdicts.size() - 1).offset) >= *page_end_;
-  intake_.Release(verdicts.size(), verdicts.is_whole());
+  intake_.lane(0).Release(verdicts.size(), verdicts.is_whole());
   if (took_last || (intake_.empty() && intake_.is_caught_up())) Reset();
 }
 

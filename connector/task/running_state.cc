@@ -9,6 +9,12 @@ namespace oncesink {
 namespace {
 
 constexpr absl::Duration kWaitForSchema = absl::Milliseconds(50);
+// A slow sink may need far longer for what is buffered than a stop may take.
+constexpr absl::Duration kCommitPastDeadline = absl::Seconds(2);
+// Maintenance waits for all batches to land. While they keep coming, it is put off for so many
+// times as long as that took.
+constexpr int kRestPerMaintenance = 20;
+constexpr absl::Duration kLongestWithoutMaintenance = absl::Seconds(10);
 
 }  // namespace
 
@@ -27,14 +33,13 @@ std::optional<SinkCall> RunningState::OwedCall() {
 
 std::optional<SinkCall> RunningState::NextCall() {
   const bool is_stopping = task_.goal.is_stopping();
-  const bool leaves_the_rest = receipt_.delay && receipt_.delay->is_final;
-  const bool is_replay_due = !leaves_the_rest && IsReplayDue();
-  const bool is_commit_due = is_replay_due || (!leaves_the_rest && IsCommitDue());
+  const bool is_replay_due = !leaves_the_rest() && IsReplayDue();
+  const bool is_commit_due = is_replay_due || IsBatchDue();
   // They take turns, so that neither starves the other.
   if (is_maintenance_due_ && !is_stopping && !(is_commit_due && has_just_maintained_))
     return Maintain();
   if (is_replay_due) return Replay();
-  if (is_commit_due) return Commit();
+  if (is_commit_due) return std::nullopt;
   if (is_stopping) {
     // A run may be too short for any other chance to expire IDs.
     if (std::exchange(has_maintained_at_stop_, true)) return std::nullopt;
@@ -44,12 +49,25 @@ std::optional<SinkCall> RunningState::NextCall() {
   return std::nullopt;
 }
 
-bool RunningState::IsCommitDue() {
-  const Intake& intake = task_.intake;
+bool RunningState::IsBatchDue() {
   if (task_.goal.drains && !is_drained_)
-    is_drained_ = intake.HasRead(task_.goal.first_metadata->log.ends);
-  if (task_.goal.is_stopping() || is_drained_) return !intake.empty();
-  return intake.TimeUntilDue() == absl::ZeroDuration();
+    is_drained_ = task_.intake.HasRead(task_.goal.first_metadata->log.ends);
+  return TimeUntilBatch() == absl::ZeroDuration();
+}
+
+absl::Duration RunningState::TimeUntilBatch() const {
+  const absl::Duration now = task_.io.clock.Steady();
+  const bool is_too_late =
+      now >= task_.goal.deadline + kCommitPastDeadline && !task_.committer.has_unfinished();
+  const bool must_land_first =
+      !task_.pipeline.is_idle() && (landing_since_ || task_.committer.owes_copies() ||
+                                    !task_.fatal.ok() || task_.membership.has_changed());
+  if (leaves_the_rest() || is_too_late || must_land_first) return absl::InfiniteDuration();
+  return task_.pipeline.TimeUntilBatch(is_hurried());
+}
+
+absl::Duration RunningState::TimeUntilDue() const {
+  return std::min(TimeUntilBatch(), task_.pipeline.TimeUntilCheck());
 }
 
 bool RunningState::IsReplayDue() const {
@@ -60,41 +78,41 @@ bool RunningState::IsReplayDue() const {
   return task_.io.clock.Steady() >= replay_at_;
 }
 
-SinkCall RunningState::Commit() {
-  size_t limit = task_.batch_limit;
-  // A batch must hold all that is unfinished.
-  if (task_.committer.has_unfinished()) {
-    task_.intake.TopUp();
-    limit = std::numeric_limits<size_t>::max();
-  }
-  auto commit = [this, pending = task_.intake.Peek(limit), deadline = task_.goal.deadline] {
-    return task_.committer.Commit(pending, deadline);
-  };
-  return CallToStore(commit, &RunningState::OnCommitted);
+bool RunningState::StartBatch() {
+  const absl::Duration now = task_.io.clock.Steady();
+  if (is_maintenance_due_ && !landing_since_ && !has_just_maintained_ && now >= maintain_at_ &&
+      !task_.goal.is_stopping())
+    landing_since_ = now;
+  if (!IsBatchDue()) return false;
+  has_just_maintained_ = false;
+  task_.pipeline.Add(is_hurried(), task_.goal.deadline);
+  return true;
+}
+
+bool RunningState::FollowBatches() {
+  return task_.pipeline.Advance(task_.goal.deadline, [this](Receipt receipt, absl::Duration took) {
+    receipt_ = std::move(receipt);
+    OnReceipt(took);
+    OnCommitted();
+  });
 }
 
 SinkCall RunningState::Replay() {
-  auto replay = [this, limit = task_.batch_limit, deadline = task_.goal.deadline] {
-    return task_.committer.Replay(limit, deadline);
-  };
-  return CallToStore(replay, &RunningState::OnReplayed);
-}
-
-SinkCall RunningState::CallToStore(Store store, void (RunningState::*on_stored)()) {
   has_just_maintained_ = false;
-  auto run = [this, store = std::move(store)] mutable -> absl::Status {
-    ASSIGN_OR_RETURN(receipt_, store());
+  BatchSizer& sizer = task_.pipeline.sizer();
+  auto run = [this, limit = sizer.limit(), deadline = task_.goal.deadline] -> absl::Status {
+    ASSIGN_OR_RETURN(receipt_, task_.committer.Replay(limit, deadline));
     return absl::OkStatus();
   };
-  auto then = [this, on_stored, began = task_.io.clock.Steady()](const absl::Status& status) {
+  auto then = [this, &sizer, began = task_.io.clock.Steady()](const absl::Status& status) {
     if (!status.ok()) {
-      // The batch itself may be what times out or deadlocks.
-      if (!task_.HasLostRight(status))
-        task_.batch_limit = std::max<size_t>(task_.batch_limit / 2, 1);
+      sizer.OnFailure(status, sizer.limit());
       return OnFailure(status);
     }
-    OnReceipt(task_.io.clock.Steady() - began);
-    (this->*on_stored)();
+    const absl::Duration took = task_.io.clock.Steady() - began;
+    sizer.OnCommit(receipt_.records, took);
+    OnReceipt(took);
+    OnReplayed();
     return NextState::kSame;
   };
   return {std::move(run), then};
@@ -130,8 +148,6 @@ SinkCall RunningState::Diagnose() {
 
 void RunningState::OnReceipt(absl::Duration took) {
   if (receipt_.has_moved()) task_.counters.AddCommit(took, task_.io.clock.Wall());
-  task_.batch_limit = std::min<size_t>(task_.batch_limit + task_.batch_limit / 4 + 1,
-                                       task_.config.batch.max_records);
   task_.fatal.Update(receipt_.halt);
   if (!receipt_.delay || receipt_.delay->trouble.ok()) return EndOutage();
   // errors.retry_timeout is for a connector that stands still.
@@ -141,7 +157,8 @@ void RunningState::OnReceipt(absl::Duration took) {
 }
 
 void RunningState::OnCommitted() {
-  task_.intake.Release(receipt_.records, receipt_.is_whole);
+  task_.window_status = task_.windows.status();
+  if (std::exchange(is_mirror_due_, false)) MirrorOffsets();
   task_.counters.records += receipt_.counts;
   if (receipt_.has_moved())
     task_.progress.lag.OnPositions(task_.committer.lease().positions, task_.io.clock.Wall());
@@ -163,6 +180,11 @@ void RunningState::OnReplayed() {
 
 void RunningState::OnMaintained() {
   is_maintenance_due_ |= task_.committer.needs_maintenance();
+  const absl::Duration now = task_.io.clock.Steady();
+  const absl::Duration took = now - std::exchange(landing_since_, std::nullopt).value_or(now);
+  maintain_at_ = now;
+  if (!task_.committer.is_behind_with_chunks())
+    maintain_at_ += std::min(took * kRestPerMaintenance, kLongestWithoutMaintenance);
   // Reading the ledger proves little while records wait that could not be written.
   const Intake& intake = task_.intake;
   if (!task_.progress.replayed && intake.empty() && intake.failure().ok() &&

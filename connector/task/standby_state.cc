@@ -30,7 +30,7 @@ std::optional<SinkCall> StandbyState::NextCall() {
   const absl::Duration now = task_.io.clock.Steady();
   // With scope partition there is no telling what it will get, and a second task would only double
   // the windows of the first.
-  if (kind == ScopeKind::kPartition || task_.config.tasks > 1) {
+  if (kind == ScopeKind::kPartition || task_.config.task_loops() > 1) {
     const WindowStatus& held = task_.window_status;
     if (now < forget_at_ || held.bytes + held.disk_bytes == 0) return std::nullopt;
     return Follow([this] {
@@ -41,7 +41,8 @@ std::optional<SinkCall> StandbyState::NextCall() {
   if (is_joining_ || now < task_.follow_at || !task_.poller.problem().empty()) return std::nullopt;
   if (is_loading_) return Follow([this] { return task_.windows.Load(); });
   return Follow([this, kind, metadata = task_.poller.latest()] -> absl::Status {
-    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, task_.io.sink.ledger().Read());
+    ASSIGN_OR_RETURN(const std::optional<LedgerState> state,
+                     task_.io.lanes.front().sink.ledger().Read());
     return task_.windows.Adopt(AllScopes(kind, metadata->topics, state), Windows::Role::kStandby);
   });
 }

@@ -13,7 +13,7 @@ constexpr absl::Duration kGoOnAfterStop = absl::Seconds(1);
 Task::Task(const ConnectorConfig& config, const TaskIdentity& identity, const TaskIo& io)
     : context_(config, identity, io),
       state_(std::in_place_type<StandbyState>, context_, /*is_joining=*/true),
-      job_(io.sink_executor) {}
+      job_(io.lanes.front().executor) {}
 
 bool Task::Step() {
   if (result_) return false;
@@ -22,7 +22,8 @@ bool Task::Step() {
     FinishCall(*status);
     acted = true;
   }
-  if (!job_.running()) acted |= StartCall();
+  if (!context_.pipeline.is_idle()) acted |= FollowBatches();
+  if (!job_.running() && context_.pipeline.is_idle()) acted |= StartCall();
   if (!context_.progress.reading_from || context_.goal.is_stopping()) return acted;
   Intake& intake = context_.intake;
   acted |= intake.Fill();
@@ -36,8 +37,9 @@ void Task::Stop() {
 }
 
 absl::Duration Task::patience() const {
-  const bool could_commit = std::holds_alternative<RunningState>(state_) && !job_.running();
-  return could_commit ? std::min(context_.intake.TimeUntilDue(), kLongestWait) : kLongestWait;
+  const auto* running = std::get_if<RunningState>(&state_);
+  if (running == nullptr || job_.running()) return kLongestWait;
+  return std::min(running->TimeUntilDue(), kLongestWait);
 }
 
 bool Task::FollowKafka() {
@@ -69,7 +71,21 @@ void Task::TakeUpAssignment() {
   }
 }
 
-// Returns whether it has started a call, or has left.
+// The task is running, and stays so until its last batch has landed.
+bool Task::FollowBatches() {
+  RunningState& running = std::get<RunningState>(state_);
+  const bool goes_on = context_.fatal.ok() && !context_.membership.has_changed();
+  if (!goes_on) context_.pipeline.Abandon();
+  bool acted = running.FollowBatches();
+  if (const absl::Status failure = context_.pipeline.TakeFailure(); !failure.ok()) {
+    Enter(running.OnFailure(failure));
+    return true;
+  }
+  if (goes_on && !context_.pipeline.is_idle()) acted |= running.StartBatch();
+  return acted;
+}
+
+// Returns whether it has started a call or a batch, or has left.
 bool Task::StartCall() {
   if (context_.membership.has_changed()) TakeUpAssignment();
   auto* running = std::get_if<RunningState>(&state_);
@@ -83,6 +99,7 @@ bool Task::StartCall() {
     job_.Start(std::move(call->run));
     return true;
   }
+  if (running != nullptr && context_.fatal.ok() && running->StartBatch()) return true;
   if (context_.fatal.ok() && !is_stopping) return false;
   Leave();
   return true;
@@ -90,7 +107,11 @@ bool Task::StartCall() {
 
 void Task::FinishCall(const absl::Status& status) {
   context_.window_status = context_.windows.status();
-  switch (after_job_(status)) {
+  Enter(after_job_(status));
+}
+
+void Task::Enter(NextState next) {
+  switch (next) {
     case NextState::kSame:
       return;
     case NextState::kClaiming:

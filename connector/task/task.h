@@ -12,7 +12,8 @@
 namespace oncesink {
 
 // The loop that moves records from Kafka into a sink. It never blocks on the sink, so that it goes
-// on polling the group and decoding while a commit is under way. One thread at a time uses it.
+// on polling the group, decoding, judging and encoding while commits are under way. It does wait
+// for IDs that are on the local disk. One thread at a time uses it.
 //
 // It is in one of three states, and each says which call to make next:
 //
@@ -42,8 +43,10 @@ class Task {
  private:
   bool FollowKafka();
   void TakeUpAssignment();
+  bool FollowBatches();
   bool StartCall();
   void FinishCall(const absl::Status& status);
+  void Enter(NextState next);
   void Leave();
   TaskStatus::State ReportedState() const;
 

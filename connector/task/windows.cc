@@ -172,6 +172,19 @@ void Windows::OnTidied(const LedgerUpdate& stored) {
   for (const ChunkRef& chunk : stored.dropped_chunks) ScopeOf(chunk.partition).OnDropped(chunk);
 }
 
+bool Windows::Sweep() {
+  bool has_more = false;
+  for (auto& [name, scope] : scopes_) has_more |= scope.Sweep();
+  return has_more;
+}
+
+int64_t Windows::expired_through_ms() const {
+  int64_t latest = 0;
+  for (const auto& [name, scope] : scopes_)
+    latest = std::max(latest, scope.window().expired_through_ms());
+  return latest;
+}
+
 WindowStatus Windows::status() const {
   WindowStatus status = {.chunks_loaded = static_cast<int64_t>(chunks_lacked_ - to_load_.size()),
                          .chunks_to_load = std::ssize(to_load_)};

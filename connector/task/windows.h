@@ -42,6 +42,10 @@ class Windows {
   absl::StatusOr<bool> Tidy(const LogEnds& log, absl::Span<const Position> positions,
                             LedgerUpdate& update, absl::FunctionRef<ChunkId()> new_id);
   void OnTidied(const LedgerUpdate& stored);
+  // Frees some memory of expired IDs. Returns whether more is left to do.
+  bool Sweep();
+  // Returns up to when any of the windows has expired what was committed.
+  int64_t expired_through_ms() const;
 
   WindowStatus status() const;
 

@@ -1,5 +1,7 @@
 #include "connector/worker/connector.h"
 
+#include <deque>
+
 #include "connector/errors/kafka_error_topic.h"
 #include "connector/identity.h"
 #include "connector/source/kafka_group.h"
@@ -17,7 +19,7 @@ constexpr absl::Duration kIdleRetryInterval = absl::Milliseconds(500);
 }  // namespace
 
 struct Connector::Runner {
-  std::unique_ptr<Sink> sink;
+  std::vector<std::unique_ptr<Sink>> sinks;  // One for each lane.
   std::unique_ptr<KafkaErrorTopic> error_topic;
   Wakeup wakeup;
 };
@@ -26,7 +28,7 @@ Connector::Connector(const ConnectorConfig& config, Wakeup& news)
     : config_(config),
       news_(news),
       window_space_(config.dedup, config.ledger.name),
-      statuses_(config.tasks) {}
+      statuses_(config.task_loops()) {}
 
 absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfig& config,
                                                             bool until_idle, Wakeup& news) {
@@ -36,10 +38,11 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfi
       config.dedup.enabled() && !folder.ok())
     Log(config.name).Warning(folder.message());
   if (config.registry) self->schemas_ = std::make_unique<Registry>(*config.registry);
-  const auto tasks = static_cast<int>(config.tasks);
+  const auto tasks = static_cast<int>(config.task_loops());
   for (int i = 0; i < tasks; ++i) {
     Runner& runner = *self->runners_.emplace_back(std::make_unique<Runner>());
-    runner.sink = config.MakeSink();
+    for (int lane = 0; lane < config.lanes_per_task(); ++lane)
+      runner.sinks.push_back(config.MakeSink());
     if (!config.error_topic.empty())
       runner.error_topic = std::make_unique<KafkaErrorTopic>(config, i, self->schemas_.get());
   }
@@ -59,11 +62,15 @@ void Connector::RunTask(Runner& runner, int index) {
   const auto wake = [&runner] { runner.wakeup.Signal(); };
   KafkaGroup group(config_, index, wake);
   KafkaReader reader(config_, wake);
-  ThreadExecutor sink_thread(runner.wakeup);
+  std::deque<ThreadExecutor> sink_threads;
+  std::vector<Lane> lanes;
+  lanes.reserve(runner.sinks.size());
+  for (const std::unique_ptr<Sink>& sink : runner.sinks)
+    lanes.push_back({*sink, sink_threads.emplace_back(runner.wakeup)});
   ThreadExecutor cluster_thread(runner.wakeup);
   Task task(config_, NewIdentity(absl::StrCat("task-", index)),
-            {clock_, *cluster_, group, reader, *runner.sink, sink_thread, cluster_thread,
-             window_space_, runner.error_topic.get(), schemas_.get()});
+            {clock_, *cluster_, group, reader, std::move(lanes), cluster_thread, window_space_,
+             runner.error_topic.get(), schemas_.get()});
   if (watcher_sink_ != nullptr) task.Drain();
 
   while (!task.result()) {
@@ -80,7 +87,7 @@ void Connector::RunTask(Runner& runner, int index) {
   // A poll of the metadata may still be waiting for a broker.
   if (--tasks_at_work_ == 0) cluster_->Interrupt();
   cluster_thread.Join();
-  sink_thread.Join();
+  for (ThreadExecutor& thread : sink_threads) thread.Join();
   --unfinished_;
   news_.Signal();
 }
@@ -128,7 +135,7 @@ void Connector::Stop() {
 void Connector::Interrupt() {
   cluster_->Interrupt();
   for (const auto& runner : runners_) {
-    runner->sink->Interrupt();
+    for (const std::unique_ptr<Sink>& sink : runner->sinks) sink->Interrupt();
     if (runner->error_topic != nullptr) runner->error_topic->Interrupt();
   }
 }

@@ -1,9 +1,12 @@
 #include "idempotency/ledger/postgres_ledger.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "idempotency/ledger/postgres_schema.h"
 #include "idempotency/ledger/postgres_values.h"
 
@@ -18,6 +21,8 @@ namespace values = postgres_values;
 
 constexpr int kPostgresClaimAttempts = 3;
 constexpr std::string_view kLockNotAvailable = "55P03";
+// Plain SQL cannot raise an error, but it can fail to read this as a number.
+constexpr std::string_view kFencedText = "oncesink is fenced, and holds ";
 
 }  // namespace
 
@@ -260,27 +265,58 @@ void PostgresLedger::QueueMissing(absl::Span<const Position> positions) {
 
 absl::Status PostgresLedger::Write(const Lease& lease, const LedgerUpdate& update) {
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
-  RETURN_IF_ERROR(Begin(lease, update.StartingPositions()));
-  return Commit(update);
+  for (const std::string& statement : BeginStatements(lease, update.StartingPositions()))
+    db_.Queue(statement);
+  return OrFenced(Commit(update));
 }
 
-absl::Status PostgresLedger::Begin(const Lease& lease, absl::Span<const Position> from) {
-  const auto place = [](const Position& p) {
-    return absl::StrCat(p.partition.topic, ":", p.partition.index, ":", std::to_underlying(p.next));
-  };
-  transaction_.QueueBegin();
-  // The sink's statements would inherit settings for the planner, so this has no join to misplan.
-  ASSIGN_OR_RETURN(const Result held,
-                   db_.Run(Sql(R"(
-    SELECT FROM {schema}.partitions
-    WHERE ledger = $1 AND topic = ANY($2::text[]) AND partition = ANY($3::int8[]::int4[])
-      AND concat_ws(':', topic, partition, next_offset) = ANY($4::text[]) AND token = $5
-    ORDER BY topic, partition FOR UPDATE)"),
-                           {name_, values::Topics(from), values::Indexes(from),
-                            values::Column(from, place), TextParam(lease.token)}));
-  if (std::cmp_not_equal(held.rows(), from.size()))
-    return Fenced("the ledger has another owner or position");
-  return absl::OkStatus();
+// The sink's statements would inherit settings for the planner, so this has no join to misplan.
+std::string PostgresLedger::HeldRows(const Lease& lease, absl::Span<const Position> from) const {
+  std::set<std::string> topics;
+  std::set<int32_t> indexes;
+  std::vector<std::string> places;
+  for (const Position& position : from) {
+    const auto& [topic, index] = position.partition;
+    topics.insert(topic);
+    indexes.insert(index);
+    places.push_back(absl::StrCat(topic, ":", index, ":", std::to_underlying(position.next)));
+  }
+  return absl::Substitute(
+      R"(SELECT FROM $0.partitions
+         WHERE ledger = $1 AND topic = ANY($2) AND partition = ANY('{$3}'::int4[])
+           AND concat_ws(':', topic, partition, next_offset) = ANY($4) AND token = $5)",
+      postgres::QuoteName(config_.prefix), postgres::QuoteText(config_.name),
+      postgres::TextArray(std::vector(topics.begin(), topics.end())), absl::StrJoin(indexes, ","),
+      postgres::TextArray(places), postgres::QuoteText(lease.token));
+}
+
+std::vector<std::string> PostgresLedger::BeginStatements(const Lease& lease,
+                                                         absl::Span<const Position> from) const {
+  std::vector<std::string> statements = transaction_.BeginStatements();
+  statements.push_back(absl::Substitute(R"(
+    SELECT CASE WHEN count(*) = $0 THEN extract(epoch FROM clock_timestamp() - statement_timestamp())
+                ELSE concat('$1', count(*), ' of $0 positions')::int END::text
+    FROM ($2 ORDER BY topic, partition FOR UPDATE) held)",
+                                        from.size(), kFencedText, HeldRows(lease, from)));
+  return statements;
+}
+
+absl::Status PostgresLedger::OrFenced(const absl::Status& status) const {
+  const bool is_fenced = !status.ok() && db_.last_error().message.contains(kFencedText);
+  return is_fenced ? Fenced("the ledger has another owner or position") : status;
+}
+
+// It is asked every second, so it takes one round trip unless something is amiss.
+absl::Status PostgresLedger::Verify(const Lease& lease) {
+  db_.Queue(transaction_.LedgerSettings());
+  const absl::StatusOr<Result> held =
+      db_.Run(absl::Substitute("$0 AND (SELECT format FROM $1.connectors WHERE ledger = $$1) <= $2",
+                               HeldRows(lease, lease.positions),
+                               postgres::QuoteName(config_.prefix), kLedgerFormat),
+              {name_});
+  if (held.ok() && std::cmp_equal(held->rows(), lease.positions.size())) return absl::OkStatus();
+  if (OutcomeOf(held.status()) == Outcome::kUnavailable) return held.status();
+  return Ledger::Verify(lease);
 }
 
 absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
@@ -296,7 +332,7 @@ absl::Status PostgresLedger::Commit(const LedgerUpdate& update) {
       AND p.topic = ANY($2::text[]) AND p.partition = ANY($3::int8[]::int4[]))"),
             values::PositionParams(name_, to));
   QueueChunks(update);
-  for (const DeadLetter& letter : update.letters) QueueLetter(letter);
+  if (!update.letters.empty()) QueueLetters(update.letters);
   for (const LetterRef& letter : update.dropped_letters) {
     db_.Queue(Sql(R"(
       DELETE FROM {schema}.dead_letters
@@ -323,22 +359,25 @@ void PostgresLedger::QueueChunks(const LedgerUpdate& update) {
   }
 }
 
-void PostgresLedger::QueueLetter(const DeadLetter& letter) {
+void PostgresLedger::QueueLetters(absl::Span<const DeadLetter> letters) {
   // A record that is read again after a reset may be rejected again.
-  db_.Queue(Sql(R"(
+  const std::string insert = Sql(R"(
     INSERT INTO {schema}.dead_letters (ledger, topic, partition, record_offset, topic_id,
       timestamp_ms, key, value, headers, fingerprint, reason, rejected_ms)
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
     ON CONFLICT (ledger, topic, partition, record_offset, topic_id) DO UPDATE
-    SET (timestamp_ms, key, value, headers, fingerprint, reason, rejected_ms) = ($6, $7, $8, $9, $10, $11, $12))"),
-            {name_, TextParam(letter.partition.topic), IntParam(letter.partition.index),
-             IntParam(std::to_underlying(letter.offset)), TextParam(letter.topic_id),
-             IntParam(letter.timestamp_ms), values::BytesParam(letter.key),
-             values::BytesParam(letter.value), values::BytesParam(letter.packed_headers),
-             values::BytesParam(letter.fingerprint.transform(
-                 [](const Fingerprint& f) { return std::string(f.view()); })),
-             TextParam(db_.stores_utf8() ? letter.reason : values::AsAscii(letter.reason)),
-             IntParam(letter.rejected_ms)});
+    SET (timestamp_ms, key, value, headers, fingerprint, reason, rejected_ms) = ($6, $7, $8, $9, $10, $11, $12))");
+  for (const DeadLetter& letter : letters) {
+    db_.Queue(insert,
+              {name_, TextParam(letter.partition.topic), IntParam(letter.partition.index),
+               IntParam(std::to_underlying(letter.offset)), TextParam(letter.topic_id),
+               IntParam(letter.timestamp_ms), values::BytesParam(letter.key),
+               values::BytesParam(letter.value), values::BytesParam(letter.packed_headers),
+               values::BytesParam(letter.fingerprint.transform(
+                   [](const Fingerprint& f) { return std::string(f.view()); })),
+               TextParam(db_.stores_utf8() ? letter.reason : values::AsAscii(letter.reason)),
+               IntParam(letter.rejected_ms)});
+  }
 }
 
 }  // namespace oncesink

@@ -19,6 +19,7 @@ class PostgresLedger final : public Ledger {
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
   absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
+  absl::Status Verify(const Lease& lease) override;
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;
@@ -26,15 +27,22 @@ class PostgresLedger final : public Ledger {
   // Checks whether this role can use the tables, or make them.
   absl::Status CheckAccess();
 
-  // These are the two halves of Write, with room for a sink's own statements between them. Begin
-  // locks the partitions first, so a stale owner writes nothing, and a successor knows whom it
-  // waits for. The caller rolls back after a failure.
-  absl::Status Begin(const Lease& lease, absl::Span<const Position> from);
+  // These are the two halves of Write, with room for a sink's own statements between them. The
+  // caller runs the first half, and rolls back after a failure.
+  //
+  // Its last statement locks the partitions, so a successor knows whom it waits for. For a stale
+  // owner it fails, so nothing that follows is run. Otherwise it returns how many seconds it took,
+  // as text.
+  std::vector<std::string> BeginStatements(const Lease& lease,
+                                           absl::Span<const Position> from) const;
+  // Returns Fenced in place of the failure of that statement.
+  absl::Status OrFenced(const absl::Status& status) const;
   absl::Status Commit(const LedgerUpdate& update);
 
  private:
   std::string Sql(std::string_view text) const;
   absl::StatusOr<postgres::Result> Query(std::string_view text, const postgres::Params& params);
+  std::string HeldRows(const Lease& lease, absl::Span<const Position> from) const;
   absl::StatusOr<bool> TablesExist();
   absl::Status CreateTables();
   absl::StatusOr<std::optional<LedgerState>> ReadRows();
@@ -45,7 +53,7 @@ class PostgresLedger final : public Ledger {
                             absl::FunctionRef<absl::Status()> attempt);
   void QueueMissing(absl::Span<const Position> positions);
   void QueueChunks(const LedgerUpdate& update);
-  void QueueLetter(const DeadLetter& letter);
+  void QueueLetters(absl::Span<const DeadLetter> letters);
   absl::Status NeedsSetup(std::string_view problem) const;
 
   postgres::Connection& db_;

@@ -17,14 +17,18 @@ PostgresTransaction::PostgresTransaction(postgres::Connection& db, const LedgerC
       tag_(absl::StrCat("oncesink ", config.name.substr(0, 36), " ",
                         ShortHash(config.prefix + "/" + config.name))) {}
 
-void PostgresTransaction::QueueBegin() {
-  db_.Queue("BEGIN ISOLATION LEVEL READ COMMITTED");
+std::vector<std::string> PostgresTransaction::BeginStatements() const {
   // Under exit_on_error, a bad record would end the connection, and pass for an outage.
-  db_.Queue(R"(SELECT set_config('application_name', $1, true),
-                      set_config('idle_in_transaction_session_timeout', $2, true),
-                      set_config('exit_on_error', 'off', true))",
-            {postgres::TextParam(tag_),
-             postgres::IntParam(absl::ToInt64Milliseconds(db_.timeout() + kPostgresGrace))});
+  return {"BEGIN ISOLATION LEVEL READ COMMITTED",
+          absl::Substitute(R"(SELECT set_config('application_name', $0, true),
+                                     set_config('idle_in_transaction_session_timeout', '$1', true),
+                                     set_config('exit_on_error', 'off', true))",
+                           postgres::QuoteText(tag_),
+                           absl::ToInt64Milliseconds(db_.timeout() + kPostgresGrace))};
+}
+
+void PostgresTransaction::QueueBegin() {
+  for (const std::string& statement : BeginStatements()) db_.Queue(statement);
 }
 
 // The setting counts as it is at COMMIT, so no trigger sees this, and none can undo it.

@@ -27,6 +27,7 @@ class PostgresTransaction {
   PostgresTransaction(postgres::Connection& db, const LedgerConfig& config);
 
   // A user's statements and triggers may follow. They keep the role's timeouts and plans.
+  std::vector<std::string> BeginStatements() const;
   void QueueBegin();
   absl::Status Commit(Durability durability);
 

@@ -122,6 +122,10 @@ struct SinkType {
   std::vector<Key> keys;
   // Called from any thread. It must not connect: Open does.
   std::function<std::unique_ptr<Sink>(const Settings&)> make;
+  // Set it if transactions that write different rows do not wait for each other. With `tasks` above
+  // 1, several Sinks then write one scope's records at once, and commit in turn. One that has
+  // waited too long for its turn is rolled back, since an earlier one may be waiting for its locks.
+  bool writes_side_by_side = false;
 };
 
 // Is the whole `oncesink` program, with these sinks beside its own. Call it before you start a

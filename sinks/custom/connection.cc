@@ -93,25 +93,40 @@ absl::Status Connection::Open() {
 }
 
 absl::Status Connection::Transact(bool writes, absl::FunctionRef<absl::Status()> work) {
+  RETURN_IF_ERROR(Begin(writes));
+  const absl::Status status = work();
+  return status.ok() ? Commit(writes) : Abort(status);
+}
+
+absl::Status Connection::Begin(bool writes) {
   RETURN_IF_ERROR(Open());
   absl::Status status = Call(
       [&] { return sink_->Begin(writes ? sdk::Sink::Access::kWrite : sdk::Sink::Access::kRead); });
-  const bool has_begun = status.ok();
-  if (status.ok()) status = work();
-  if (status.ok()) {
-    status = Call([this] { return sink_->Commit(); });
-    if (status.ok()) return status;
-    if (writes && OutcomeOf(status) == Outcome::kUnavailable) status = ReplyLost(status.message());
-  } else if (has_begun) {
-    try {
-      sink_->Rollback();
-    } catch (...) {
-      status = NeedsOperator("the sink threw an exception while it rolled back, after: ",
-                             status.message());
-    }
-  }
-  sink_.reset();
+  if (!status.ok()) sink_.reset();
   return status;
+}
+
+absl::Status Connection::Commit(bool writes) {
+  absl::Status status = Call([this] { return sink_->Commit(); });
+  if (status.ok()) return status;
+  sink_.reset();
+  return writes && OutcomeOf(status) == Outcome::kUnavailable ? ReplyLost(status.message())
+                                                              : status;
+}
+
+absl::Status Connection::Rollback() try {
+  sink_->Rollback();
+  return absl::OkStatus();
+} catch (...) {
+  sink_.reset();
+  return NeedsOperator("the sink threw an exception while it rolled back");
+}
+
+absl::Status Connection::Abort(const absl::Status& cause) {
+  const absl::Status rolled_back = Rollback();
+  sink_.reset();
+  return rolled_back.ok() ? cause
+                          : NeedsOperator(rolled_back.message(), ", after: ", cause.message());
 }
 
 absl::Status Connection::Put(std::string_view key, std::string_view value) {

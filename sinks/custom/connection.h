@@ -24,6 +24,12 @@ class Connection final : public KeyedStore {
 
   absl::Status Open();
   absl::Status Transact(bool writes, absl::FunctionRef<absl::Status()> work) override;
+  // These are the parts of Transact. A failure is passed to Abort, which returns it and drops the
+  // sink. Rollback keeps the sink.
+  absl::Status Begin(bool writes);
+  absl::Status Commit(bool writes);
+  absl::Status Rollback();
+  absl::Status Abort(const absl::Status& cause);
   absl::Status Put(std::string_view key, std::string_view value) override;
   absl::Status Erase(std::string_view key) override;
   absl::Status Scan(std::string_view first, std::string_view end, Visitor visit) override;

@@ -30,21 +30,29 @@ class CustomSink final : public Sink {
   Ledger& ledger() override { return ledger_; }
 
   // The user's sink encodes each record as it writes it, so Encode has nothing to do.
-  absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
-    Verdicts& verdicts = encoded.verdicts;
-    while (true) {
-      bool starts_over = false;
-      LedgerUpdate update;
-      absl::Status status = connection_.Transact(/*writes=*/true, [&] -> absl::Status {
-        RETURN_IF_ERROR(ledger_.CheckFence(batch.lease, StartingPositions(batch, verdicts)));
-        ASSIGN_OR_RETURN(starts_over, WriteRecords(batch, verdicts));
-        if (starts_over) return Unavailable("");
-        update = UpdateFor(batch, verdicts);
-        return ledger_.Store(batch.lease, update);
-      });
-      if (status.ok()) return Committed{std::move(verdicts), std::move(update)};
-      if (!starts_over || OutcomeOf(status) != Outcome::kUnavailable) return status;
+  absl::Status WriteAhead(const Batch& batch, Encoded& encoded) override {
+    while (!is_written_) {
+      RETURN_IF_ERROR(connection_.Begin(/*writes=*/true));
+      const absl::StatusOr<bool> starts_over = WriteRecords(batch, encoded.verdicts);
+      if (!starts_over.ok()) return connection_.Abort(starts_over.status());
+      if (*starts_over) RETURN_IF_ERROR(connection_.Rollback());
+      is_written_ = !*starts_over;
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status Rollback() override {
+    return std::exchange(is_written_, false) ? connection_.Rollback() : absl::OkStatus();
+  }
+
+  absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
+    RETURN_IF_ERROR(WriteAhead(batch, encoded));
+    is_written_ = false;
+    LedgerUpdate update = UpdateFor(batch, encoded.verdicts);
+    if (const absl::Status stored = ledger_.Store(batch.lease, update); !stored.ok())
+      return connection_.Abort(stored);
+    RETURN_IF_ERROR(connection_.Commit(/*writes=*/true));
+    return Committed{std::move(encoded.verdicts), std::move(update)};
   }
 
   void Interrupt() override { connection_.Interrupt(); }
@@ -54,6 +62,7 @@ class CustomSink final : public Sink {
   // replaced others. A reject that ends the batch early ends it after the last write, so for that
   // nothing need be undone.
   absl::StatusOr<bool> WriteRecords(const Batch& batch, Verdicts& verdicts) {
+    RETURN_IF_ERROR(ledger_.CheckFence(batch.lease, StartingPositions(batch, verdicts)));
     bool has_restored = false;
     for (size_t i = 0; i < verdicts.size(); ++i) {
       if (!verdicts.is_write(i)) continue;
@@ -73,6 +82,7 @@ class CustomSink final : public Sink {
   Connection connection_;
   KeyedLedger ledger_;
   const bool may_create_;
+  bool is_written_ = false;  // A batch is, and its transaction is open.
 };
 
 template <typename T>
@@ -147,7 +157,8 @@ SinkType TypeOf(const sdk::SinkType& theirs) {
                                 return std::make_unique<CustomSink>(
                                     connect, MasksFor(theirs, *written), context);
                               },
-                          .batch = kBatch};
+                          .batch = kBatch,
+                          .writes_side_by_side = theirs.writes_side_by_side};
       });
 }
 

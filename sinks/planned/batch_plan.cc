@@ -21,6 +21,19 @@ void BatchPlan::Reject(size_t i, std::string_view reason) {
   entries_[i].mark = Mark::kRejected;
 }
 
+bool BatchPlan::HasOpenWrites() const {
+  for (size_t i = 0; i < verdicts_->size(); ++i) {
+    if (verdicts_->is_write(i) && entries_[i].mark == Mark::kOpen) return true;
+  }
+  return false;
+}
+
+void BatchPlan::OpenPlanned() {
+  for (PlanEntry& entry : entries_) {
+    if (entry.mark == Mark::kPlanned) entry.mark = Mark::kOpen;
+  }
+}
+
 size_t BatchPlan::CountSettled() const {
   size_t i = 0;
   while (i < verdicts_->size() && (!verdicts_->is_write(i) || entries_[i].mark == Mark::kDelivered))

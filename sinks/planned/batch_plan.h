@@ -22,6 +22,10 @@ class BatchPlan {
   // Rejects a write that cannot be built, or that the endpoint has refused.
   void Reject(size_t i, std::string_view reason);
 
+  // Returns whether any write is in no request.
+  bool HasOpenWrites() const;
+  // Takes every write out of its request.
+  void OpenPlanned();
   // Returns how many records at the start of the batch need no more sending.
   size_t CountSettled() const;
 

@@ -45,7 +45,8 @@ class Request {
   virtual size_t bytes() const = 0;
 };
 
-// Turns records into requests. It does no I/O, and each failure is bad data.
+// Turns records into requests. It does no I/O, and each failure is bad data. It must be
+// thread-safe, since the next batch is planned while this one is sent.
 class RequestFormat {
  public:
   virtual ~RequestFormat() = default;

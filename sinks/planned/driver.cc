@@ -1,5 +1,7 @@
 #include "sinks/planned/driver.h"
 
+#include <algorithm>
+
 namespace oncesink::planned {
 namespace {
 
@@ -20,6 +22,9 @@ absl::StatusOr<std::unique_ptr<Encoded>> Driver::Encode(const Batch& batch,
   ASSIGN_OR_RETURN(stored->plan, BatchPlan::Of(batch, stored->verdicts));
   stored->planner.emplace(format_, ledger_name_, *stored->plan);
   ASSIGN_OR_RETURN(stored->queue, RequestQueue::Of(*stored->plan, *stored->planner));
+  const bool has_plan = std::ranges::any_of(batch.lease.positions, HasUnfinished);
+  if (!has_plan) stored->planner->PlanOpenWrites();
+  stored->is_foreseeable = has_plan && !stored->plan->HasOpenWrites();
   return stored;
 }
 
@@ -33,7 +38,12 @@ absl::StatusOr<Committed> Driver::Commit(const Batch& batch, Encoded& encoded) {
   for (const RequestId id : round.started) unsent_.erase(id);
 
   const bool is_late = clock_.Steady() >= batch.deadline;
-  if (!is_late) stored.planner->PlanOpenWrites();
+  if (std::ranges::any_of(batch.lease.positions, HasUnfinished)) {
+    if (!is_late) stored.planner->PlanOpenWrites();
+  } else if (is_late) {
+    // Encode has planned them, and they would never be sent.
+    plan.OpenPlanned();
+  }
   const size_t settled = plan.CountSettled();
   const bool goes_on = settled < verdicts.size() || round.awaits_answers;
   if (is_late || (!goes_on && !verdicts.halt().ok())) ForgetUnsent(*stored.queue, plan);

@@ -28,8 +28,9 @@ class Driver {
         clock_(clock),
         sender_(endpoint, clock) {}
 
-  // Puts the stored plan's requests in order. New ones are built only at the end of Commit, since
-  // the answers decide which copies are writes.
+  // Puts the stored plan's requests in order. If there are any, new ones are planned only at the
+  // end of Commit, since the answers decide which copies are writes. Otherwise they are planned
+  // here.
   absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& batch, const Verdicts& judged) const;
   absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded);
 

@@ -107,35 +107,31 @@ absl::StatusOr<bool> Catalog::IsTaken(const TableName& name) {
   return taken.Bool(0, 0);
 }
 
-absl::StatusOr<std::vector<std::string>> Catalog::Pin(absl::Span<const TableName> names) {
+std::string Catalog::PinStatement(absl::Span<const TableName> names) {
   const auto only = [](std::string* out, const TableName& name) {
     absl::StrAppend(out, "ONLY ", InSql(name));
   };
-  db_.Queue(absl::StrCat("LOCK ", absl::StrJoin(names, ", ", only), " IN ROW EXCLUSIVE MODE"));
-  return Signatures(names);
+  return absl::StrCat("LOCK ", absl::StrJoin(names, ", ", only), " IN ROW EXCLUSIVE MODE");
 }
 
 // Any change to a catalog row gives it a new xmin.
-absl::StatusOr<std::vector<std::string>> Catalog::Signatures(absl::Span<const TableName> names) {
-  postgres::Array quoted(postgres::oid::kText);
-  for (const TableName& name : names) quoted.Add(InSql(name));
-  ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
+std::string Catalog::SignaturesStatement(absl::Span<const TableName> names) {
+  std::vector<std::string> quoted;
+  for (const TableName& name : names) quoted.push_back(InSql(name));
+  return absl::StrCat(R"(
     SELECT concat(t, current_setting('lc_monetary'), (SELECT xmin FROM pg_class WHERE oid = t),
                   ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = t AND attnum > 0),
                   ARRAY(SELECT xmin FROM pg_index WHERE indrelid = t),
                   ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = t),
                   ARRAY(SELECT xmin FROM pg_constraint WHERE conrelid = t))
-    FROM unnest($1::text[]::regclass[]::oid[]) t)",
-                                              {std::move(quoted).Finish()}));
-  std::vector<std::string> signatures(names.size());
-  for (int i = 0; i < rows.rows(); ++i) signatures[i] = rows.String(i, 0);
-  return signatures;
+    FROM unnest()",
+                      postgres::TextArray(quoted), "::regclass[]::oid[]) t");
 }
 
 absl::StatusOr<Table> Catalog::Load(const TableName& name) {
   // The signature comes first: if the table changes meanwhile, it is the older, and fails to match.
-  ASSIGN_OR_RETURN(const std::vector<std::string> signatures, Signatures({name}));
-  Table table = {name, signatures[0]};
+  ASSIGN_OR_RETURN(const Result signature, db_.Run(SignaturesStatement({name})));
+  Table table = {name, signature.String(0, 0)};
   RETURN_IF_ERROR(LoadTraits(table));
   RETURN_IF_ERROR(LoadColumns(table));
   RETURN_IF_ERROR(LoadIndexes(table));

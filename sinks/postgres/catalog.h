@@ -93,8 +93,10 @@ class Catalog {
   absl::StatusOr<bool> IsTaken(const TableName& name);
 
   absl::StatusOr<Table> Load(const TableName& name);
-  // Keeps the definitions as they are until the transaction ends, and returns their signatures.
-  absl::StatusOr<std::vector<std::string>> Pin(absl::Span<const TableName> names);
+  // These return a statement. The first keeps the definitions as they are until the transaction
+  // ends. The second gives a row with each one's signature.
+  static std::string PinStatement(absl::Span<const TableName> names);
+  static std::string SignaturesStatement(absl::Span<const TableName> names);
 
   absl::StatusOr<std::vector<SqlType>> Types(absl::Span<const Oid> oids,
                                              absl::Span<const int32_t> modifiers);
@@ -103,7 +105,6 @@ class Catalog {
   absl::Status LoadTraits(Table& table);
   absl::Status LoadColumns(Table& table);
   absl::Status LoadIndexes(Table& table);
-  absl::StatusOr<std::vector<std::string>> Signatures(absl::Span<const TableName> names);
 
   postgres::Connection& db_;
   const std::string ledger_schema_;

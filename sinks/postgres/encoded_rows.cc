@@ -2,12 +2,12 @@
 
 namespace oncesink::postgres_sink {
 
-EncodedRows::EncodedRows(const Batch& batch, Verdicts verdicts, std::vector<Target*> targets,
-                         Cells memory)
+EncodedRows::EncodedRows(const Batch& batch, Verdicts& verdicts, std::vector<Target*> targets,
+                         Cells& cells)
     : batch_(batch),
-      verdicts_(std::move(verdicts)),
+      verdicts_(verdicts),
       targets_(std::move(targets)),
-      cells_(std::move(memory)),
+      cells_(cells),
       rows_(verdicts_.size()) {
   cells_.Clear();
   for (size_t i = 0; i < verdicts_.size(); ++i) WriteAt(i);

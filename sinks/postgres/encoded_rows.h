@@ -11,8 +11,8 @@ namespace oncesink::postgres_sink {
 class EncodedRows {
  public:
   // Encodes every write, and rejects or ignores those that give no row. `targets` are by the
-  // records' places. `memory` may be the cells of an earlier batch, which saves allocating anew.
-  EncodedRows(const Batch& batch, Verdicts verdicts, std::vector<Target*> targets, Cells memory);
+  // records' places. It clears `cells`, whose memory may be that of an earlier batch.
+  EncodedRows(const Batch& batch, Verdicts& verdicts, std::vector<Target*> targets, Cells& cells);
 
   // Returns null unless `i` is a write that the commit covers. A copy that has become a write
   // since is encoded now.
@@ -25,9 +25,9 @@ class EncodedRows {
 
  private:
   const Batch& batch_;
-  Verdicts verdicts_;
+  Verdicts& verdicts_;
   const std::vector<Target*> targets_;
-  Cells cells_;
+  Cells& cells_;
   std::vector<Row> rows_;
 };
 

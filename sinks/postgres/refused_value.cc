@@ -1,5 +1,6 @@
 #include "sinks/postgres/refused_value.h"
 
+#include <map>
 #include <vector>
 
 namespace oncesink::postgres_sink {
@@ -26,6 +27,27 @@ std::vector<Candidate> CandidatesOf(absl::Span<const Destination> destinations,
   return candidates;
 }
 
+// The values of one refused row that have not been tried yet.
+struct Trial {
+  Refusal* refusal;
+  std::vector<Candidate> left;
+};
+
+// Returns whether there is more to try.
+bool TakeAnswer(const postgres::Connection::Part& part, Trial& trial) {
+  if (part.status.ok()) return false;
+  Refusal& refusal = *trial.refusal;
+  if (part.error.sqlstate == refusal.error.sqlstate &&
+      part.error.message == refusal.error.message) {
+    refusal.reason =
+        absl::StrCat(trial.left[part.error.statement - 1].destination->label, ": ", refusal.reason);
+    return false;
+  }
+  trial.left.erase(trial.left.begin(),
+                   trial.left.begin() + static_cast<ptrdiff_t>(part.error.statement));
+  return !trial.left.empty();
+}
+
 // array_in reads its element as a column of that type would. A cast would cut what is too long,
 // and would need a right on the type's schema.
 void QueueTrial(postgres::Connection& db, const Candidate& candidate) {
@@ -39,27 +61,35 @@ void QueueTrial(postgres::Connection& db, const Candidate& candidate) {
 
 }  // namespace
 
-absl::StatusOr<std::optional<std::string>> FindRefusedValue(postgres::Connection& db,
-                                                            const std::string& undo, const Row& row,
-                                                            const Cells& cells) {
-  const postgres::ServerError refusal = db.last_error();
-  // A table's constraint is named in the error, and is no matter of one value's type.
-  if (refusal.sqlstate.empty() || !refusal.table.empty()) return std::nullopt;
-
-  const std::vector<Destination> destinations = row.target->Destinations();
-  const std::vector<Candidate> candidates = CandidatesOf(destinations, cells.Of(row), cells);
-  for (absl::Span<const Candidate> left = candidates; !left.empty();) {
-    db.Queue(undo);
-    for (const Candidate& candidate : left) QueueTrial(db, candidate);
-    const absl::Status status = db.Flush().status();
-    if (status.ok()) break;
-    const postgres::ServerError& error = db.last_error();
-    if (!db.in_transaction() || error.statement == 0) return Unavailable(status.message());
-    if (error.sqlstate == refusal.sqlstate && error.message == refusal.message)
-      return left[error.statement - 1].destination->label;
-    left.remove_prefix(error.statement);
+absl::Status NameRefusedValues(postgres::Connection& db, const std::string& undo,
+                               absl::Span<Refusal> refusals, const Cells& cells) {
+  std::map<const Target*, std::vector<Destination>> destinations;
+  std::vector<Trial> trials;
+  for (Refusal& refusal : refusals) {
+    // A table's constraint is named in the error, and is no matter of one value's type.
+    if (refusal.error.sqlstate.empty() || !refusal.error.table.empty()) continue;
+    const Target* target = refusal.row->target;
+    const auto [own, is_new] = destinations.try_emplace(target);
+    if (is_new) own->second = target->Destinations();
+    trials.push_back({&refusal, CandidatesOf(own->second, cells.Of(*refusal.row), cells)});
   }
-  return std::nullopt;
+  while (!trials.empty()) {
+    for (const Trial& trial : trials) {
+      db.Queue(undo);
+      for (const Candidate& candidate : trial.left) QueueTrial(db, candidate);
+      db.EndPart();
+    }
+    std::vector<Trial> unsettled;
+    auto trial = trials.begin();
+    RETURN_IF_ERROR(db.FlushParts([&](const postgres::Connection::Part& part) {
+      if (!part.status.ok() && part.error.statement == 0) return Unavailable(part.status.message());
+      if (TakeAnswer(part, *trial)) unsettled.push_back(std::move(*trial));
+      ++trial;
+      return absl::OkStatus();
+    }));
+    trials = std::move(unsettled);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace oncesink::postgres_sink

@@ -105,9 +105,32 @@ struct Destination {
   bool absent_is_null = false;  // A new row that has no cell for it gets NULL.
 };
 
-// Where records go: a table, or a user's statement. One thread at a time uses it.
+// How the last writes to one table or statement have gone. Only the thread that commits uses it.
+class History {
+ public:
+  // After a conflict, COPY rests for a number of commits that doubles while conflicts go on.
+  bool copy_is_resting() const { return copy_rest_ > 0; }
+  void OnCopyConflict() {
+    copy_penalty_ = std::min(copy_penalty_ * 2, kLongestRest);
+    copy_rest_ = copy_penalty_;
+  }
+  void OnCopySuccess() { copy_penalty_ = std::max(copy_penalty_ / 2, 1); }
+  void OnNewBatch() { copy_rest_ = std::max(copy_rest_ - 1, 0); }
+
+  double refused_share =
+      0;  // It is the share of the rows that the server refused at the last sifting.
+
+ private:
+  static constexpr int kLongestRest = 256;
+
+  int copy_penalty_ = 1;
+  int copy_rest_ = 0;
+};
+
+// Makes rows for a table, or for a user's statement. One thread at a time uses it.
 class Target {
  public:
+  explicit Target(History& history) : history_(history) {}
   virtual ~Target() = default;
 
   // Returns whether the config says to do nothing for this record.
@@ -121,22 +144,18 @@ class Target {
   virtual std::string KeyOf(const Row& row, const Cells& cells) const = 0;
   // They are by Cell::column.
   virtual std::vector<Destination> Destinations() const { return {}; }
+  // Returns what the operator should be told of the records since the last call.
+  virtual std::vector<std::string> TakeWarnings() { return {}; }
+  // This is as Sink::Preview.
+  virtual absl::StatusOr<std::string> Preview(const Record& record) = 0;
 
-  // After a conflict, COPY rests for a number of commits that doubles while conflicts go on.
-  bool copy_is_resting() const { return copy_rest_ > 0; }
-  void OnCopyConflict() {
-    copy_penalty_ = std::min(copy_penalty_ * 2, kLongestRest);
-    copy_rest_ = copy_penalty_;
-  }
-  void OnCopySuccess() { copy_penalty_ = std::max(copy_penalty_ / 2, 1); }
   // No row or shape of an earlier batch is in use any more.
-  virtual void OnNewBatch() { copy_rest_ = std::max(copy_rest_ - 1, 0); }
+  virtual void OnNewBatch() {}
+
+  History& history() const { return history_; }
 
  private:
-  static constexpr int kLongestRest = 256;
-
-  int copy_penalty_ = 1;
-  int copy_rest_ = 0;
+  History& history_;
 };
 
 }  // namespace oncesink::postgres_sink

@@ -7,18 +7,69 @@
 namespace oncesink::postgres_sink {
 namespace {
 
-bool HoldsMoney(const SqlType& type) {
-  return type.oid == postgres::oid::kMoney ||
-         (type.element != nullptr && HoldsMoney(*type.element)) ||
-         std::ranges::any_of(type.parts, HoldsMoney);
-}
+constexpr std::string_view kAboutHoles =
+    "; write each hole outside quotes, with a cast such as {{value.id}}::text where its type is "
+    "unclear";
 
 }  // namespace
 
-StatementTarget::StatementTarget(const TableConfig& config, const SinkContext& context)
-    : context_(context) {
+std::string StatementSql(const TableConfig& config) {
+  std::string sql;
+  int holes = 0;
   for (const Template::Part& part : config.statement->parts()) {
-    shape_.sql += part.text;
+    sql += part.text;
+    if (part.hole) absl::StrAppend(&sql, "$", ++holes, " ");
+  }
+  return sql;
+}
+
+absl::Status ExplainDescribing(const absl::Status& failure, const postgres::ServerError& error) {
+  if (OutcomeOf(failure) == Outcome::kUnavailable) return failure;
+  const bool about_a_hole = error.sqlstate == "42P18" || error.message.contains('$');
+  return NeedsOperator("sink.statement: ", failure.message(), about_a_hole ? kAboutHoles : "");
+}
+
+void StatementTypes::QueueQuestions(const TableConfig& config, postgres::Connection& db) {
+  db.QueueDescribe(StatementSql(config));
+  // It decides how money is spelled.
+  db.Queue("SELECT current_setting('lc_monetary')");
+}
+
+bool StatementTypes::AreAsIn(absl::Span<const postgres::Result> answers) const {
+  return answers[1].ParameterTypes() == oids && answers[2].Bytes(0, 0) == monetary_locale;
+}
+
+absl::StatusOr<StatementTypes> StatementTypes::Ask(const TableConfig& config,
+                                                   postgres::Connection& db, Catalog& catalog) {
+  QueueQuestions(config, db);
+  const absl::StatusOr<std::vector<postgres::Result>> results = db.Flush();
+  if (!results.ok()) return ExplainDescribing(results.status(), db.last_error());
+  const auto answers = absl::MakeConstSpan(*results).last(kQuestions);
+  StatementTypes found = {answers[1].ParameterTypes(), answers[2].String(0, 0)};
+  const auto holes = std::ranges::count_if(
+      config.statement->parts(), [](const Template::Part& part) { return part.hole.has_value(); });
+  if (std::ssize(found.oids) != holes) {
+    return NeedsOperator("sink.statement has ", holes, " holes, but Postgres sees ",
+                         found.oids.size(), " parameters", kAboutHoles);
+  }
+  ASSIGN_OR_RETURN(found.types, catalog.Types(found.oids, {}));
+  return found;
+}
+
+absl::Status Rehearse(const TableConfig& config, const StatementTypes& types,
+                      postgres::Connection& db) {
+  const absl::Status status =
+      db.Run("EXPLAIN " + StatementSql(config), postgres::Params(types.oids.size())).status();
+  if (db.last_error().sqlstate == "42501")
+    return NeedsOperator("sink.statement: ", status.message());
+  // CALL cannot be explained, and the NULLs may not suit a domain.
+  return OutcomeOf(status) == Outcome::kUnavailable ? status : absl::OkStatus();
+}
+
+StatementTarget::StatementTarget(const TableConfig& config, const StatementTypes& types,
+                                 History& history, const SinkContext& context)
+    : Target(history), context_(context), types_(types.types) {
+  for (const Template::Part& part : config.statement->parts()) {
     if (!part.hole) continue;
     // As text: the server infers the types anew for each run, and binary would be misread if one
     // changed.
@@ -27,42 +78,10 @@ StatementTarget::StatementTarget(const TableConfig& config, const SinkContext& c
         unit != config.time_units.end())
       encoding.rules.unit = unit->second;
     parameters_.push_back({&*part.hole, encoding});
-    absl::StrAppend(&shape_.sql, "$", parameters_.size(), " ");
   }
+  shape_.sql = StatementSql(config);
   shape_.no_rows = config.on_no_rows == OnNoRows::kReject ? NoRows::kAffectsNone : NoRows::kFine;
   shape_.no_rows_reason = "the statement changed no row";
-}
-
-absl::StatusOr<bool> StatementTarget::Describe(postgres::Connection& db, Catalog& catalog) {
-  constexpr std::string_view kAboutHoles =
-      "; write each hole outside quotes, with a cast such as {{value.id}}::text where its type is "
-      "unclear";
-  const absl::StatusOr<std::vector<Oid>> oids = db.ParameterTypes(shape_.sql);
-  if (OutcomeOf(oids.status()) == Outcome::kUnavailable) return oids.status();
-  if (!oids.ok()) {
-    const bool about_a_hole =
-        db.last_error().sqlstate == "42P18" || db.last_error().message.contains('$');
-    return NeedsOperator("sink.statement: ", oids.status().message(),
-                         about_a_hole ? kAboutHoles : "");
-  }
-  if (oids->size() != parameters_.size()) {
-    return NeedsOperator("sink.statement has ", parameters_.size(), " holes, but Postgres sees ",
-                         oids->size(), " parameters", kAboutHoles);
-  }
-  // The server's lc_monetary may have changed.
-  if (*oids == oids_ && std::ranges::none_of(types_, HoldsMoney)) return false;
-  ASSIGN_OR_RETURN(types_, catalog.Types(*oids, {}));
-  oids_ = *oids;
-  return true;
-}
-
-absl::Status StatementTarget::Rehearse(postgres::Connection& db) const {
-  const absl::Status status =
-      db.Run("EXPLAIN " + shape_.sql, postgres::Params(parameters_.size())).status();
-  if (db.last_error().sqlstate == "42501")
-    return NeedsOperator("sink.statement: ", status.message());
-  // CALL cannot be explained, and the NULLs may not suit a domain.
-  return OutcomeOf(status) == Outcome::kUnavailable ? status : absl::OkStatus();
 }
 
 absl::Status StatementTarget::Build(const Record& record, Row& row, Cells& cells) {

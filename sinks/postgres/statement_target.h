@@ -9,22 +9,42 @@
 
 namespace oncesink::postgres_sink {
 
-// Binds records to the parameters of the user's statement.
+// Returns the user's statement, with a parameter in place of each hole.
+std::string StatementSql(const TableConfig& config);
+// Returns what to tell the operator if the server has failed to describe that.
+absl::Status ExplainDescribing(const absl::Status& failure, const postgres::ServerError& error);
+
+// The types that the parameters of a user's statement have.
+struct StatementTypes {
+  // It must be called in a transaction.
+  static absl::StatusOr<StatementTypes> Ask(const TableConfig& config, postgres::Connection& db,
+                                            Catalog& catalog);
+  // Adds kQuestions statements to the pipeline, whose results tell whether they are still the same.
+  static void QueueQuestions(const TableConfig& config, postgres::Connection& db);
+  static constexpr size_t kQuestions = 3;
+  bool AreAsIn(absl::Span<const postgres::Result> answers) const;
+
+  std::vector<Oid> oids;
+  std::string monetary_locale;
+  std::vector<SqlType> types;
+};
+
+// Has the server plan the statement, which checks the rights, without running it.
+absl::Status Rehearse(const TableConfig& config, const StatementTypes& types,
+                      postgres::Connection& db);
+
+// Binds records to the parameters of the user's statement. It does no I/O.
 class StatementTarget final : public Target {
  public:
-  StatementTarget(const TableConfig& config, const SinkContext& context);
-
-  // Asks which types the parameters have now, and returns whether they may have changed. It must be
-  // called in a transaction, and must have succeeded before Build.
-  absl::StatusOr<bool> Describe(postgres::Connection& db, Catalog& catalog);
-  // Has the server plan the statement, which checks the rights, without running it.
-  absl::Status Rehearse(postgres::Connection& db) const;
+  // All that is passed must outlive it.
+  StatementTarget(const TableConfig& config, const StatementTypes& types, History& history,
+                  const SinkContext& context);
 
   bool Ignores(const Record& record) const override { return record.is_tombstone(); }
   absl::Status Build(const Record& record, Row& row, Cells& cells) override;
   std::string KeyOf(const Row&, const Cells&) const override { return ""; }
   std::vector<Destination> Destinations() const override;
-  absl::StatusOr<std::string> Preview(const Record& record);
+  absl::StatusOr<std::string> Preview(const Record& record) override;
 
  private:
   struct Parameter {
@@ -35,8 +55,7 @@ class StatementTarget final : public Target {
   const SinkContext& context_;
   Shape shape_;
   std::vector<Parameter> parameters_;
-  std::vector<Oid> oids_;
-  std::vector<SqlType> types_;
+  const std::vector<SqlType>& types_;
 };
 
 }  // namespace oncesink::postgres_sink

@@ -66,4 +66,34 @@ std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, co
   return statements;
 }
 
+void QueueStatement(const Statement& statement, const Cells& cells, postgres::Connection& db) {
+  const Shape& shape = *statement[0]->shape;
+  postgres::Params params;
+  if (shape.array_types.empty()) {
+    for (const Cells::Cell& cell : cells.Of(*statement[0]))
+      params.push_back({std::optional<std::string>(cells.Bytes(cell))});
+  }
+  for (size_t i = 0; i < shape.array_types.size(); ++i) {
+    postgres::Array array(shape.array_types[i]);
+    for (const Row* row : statement) array.Add(cells.Bytes(cells.Of(*row)[i]));
+    params.push_back(std::move(array).Finish());
+  }
+  db.Queue(shape.sql, params);
+}
+
+std::vector<const Row*> FindIdleRows(absl::Span<const Statement> statements,
+                                     absl::Span<const postgres::Result> results) {
+  std::vector<const Row*> idle;
+  for (size_t i = 0; i < statements.size(); ++i) {
+    const NoRows no_rows = statements[i][0]->shape->no_rows;
+    if (no_rows == NoRows::kAffectsNone && results[i].rows_affected() == 0)
+      idle.push_back(statements[i][0]);
+    if (no_rows != NoRows::kReturnsOrdinals) continue;
+    for (int row = 0; row < results[i].rows(); ++row)
+      idle.push_back(statements[i].at(results[i].Int(row, 0)));
+  }
+  std::ranges::sort(idle, {}, &Row::index);
+  return idle;
+}
+
 }  // namespace oncesink::postgres_sink

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "clients/postgres/connection.h"
 #include "sinks/postgres/row.h"
 
 namespace oncesink::postgres_sink {
@@ -13,5 +14,12 @@ using Statement = std::vector<const Row*>;
 // Groups rows into few statements that, run in order, have the effect of the rows one by one.
 // Nothing is merged away, so each row still meets every constraint.
 std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, const Cells& cells);
+
+void QueueStatement(const Statement& statement, const Cells& cells, postgres::Connection& db);
+
+// Returns the rows that found nothing to change, where that is an error, in order. `results` are
+// those of the statements.
+std::vector<const Row*> FindIdleRows(absl::Span<const Statement> statements,
+                                     absl::Span<const postgres::Result> results);
 
 }  // namespace oncesink::postgres_sink

@@ -4,9 +4,10 @@
 
 namespace oncesink::postgres_sink {
 
-TableTarget::TableTarget(Binding binding, const SinkContext& context,
+TableTarget::TableTarget(const Binding& binding, History& history, const SinkContext& context,
                          table::MisleadingKeys& misleading_keys)
-    : binding_(std::move(binding)),
+    : Target(history),
+      binding_(binding),
       shapes_(binding_),
       mapper_(binding_, context, misleading_keys,
               [this](size_t column, const Value& value, std::string& out) {
@@ -22,11 +23,6 @@ std::vector<Destination> TableTarget::Destinations() const {
                    &column.type, binding_.encodings[all.size()].binary, !column.has_default});
   }
   return all;
-}
-
-void TableTarget::OnNewBatch() {
-  Target::OnNewBatch();
-  shapes_.Trim();
 }
 
 absl::Status TableTarget::Build(const Record& record, Row& row, Cells& cells) {

@@ -1,20 +1,22 @@
 #include "sinks/postgres/writer.h"
 
 #include <algorithm>
-#include <map>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
 #include "sinks/postgres/refused_value.h"
+#include "sinks/postgres/statements.h"
 
 namespace oncesink::postgres_sink {
 namespace {
 
-// With fewer rows COPY gains nothing for its extra round trip.
 constexpr size_t kFewestToCopy = 16;
+// A COPY takes about so much less time for a row than a statement does.
+constexpr absl::Duration kSavedByCopy = absl::Microseconds(2);
+// With a longer round trip, two of them cost more than sifting a refused row out does.
+constexpr absl::Duration kLongestNearRoundTrip = absl::Microseconds(400);
 constexpr size_t kCopyFlushBytes = 32 << 10;
-constexpr std::string_view kCopyHeader("PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19);
 constexpr std::string_view kUniqueViolation = "23505";
 
 // From "COPY orders, line 57"; 0 if it is not there. A server in another language is only slower.
@@ -43,96 +45,117 @@ Writer::Writer(postgres::Connection& db, EncodedRows& rows)
       cells_(rows.cells()),
       stride_(verdicts_.size()) {}
 
+std::string Writer::FirstCopy() {
+  const Row* first = ExpectsRefusals() ? nullptr : CopyStart(verdicts_.size());
+  return first != nullptr ? absl::StrCat("SAVEPOINT stretch;", first->shape->copy->sql) : "";
+}
+
 absl::Status Writer::Write() {
+  if (!db_.is_copying() && ExpectsRefusals()) RETURN_IF_ERROR(Sift(verdicts_.size()));
   while (at_ < verdicts_.size()) {
-    const Attempt attempt = Try(StretchEnd());
+    const size_t end = StretchEnd();
+    const Row* first = CopyStart(end);
+    const Attempt attempt = first != nullptr ? Copy(*first, end) : RunStatements(end);
     if (!attempt.status.ok() && !IsBadData(attempt.status)) return attempt.status;
     if (attempt.rows > 0)
       savepoint_ = attempt.status.ok() ? Savepoint::kToKeep : Savepoint::kToUndo;
     RETURN_IF_ERROR(Learn(attempt));
   }
-  if (savepoint_ == Savepoint::kToUndo) db_.Queue("ROLLBACK TO stretch");
+  if (savepoint_ == Savepoint::kToUndo) db_.Queue(kUndo);
   // Or the ledger's rows would be locked under one transaction ID and changed under another, which
   // costs a MultiXact for each commit.
-  if (savepoint_ != Savepoint::kNone) db_.Queue("RELEASE stretch");
+  if (savepoint_ != Savepoint::kNone) db_.Queue(kKeep);
   return absl::OkStatus();
 }
 
-size_t Writer::StretchEnd() {
-  suspects_.erase(suspects_.begin(), suspects_.lower_bound(at_));
-  size_t end = bad_before_ > at_ ? at_ + (bad_before_ - at_ + 1) / 2 : at_ + stride_;
-  if (!suspects_.empty()) {
-    const size_t suspect = *suspects_.begin();
-    end = bad_before_ > at_ ? std::min(end, suspect) : suspect;
+bool Writer::is_near() const { return db_.round_trip() <= kLongestNearRoundTrip; }
+
+// Returns whether trying the whole batch at once would most likely be wasted.
+bool Writer::ExpectsRefusals() {
+  for (size_t i = 0; i < verdicts_.size(); ++i) {
+    if (const Row* row = rows_.WriteAt(i))
+      return row->target->history().refused_share * static_cast<double>(verdicts_.size()) >= 3;
   }
-  return std::clamp(end, at_ + 1, verdicts_.size());
+  return false;
+}
+
+size_t Writer::StretchEnd() const {
+  return std::min(last_reject_ > at_ ? last_reject_ : at_ + stride_, verdicts_.size());
 }
 
 absl::Status Writer::Learn(const Attempt& attempt) {
   if (attempt.status.ok()) {
     if (attempt.end - at_ >= stride_) stride_ *= 2;
     at_ = attempt.end;
-  } else if (attempt.conflict) {
-    // The same stretch goes again, as an upsert.
-  } else if (attempt.rows == 1 || attempt.proven) {
-    const size_t bad = *attempt.suspect;
-    if (bad < verdicts_.size()) RETURN_IF_ERROR(Reject(bad, attempt.status.message()));
-    // Bad rows tend to keep their distance, and work that is done past one is done twice.
-    const size_t distance = bad - std::min(last_reject_, bad);
-    stride_ = std::max((std::min(stride_, 4 * (distance + 1)) + 2 * distance) / 2, size_t{2});
-    last_reject_ = bad;
-    // The rows before it were undone, and go again up to here.
-    if (attempt.proven) {
-      suspects_.insert(bad);
-    } else {
-      at_ = bad + 1;
-    }
-    bad_before_ = 0;
-  } else if (attempt.suspect && suspects_.insert(*attempt.suspect).second) {
-    bad_before_ = 0;
-  } else {
-    bad_before_ = attempt.end;
+    return absl::OkStatus();
+  }
+  // The same stretch goes again, as an upsert.
+  if (attempt.conflict) return absl::OkStatus();
+  if (attempt.refused == nullptr) return Sift(attempt.end);
+
+  const size_t bad = attempt.refused->index;
+  RETURN_IF_ERROR(Reject(*attempt.refused, attempt.status));
+  // Bad rows tend to keep their distance, and work that is done past one is done twice.
+  const size_t distance = bad - std::min(last_reject_, bad);
+  stride_ = std::max((std::min(stride_, 4 * (distance + 1)) + 2 * distance) / 2, size_t{2});
+  last_reject_ = bad;
+  return absl::OkStatus();
+}
+
+// The row has just failed.
+absl::Status Writer::Reject(const Row& row, const absl::Status& cause) {
+  if (row.index >= verdicts_.size()) return absl::OkStatus();
+  Refusal refusal = {&row, db_.last_error(), std::string(cause.message())};
+  RETURN_IF_ERROR(NameRefusedValues(db_, kUndo, {&refusal, 1}, cells_));
+  verdicts_.Reject(row.index, refusal.reason);
+  return absl::OkStatus();
+}
+
+absl::Status Writer::Sift(size_t end) {
+  if (!sifter_) sifter_.emplace(db_, rows_);
+  while (at_ < std::min(end, verdicts_.size())) {
+    ASSIGN_OR_RETURN(const size_t reached, sifter_->Sift(at_, end, SavepointCommands(), kUndo));
+    const bool has_moved = std::exchange(at_, reached) < reached;
+    savepoint_ = has_moved ? Savepoint::kToKeep : Savepoint::kToUndo;
+    if (has_moved) continue;
+    // A single row needs no sifting, so this is sure to move.
+    stride_ = 1;
+    last_reject_ = 0;
+    break;
   }
   return absl::OkStatus();
 }
 
-// For a row that has just failed.
-absl::Status Writer::Reject(size_t i, std::string_view reason) {
-  ASSIGN_OR_RETURN(const std::optional<std::string> place,
-                   FindRefusedValue(db_, "ROLLBACK TO stretch", rows_[i], cells_));
-  verdicts_.Reject(i, place ? absl::StrCat(*place, ": ", reason) : std::string(reason));
-  return absl::OkStatus();
-}
-
-Writer::Attempt Writer::Try(size_t end) {
-  const Row* first = CopyStart(end);
-  return first != nullptr ? Copy(*first, end) : RunStatements(end);
-}
-
-// The first row, if enough of those that follow it can share its COPY.
+// Returns the first row, if enough of those that follow it can share its COPY. That takes a round
+// trip more than statements do, and one more if other rows follow. The batch's first is begun with
+// its transaction.
 const Row* Writer::CopyStart(size_t end) {
   const Row* first = nullptr;
   size_t count = 0;
-  for (size_t i = at_; i < end && count < kFewestToCopy; ++i) {
+  size_t i = at_;
+  for (; i < end; ++i) {
     const Row* row = rows_.WriteAt(i);
     if (row == nullptr) continue;
     if (first == nullptr) first = row;
     if (row->shape->copy == nullptr || row->shape->copy != first->shape->copy ||
-        row->target->copy_is_resting())
-      return nullptr;
+        row->target->history().copy_is_resting())
+      break;
     ++count;
   }
-  return count == kFewestToCopy ? first : nullptr;
+  if (db_.is_copying()) return first;
+  if (count < kFewestToCopy) return nullptr;
+  const bool is_all = savepoint_ == Savepoint::kNone && i == end;
+  return is_all || is_near() || count * kSavedByCopy > 2 * db_.round_trip() ? first : nullptr;
 }
 
-std::vector<std::string> Writer::SavepointCommands() {
+std::vector<std::string> Writer::SavepointCommands() const {
   switch (savepoint_) {
     case Savepoint::kNone:
       return {"SAVEPOINT stretch"};
     case Savepoint::kToKeep:
-      return {"RELEASE stretch", "SAVEPOINT stretch"};
+      return {kKeep, "SAVEPOINT stretch"};
     case Savepoint::kToUndo:
-      return {"ROLLBACK TO stretch"};
+      return {kUndo};
   }
   std::unreachable();
 }
@@ -140,37 +163,37 @@ std::vector<std::string> Writer::SavepointCommands() {
 Writer::Attempt Writer::Copy(const Row& first, size_t end) {
   const CopyPlan& plan = *first.shape->copy;
   Attempt attempt = {.end = first.index};
-  attempt.status =
-      db_.BeginCopy(absl::StrCat(absl::StrJoin(SavepointCommands(), ";"), ";", plan.sql));
+  if (!db_.is_copying()) {
+    attempt.status =
+        db_.BeginCopy(absl::StrCat(absl::StrJoin(SavepointCommands(), ";"), ";", plan.sql));
+  }
   if (IsBadData(attempt.status)) attempt.status = NeedsOperator(attempt.status.message());
 
-  std::vector<size_t> lines;
-  copy_data_ = kCopyHeader;
+  std::vector<const Row*> lines;
+  copy_data_.clear();
   for (; attempt.end < end && attempt.status.ok(); ++attempt.end) {
     const Row* row = rows_.WriteAt(attempt.end);
     if (row == nullptr) continue;
     if (row->shape->copy != &plan) break;
     AppendTuple(*row, plan);
-    lines.push_back(row->index);
+    lines.push_back(row);
     if (copy_data_.size() < kCopyFlushBytes) continue;
     attempt.status = db_.Copy(copy_data_);
     copy_data_.clear();
   }
   attempt.rows = lines.size();
-  AppendBigEndian<int16_t>(-1, copy_data_);
   if (attempt.status.ok()) attempt.status = db_.Copy(copy_data_);
   if (attempt.status.ok()) attempt.status = db_.EndCopy();
 
   if (attempt.status.ok()) {
-    first.target->OnCopySuccess();
+    first.target->history().OnCopySuccess();
   } else if (plan.may_conflict && db_.last_error().sqlstate == kUniqueViolation) {
-    first.target->OnCopyConflict();
+    first.target->history().OnCopyConflict();
     attempt.conflict = true;
   } else if (const size_t line = CopyLine(db_.last_error().context, plan);
-             line >= 1 && line <= lines.size()) {
-    attempt.suspect = lines[line - 1];
-    attempt.proven =
-        rows_[*attempt.suspect].shape->copy_is_faithful && IsRowsOwnFault(db_.last_error(), plan);
+             line >= 1 && line <= lines.size() && is_near() &&
+             lines[line - 1]->shape->copy_is_faithful && IsRowsOwnFault(db_.last_error(), plan)) {
+    attempt.refused = lines[line - 1];
   }
   return attempt;
 }
@@ -198,58 +221,24 @@ Writer::Attempt Writer::RunStatements(size_t end) {
   if (rows.empty()) return attempt;
 
   const std::vector<Statement> statements = GroupIntoStatements(rows, cells_);
-  const std::vector<std::string> commands = SavepointCommands();
-  for (const std::string& command : commands) db_.Queue(command);
-  for (const Statement& statement : statements) Queue(statement);
+  for (const std::string& command : SavepointCommands()) db_.Queue(command);
+  for (const Statement& statement : statements) QueueStatement(statement, cells_, db_);
   const absl::StatusOr<std::vector<postgres::Result>> results = db_.Flush();
   attempt.status = results.status();
-  if (results.ok()) {
-    HandleNoRows(statements, absl::MakeConstSpan(*results).subspan(commands.size()), attempt);
-  } else if (IsBadData(attempt.status)) {
-    const Statement& failed = statements.at(db_.last_error().statement - commands.size());
-    if (failed.size() == 1) attempt.suspect = failed[0]->index;
+  if (rows.size() == 1) attempt.refused = rows[0];
+  if (!results.ok()) return attempt;
+
+  const std::vector<const Row*> idle =
+      FindIdleRows(statements, absl::MakeConstSpan(*results).last(statements.size()));
+  for (const Row* row : idle) {
+    // An update of no row has done nothing, but a user's statement or a trigger may have.
+    if (row->shape->order == Order::kOneByOne || verdicts_.RejectAffectsLater(row->index)) {
+      attempt.status = BadData(row->shape->no_rows_reason);
+      break;
+    }
+    verdicts_.Reject(row->index, row->shape->no_rows_reason);
   }
   return attempt;
-}
-
-void Writer::Queue(const Statement& statement) {
-  const Shape& shape = *statement[0]->shape;
-  postgres::Params params;
-  if (shape.array_types.empty()) {
-    for (const Cells::Cell& cell : cells_.Of(*statement[0]))
-      params.push_back({std::optional<std::string>(cells_.Bytes(cell))});
-  }
-  for (size_t i = 0; i < shape.array_types.size(); ++i) {
-    postgres::Array array(shape.array_types[i]);
-    for (const Row* row : statement) array.Add(cells_.Bytes(cells_.Of(*row)[i]));
-    params.push_back(std::move(array).Finish());
-  }
-  db_.Queue(shape.sql, params);
-}
-
-void Writer::HandleNoRows(absl::Span<const Statement> statements,
-                          absl::Span<const postgres::Result> results, Attempt& attempt) {
-  std::map<size_t, const Shape*> idle;
-  for (size_t i = 0; i < statements.size(); ++i) {
-    const Shape* shape = statements[i][0]->shape;
-    if (shape->no_rows == NoRows::kAffectsNone && results[i].rows_affected() == 0)
-      idle[statements[i][0]->index] = shape;
-    if (shape->no_rows != NoRows::kReturnsOrdinals) continue;
-    for (int row = 0; row < results[i].rows(); ++row)
-      idle[statements[i].at(results[i].Int(row, 0))->index] = shape;
-  }
-  for (const auto& [index, shape] : idle) {
-    // An update of no row has done nothing, but a user's statement or a trigger may have.
-    if (attempt.status.ok() && shape->order != Order::kOneByOne &&
-        !verdicts_.RejectAffectsLater(index)) {
-      verdicts_.Reject(index, shape->no_rows_reason);
-    } else if (attempt.status.ok()) {
-      attempt.status = BadData(shape->no_rows_reason);
-      attempt.suspect = index;
-    } else {
-      suspects_.insert(index);
-    }
-  }
 }
 
 }  // namespace oncesink::postgres_sink

@@ -18,8 +18,8 @@ void TranslateWrites(const Config& config, const Batch& batch, size_t max_words,
   size_t letters = 0;
   size_t bytes = 0;
   for (size_t i = 0; i < verdicts.size(); ++i) {
-    if (step.commands.word_count() + letters * kWordsPerLetter >= max_words ||
-        bytes >= kBytesPerStep)
+    if (step.commands.word_count() + letters * kWordsPerLetter >= max_words * step.scale ||
+        bytes >= kBytesPerStep * step.scale)
       return verdicts.EndBefore(i);
     batch.PrefetchAfter(i);
     const Record& record = batch.record(i);

@@ -18,12 +18,14 @@ struct EncodedStep final : Encoded {
     size_t end_command;
   };
 
-  using Encoded::Encoded;
+  // The step may be `own_scale` times as large as one for a server that is near.
+  EncodedStep(const Verdicts& judged, size_t own_scale) : Encoded(judged), scale(own_scale) {}
 
   // Replaces the commands by those of the present writes, and ends the commit where the step is
   // full. It does no I/O.
   void Fill(const Config& config, const Batch& batch);
 
+  const size_t scale;
   redis::Commands commands;
   std::vector<Write> writes;
   // A transaction sends these, which do the same in fewer commands.

@@ -1,6 +1,7 @@
 #include "sinks/redis/redis.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
@@ -17,8 +18,12 @@ namespace oncesink::redis_sink {
 namespace {
 
 constexpr BatchLimits kBatch = {
-    .max_records = 2000, .max_bytes = 8 << 20, .linger = absl::Milliseconds(2)};
+    .max_records = 20'000, .max_bytes = 16 << 20, .linger = absl::Milliseconds(2)};
 
+// A step takes Redis a few milliseconds. At a distance it grows with the round trip, or the worker
+// would mostly wait.
+constexpr absl::Duration kRoundTripPerScale = absl::Microseconds(500);
+constexpr int64_t kLargestScale = 10;
 // Each objection may uncover another. After this many rounds, the step ends at the first.
 constexpr int kFullRehearsals = 3;
 
@@ -40,7 +45,7 @@ class RedisSink final : public Sink {
 
   absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& batch,
                                                   const Verdicts& judged) override {
-    auto step = std::make_unique<EncodedStep>(judged);
+    auto step = std::make_unique<EncodedStep>(judged, scale_);
     step->Fill(*config_, batch);
     return step;
   }
@@ -53,6 +58,7 @@ class RedisSink final : public Sink {
       return NameDenied(batch, step, update.status());
     RETURN_IF_ERROR(update.status());
     RETURN_IF_ERROR(ledger_.AwaitReplicas());
+    scale_ = std::clamp<int64_t>(redis_.round_trip() / kRoundTripPerScale, 1, kLargestScale);
     return Committed{std::move(step.verdicts), *std::move(update)};
   }
 
@@ -121,6 +127,7 @@ class RedisSink final : public Sink {
   const std::shared_ptr<const Config> config_;
   redis::Connection redis_;
   RedisLedger ledger_;
+  std::atomic<size_t> scale_ = 1;
 };
 
 bool HasNoLowerVersion(const Record& later, const Record& earlier, std::string_view field) {

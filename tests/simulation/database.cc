@@ -9,7 +9,10 @@ namespace oncesink::simulation {
 
 using sdk::Status;
 
-// Nobody else runs between Begin and Commit, which makes transactions serial.
+constexpr absl::Duration kLockTimeout = absl::Seconds(4);
+
+// Nobody else runs between the first change to the ledger's rows and the commit. Records may be
+// written long before that, and each locks a row that others may want too.
 class Database::Connection final : public sdk::Sink {
  public:
   Connection(Database& db, Process& process)
@@ -25,7 +28,7 @@ class Database::Connection final : public sdk::Sink {
   }
 
   Status Commit() override {
-    if (db_.fate_.Strikes(writes_ ? 25 : 200))
+    if (!Reach().ok() || db_.fate_.Strikes(writes_ ? 25 : 200))
       return Status::Unavailable("the commit did not arrive");
     for (const auto& [key, before] : std::exchange(undo_, {})) Observe(key);
     for (const auto& [id, place] : std::exchange(written_, {})) {
@@ -33,6 +36,7 @@ class Database::Connection final : public sdk::Sink {
       db_.contents.effects.push_back({ParsePlace(place), db_.fate_.now});
       db_.contents.ids.push_back(id);
     }
+    Unlock();
     process_.may_be_stopped();
     return writes_ && db_.fate_.Strikes(25) ? Status::Unavailable("the reply was lost")
                                             : Status::Ok();
@@ -47,12 +51,16 @@ class Database::Connection final : public sdk::Sink {
       }
     }
     written_.clear();
+    Unlock();
   }
 
   Status Write(const sdk::Record& record) override {
     if (db_.refuses && record.Select("value.n").text == "-1")
       return Status::Rejected("n is negative");
-    written_.emplace_back(record.Select("value.id").text, record.Select("value.place").text);
+    const std::string id = record.Select("value.id").text;
+    if (db_.shared_rows > 0 && !Lock(std::stoll(id) % db_.shared_rows))
+      return Status::Unavailable("a row stays locked");
+    written_.emplace_back(id, record.Select("value.place").text);
     return Status::Ok();
   }
 
@@ -69,6 +77,7 @@ class Database::Connection final : public sdk::Sink {
   }
 
   Status Scan(std::string_view first, std::string_view end, const Visitor& visit) override {
+    if (Status reach = Reach(); !reach.ok()) return reach;
     for (auto row = rows().lower_bound(first);
          row != rows().end() && row->first < end && visit(row->first, row->second);)
       ++row;
@@ -82,6 +91,28 @@ class Database::Connection final : public sdk::Sink {
     const bool is_cut =
         process_.is_dead || failovers_ != db_.failovers_ || db_.fate_.now < db_.down_until;
     return is_cut ? Status::Unavailable("the database cannot be reached") : Status::Ok();
+  }
+
+  // A holder that waits itself is further down the stack, and cannot go on before this does.
+  bool Lock(int64_t row) {
+    const auto holder = [&] -> const Connection* {
+      const Connection* other = db_.lock_holders_[row];
+      return other != nullptr && other != this && other->Reach().ok() ? other : nullptr;
+    };
+    is_waiting_ = true;
+    for (const absl::Duration until = db_.fate_.now + kLockTimeout;
+         holder() != nullptr && !holder()->is_waiting_ && db_.fate_.now < until;) {
+      db_.fate_.Tell(process_.name, " waits for row ", row, " of ", holder()->process_.name);
+      if (!process_.wait()) break;
+    }
+    is_waiting_ = false;
+    if (holder() != nullptr) return false;
+    db_.lock_holders_[row] = this;
+    return true;
+  }
+
+  void Unlock() {
+    std::erase_if(db_.lock_holders_, [this](const auto& entry) { return entry.second == this; });
   }
 
   void Remember(std::string_view key) {
@@ -116,15 +147,17 @@ class Database::Connection final : public sdk::Sink {
   Process& process_;
   const int64_t failovers_;
   bool writes_ = false;
+  bool is_waiting_ = false;
   std::map<std::string, std::optional<std::string>> undo_;
   std::vector<std::pair<std::string, std::string>> written_;
 };
 
 SinkConfig Database::SinkFor(Process& process) {
+  const auto connect = [this, &process](const sdk::Settings&) {
+    return std::make_unique<Connection>(*this, process);
+  };
   const SinkType type =
-      custom_sink::TypeOf({"simulated", {}, [this, &process](const sdk::Settings&) {
-                             return std::make_unique<Connection>(*this, process);
-                           }});
+      custom_sink::TypeOf({.name = "simulated", .make = connect, .writes_side_by_side = true});
   const config::Node written = {.kind = config::Node::Kind::kObject,
                                 .children = {{config::Node::Kind::kString, "type", type.name}}};
   config::Problems problems;

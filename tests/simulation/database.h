@@ -38,13 +38,15 @@ class Database {
   std::vector<Partition> stale_commits;
   absl::Duration last_claim_at;
   absl::Duration down_until;
-  bool refuses = true;  // Records whose n is -1.
+  int64_t shared_rows = 0;  // If there are any, each record locks the one that its ID picks.
+  bool refuses = true;      // Records whose n is -1.
 
  private:
   class Connection;
 
   Fate& fate_;
   int64_t failovers_ = 0;
+  std::map<int64_t, const Connection*> lock_holders_;
 };
 
 // Of a record's "place" field.

@@ -54,6 +54,8 @@ struct Process final : Clock {
   bool is_dead = false;  // It may still be inside a call, but nothing that it does has an effect.
   // Called wherever a real one could be frozen or killed in the middle of its work.
   std::function<void()> may_be_stopped = [] {};
+  // Lets a little time pass while one of its threads is blocked. Returns false if it cannot.
+  std::function<bool()> wait = [] { return false; };
 };
 
 }  // namespace oncesink::simulation

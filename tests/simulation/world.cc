@@ -9,6 +9,8 @@
 #include "connector/task/task.h"
 #include "tests/simulation/endpoint.h"
 #include "tests/simulation/kafka.h"
+#include "tests/simulation/scenario.h"
+#include "tests/simulation/worker.h"
 #include "tests/unit/fake_kafka.h"
 
 namespace oncesink::simulation {
@@ -23,67 +25,11 @@ constexpr absl::Duration kSettledWithin = absl::Seconds(30);
 constexpr size_t kMostPartitions = 4;  // Besides the first of each further topic.
 constexpr const char* kLedger = "orders";
 
-// What a seed keeps for its whole run.
-struct Scenario {
-  explicit Scenario(Fate& fate) {
-    constexpr std::array kOrders = {"key", "partition", "none", "strict"};
-    workers = 1 + fate.Below(3);
-    if (!fate.OneIn(8))
-      promise.ttl = fate.OneIn(3) ? absl::InfiniteDuration() : absl::Seconds(3 + fate.Below(10));
-    promise.scope_is_partition = fate.OneIn(2);
-    promise.clocks_differ_by = fate.OneIn(2) ? absl::ZeroDuration() : absl::Seconds(1);
-    if (fate.OneIn(3)) http_order = kOrders.at(fate.Below(kOrders.size()));
-    promise.keeps_order = http_order != "none";
-    http_groups = fate.OneIn(2);
-    rewinds = !http_order && promise.ttl == absl::InfiniteDuration() && fate.OneIn(2);
-    fate.mildness = 1 + fate.Below(4);
-    if (fate.OneIn(2)) topics = 2 + static_cast<int>(fate.Below(kTopics.size() - 1));
-    if (topics > 1 && !fate.OneIn(3)) {
-      scope = ScopeKind::kConnector;
-      promise.scope_is_partition = false;
-    } else if (promise.scope_is_partition) {
-      scope = ScopeKind::kPartition;
-    }
-  }
-
-  audit::Promise promise;
-  int64_t workers = 0;
-  int topics = 1;  // With more, each worker has a list of its own until all heals.
-  ScopeKind scope = ScopeKind::kTopic;
-  std::optional<std::string> http_order;  // Nothing for the transactional sink.
-  bool http_groups = false;
-  // Only where the result is still "once": with IDs that never expire, and no requests in doubt.
-  bool rewinds = false;
-};
-
-struct Worker {
-  Worker(Fate& fate, const std::string& name, Broker& broker, Coordinator& coordinator,
-         absl::FunctionRef<ConnectorConfig(Process&)> configure)
-      : process(fate, name),
-        config(configure(process)),
-        group(coordinator, name),
-        reader(broker, fate),
-        sink(config.MakeSink()),
-        task(config, {name, name},
-             {process, broker, group, reader, *sink, sink_thread, cluster_thread, space}) {}
-
-  Process process;
-  const ConnectorConfig config;
-  Coordinator::Member group;
-  BrokerReader reader;
-  const std::unique_ptr<Sink> sink;
-  ManualExecutor sink_thread;
-  ManualExecutor cluster_thread;
-  WindowSpace space{config.dedup, config.ledger.name};
-  Task task;
-  absl::Duration frozen_until;
-  bool is_in_a_call = false;
-};
-
 class World {
  public:
   World(uint64_t seed, bool narrates, std::string disk)
       : disk_(std::move(disk)), fate_(seed, narrates) {
+    database_.shared_rows = scenario_.shared_rows;
     broker_.logs.resize(scenario_.topics + fate_.Below(kMostPartitions - 1));
     fate_.Tell("TTL ", scenario_.promise.ttl.value_or(absl::ZeroDuration()), ", scope ",
                scenario_.scope, ", ", scenario_.topics, " topics", ", HTTP order ",
@@ -131,6 +77,8 @@ class World {
                   absl::StrFormat(R"("order": "%s", "concurrency": %d, "records_per_request": %d)",
                                   *scenario_.http_order, concurrency, per_request))
             : database_.SinkFor(process);
+    if (config.sink.writes_side_by_side && config.dedup.sharing() != ScopeKind::kPartition)
+      config.tasks = 1 + fate_.Below(4);
     return config;
   }
 
@@ -234,16 +182,20 @@ class World {
       --depth_;
       fate_.Tell(worker.process.name, " thaws");
     };
+    worker.process.wait = [this, &worker] {
+      if (depth_ > 2 || worker.process.is_dead) return false;
+      ++depth_;
+      Tick();
+      worker.RunThreads();
+      --depth_;
+      return true;
+    };
   }
 
-  // Its three threads take turns by chance.
   void Step(Worker& worker) {
     worker.is_in_a_call = true;
     for (int64_t turns = 2 + fate_.Below(8); turns > 0 && !worker.process.is_dead; --turns) {
-      bool acted = worker.task.Step();
-      if (!fate_.Strikes(4)) acted |= worker.cluster_thread.RunWaiting();
-      if (!fate_.Strikes(4)) acted |= worker.sink_thread.RunWaiting();
-      if (!acted) break;
+      if (!worker.RunThreads()) break;
     }
     worker.is_in_a_call = false;
     const std::optional<absl::Status>& result = worker.task.result();

@@ -33,8 +33,14 @@ class TaskTest : public testing::Test {
                                       : std::make_unique<MemorySink>(test.store_, "orders")),
           space(test.config_.dedup, "orders"),
           task(test.config_, {name, name},
-               {test.clock_, test.log_, group, reader, *sink, sink_executor, cluster_executor,
-                space, test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
+               {test.clock_,
+                test.log_,
+                group,
+                reader,
+                {{*sink, sink_executor}},
+                cluster_executor,
+                space,
+                test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
 
     FakeGroup group;
     FakeReader reader;

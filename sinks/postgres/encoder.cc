@@ -1,0 +1,117 @@
+#include "sinks/postgres/encoder.h"
+
+#include "sinks/postgres/table_target.h"
+
+namespace oncesink::postgres_sink {
+namespace {
+
+// Records may name any number of tables and fields.
+constexpr size_t kMaxCachedTargets = 2000;
+constexpr size_t kMaxRememberedWarnings = 10'000;
+
+// Stands in for a table that `create` has not been able to make from any record yet.
+class MissingTable final : public Target {
+ public:
+  using Target::Target;
+
+  bool Ignores(const Record& record) const override { return record.is_tombstone(); }
+  absl::Status Build(const Record&, Row&, Cells&) override { return MissingTableProblem(); }
+  std::string KeyOf(const Row&, const Cells&) const override { return ""; }
+  absl::StatusOr<std::string> Preview(const Record&) override { return MissingTableProblem(); }
+};
+
+}  // namespace
+
+table::MisleadingKeys Findings::misleading_keys() const {
+  const absl::MutexLock lock(mutex_);
+  return misleading_keys_;
+}
+
+void Findings::Add(const table::MisleadingKeys& more) {
+  const absl::MutexLock lock(mutex_);
+  misleading_keys_.insert(more.begin(), more.end());
+}
+
+bool Findings::IsNews(const std::string& warning) {
+  const absl::MutexLock lock(mutex_);
+  if (warnings_.size() >= kMaxRememberedWarnings) warnings_.clear();
+  return warnings_.insert(warning).second;
+}
+
+std::shared_ptr<Findings> SharedFindings::Get() {
+  const absl::MutexLock lock(mutex_);
+  std::shared_ptr<Findings> findings = findings_.lock();
+  if (findings == nullptr) findings_ = findings = std::make_shared<Findings>();
+  return findings;
+}
+
+Target& Encoder::TargetFor(const table::Route& route, const SharedDefinition& definition) {
+  Entry& entry = targets_[route];
+  if (entry.definition == definition) return *entry.target;
+  History& history = definition->history;
+  if (definition->table) {
+    entry.target =
+        std::make_unique<TableTarget>(*definition->table, history, context_, misleading_keys_);
+  } else if (definition->statement) {
+    entry.target =
+        std::make_unique<StatementTarget>(*route.config, *definition->statement, history, context_);
+  } else {
+    entry.target = std::make_unique<MissingTable>(history);
+  }
+  entry.definition = definition;
+  return *entry.target;
+}
+
+std::vector<Target*> Encoder::Assign(const Batch& batch, const Verdicts& verdicts,
+                                     const table::WritesByRoute& writes,
+                                     const Definitions& definitions, const Findings& findings) {
+  if (targets_.size() > kMaxCachedTargets) targets_.clear();
+  // What an earlier encoding has learned may be of columns that were out of date.
+  misleading_keys_ = findings.misleading_keys();
+  keys_known_at_start_ = misleading_keys_.size();
+
+  std::vector<Target*> assigned(batch.arrivals.size());
+  for (const auto& [route, definition] : definitions) {
+    Target& target = TargetFor(route, definition);
+    target.OnNewBatch();
+    for (const size_t i : writes.at(route)) assigned[i] = &target;
+  }
+  // A copy becomes a write if the one before it is rejected. It may go ahead in this commit only
+  // if that needs no more from the catalog.
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    if (verdicts[i] != Verdict::kDuplicate || !verdicts.copy_before(i)) continue;
+    const absl::StatusOr<table::Route> route = table::RouteOf(config_, batch.record(i));
+    if (route.ok() && !route->config->changes_schema() && definitions.contains(*route))
+      assigned[i] = targets_.at(*route).target.get();
+  }
+  return assigned;
+}
+
+// Findings only grow.
+bool Encoder::Knows(const Findings& findings) const {
+  return findings.misleading_keys().size() == keys_known_at_start_;
+}
+
+void Encoder::Confirm(const Definitions& definitions, Findings& findings) {
+  findings.Add(misleading_keys_);
+  for (const auto& [route, definition] : definitions) {
+    for (const std::string& warning : TargetFor(route, definition).TakeWarnings()) {
+      if (findings.IsNews(warning)) context_.log.Warning(warning);
+    }
+  }
+}
+
+EncoderPool::Lease EncoderPool::Take() {
+  const auto give_back = [spares = spares_](Encoder* encoder) {
+    const absl::MutexLock lock(spares->mutex);
+    spares->encoders.emplace_back(encoder);
+  };
+  const absl::MutexLock lock(spares_->mutex);
+  std::vector<std::unique_ptr<Encoder>>& encoders = spares_->encoders;
+  if (encoders.empty()) encoders.push_back(std::make_unique<Encoder>(config_, context_));
+  Lease lease(encoders.back().release(), give_back);
+  encoders.pop_back();
+  return lease;
+}
+
+}  // namespace oncesink::postgres_sink
