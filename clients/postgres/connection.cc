@@ -259,7 +259,7 @@ bool Connection::Rollback() {
 
 absl::Status Connection::MeasureRoundTrip() {
   if (connection_ != nullptr && is_measured_) return absl::OkStatus();
-  for (int i = 0; i < 2; ++i) RETURN_IF_ERROR(Run("").status());
+  for (int i = 0; i < 2; ++i) RETURN_IF_ERROR(Run("SELECT").status());
   is_measured_ = true;
   return absl::OkStatus();
 }

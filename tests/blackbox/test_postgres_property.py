@@ -22,6 +22,13 @@ CASES = {
     "version": ("PRIMARY KEY (k)", "", {"version": "v"}),
     "soft_delete": ("gone boolean, PRIMARY KEY (k)", "", {"soft_delete": "gone"}),
     "self_reference": ("PRIMARY KEY (k), FOREIGN KEY (parent) REFERENCES {t}", "", {}),
+    "foreign_key": (
+        "PRIMARY KEY (k)",
+        """CREATE TABLE {t}_parents AS SELECT generate_series(0, 1999, 2) AS id;
+           ALTER TABLE {t}_parents ADD PRIMARY KEY (id);
+           ALTER TABLE {t} ADD FOREIGN KEY (parent) REFERENCES {t}_parents""",
+        {},
+    ),
     "trigger": ("PRIMARY KEY (k)", LOG_TRIGGER, {}),
     "insert": ("PRIMARY KEY (k)", "", {"mode": "insert", "on_tombstone": "delete"}),
     "insert_ignore": ("PRIMARY KEY (k), UNIQUE (code)", "", {"mode": "insert_ignore"}),

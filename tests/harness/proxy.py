@@ -4,6 +4,7 @@ import contextlib
 import re
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -162,3 +163,26 @@ class LateEndProxy(Proxy):
                     continue
             return request
         return b""
+
+
+class RoundTripCounter(Proxy):
+    """Holds each reply until its client has fallen silent, and so has to be waiting for it."""
+
+    SILENCE_SECONDS = 0.03
+
+    def __init__(self, port: int) -> None:
+        self.requests = [b""]  # These are what was sent between one wait and the next.
+        self._heard_at = 0.0
+        super().__init__(port)
+
+    def _receive(self, link: Link, source: socket.socket) -> bytes:
+        data = super()._receive(link, source)
+        if source is link.client:
+            self._heard_at = time.monotonic()
+            self.requests[-1] += data
+            return data
+        while (left := self._heard_at + self.SILENCE_SECONDS - time.monotonic()) > 0:
+            time.sleep(left)
+        if self.requests[-1]:
+            self.requests.append(b"")
+        return data

@@ -28,6 +28,11 @@ struct MemoryStore {
   std::function<void()> during_commit = [] {};
   std::function<absl::Status()> write_fault = [] { return absl::OkStatus(); };  // Likewise.
   int chunks_loaded = 0;
+  int batches_encoded = 0;
+  int batches_written_ahead = 0;
+  int rollbacks = 0;
+  bool is_in_the_way = false;  // Every batch that is written ahead is.
+  absl::Duration rest;
 };
 
 class MemorySink final : public Sink, private Ledger {
@@ -39,6 +44,21 @@ class MemorySink final : public Sink, private Ledger {
   }
   Ledger& ledger() override { return *this; }
   void Interrupt() override {}
+
+  absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& batch,
+                                                  const Verdicts& judged) override {
+    ++store_.batches_encoded;
+    return Sink::Encode(batch, judged);
+  }
+  absl::Status WriteAhead(const Batch&, Encoded&) override {
+    ++store_.batches_written_ahead;
+    return absl::OkStatus();
+  }
+  absl::StatusOr<bool> IsInTheWay(const Batch&) override { return store_.is_in_the_way; }
+  absl::Status Rollback() override {
+    ++store_.rollbacks;
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
     absl::Status fault;
@@ -63,7 +83,7 @@ class MemorySink final : public Sink, private Ledger {
     RETURN_IF_ERROR(Write(batch.lease, update));
     store_.ids.append_range(ids);
     RETURN_IF_ERROR(fault);
-    return Committed{verdicts, update};
+    return Committed{.verdicts = verdicts, .update = update, .rest = store_.rest};
   }
 
  private:

@@ -33,19 +33,21 @@ class TaskTest : public testing::Test {
                                       : std::make_unique<MemorySink>(test.store_, "orders")),
           space(test.config_.dedup, "orders"),
           task(test.config_, {name, name},
-               {test.clock_,
-                test.log_,
-                group,
-                reader,
-                {{*sink, sink_executor}},
-                cluster_executor,
-                space,
+               {test.clock_, test.log_, group, reader, MakeLanes(test), cluster_executor, space,
                 test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
+
+    std::vector<Lane> MakeLanes(TaskTest& test) {
+      if (test.config_.tasks == 1) return {{*sink, sink_executor}};
+      second_sink = std::make_unique<MemorySink>(test.store_, "orders");
+      return {{*sink, sink_executor}, {*second_sink, second_executor}};
+    }
 
     FakeGroup group;
     FakeReader reader;
     std::unique_ptr<Sink> sink;
+    std::unique_ptr<Sink> second_sink;  // There is one if `tasks` is 2.
     ManualExecutor sink_executor;
+    ManualExecutor second_executor;
     ManualExecutor cluster_executor;
     WindowSpace space;
     Task task;
@@ -67,8 +69,9 @@ class TaskTest : public testing::Test {
 
   // A sink that waits moves the clock, and may never be idle.
   void Settle(Worker& worker, absl::Duration until = absl::InfiniteDuration()) const {
-    while (clock_.elapsed <= until && (worker.task.Step() || worker.sink_executor.RunWaiting() ||
-                                       worker.cluster_executor.RunWaiting())) {
+    while (clock_.elapsed <= until &&
+           (worker.task.Step() || worker.sink_executor.RunWaiting() ||
+            worker.second_executor.RunWaiting() || worker.cluster_executor.RunWaiting())) {
     }
   }
 

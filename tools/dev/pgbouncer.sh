@@ -28,6 +28,7 @@ unix_socket_dir =
 auth_type = trust
 auth_file = users
 pool_mode = transaction
+default_pool_size = ${3:-20}
 server_round_robin = 1
 $( ((EUID != 0)) || echo 'user = nobody')
 TEXT
