@@ -15,11 +15,25 @@ namespace {
 constexpr int16_t kFetchApi = 1;
 constexpr int16_t kEndTxnApi = 26;
 constexpr int kLongestReconnectBackoffMs = 2000;
+constexpr int64_t kLeastMessageMaxBytes = 1000;
 // Our own messages tell of these once, and not for each handle and attempt.
 constexpr std::string_view kToldByUs[] = {"FAIL",      "CONFWARN", "TXNERR", "FATAL",
                                           "TERMINATE", "ADDPARTS", "GETPID"};
 
 Client& From(void* opaque) { return *static_cast<Client*>(opaque); }
+
+// librdkafka refuses a consumer whose fetches are smaller than message.max.bytes, which only a
+// producer needs. A broker sends a larger batch all the same.
+void AllowSmallFetches(Client::Values& values) {
+  const auto number = [&](const std::string& name, int64_t fallback) {
+    int64_t parsed = 0;
+    return values.contains(name) && absl::SimpleAtoi(values[name], &parsed) ? parsed : fallback;
+  };
+  const int64_t message_bytes = number("message.max.bytes", kUsualBatchBytes);
+  const int64_t fetch_bytes = number("fetch.max.bytes", message_bytes);
+  if (fetch_bytes < message_bytes)
+    values["message.max.bytes"] = absl::StrCat(std::max(fetch_bytes, kLeastMessageMaxBytes));
+}
 
 }  // namespace
 
@@ -55,6 +69,7 @@ absl::Status Client::Start() {
     ASSIGN_OR_RETURN(values[name], value.Get());
   }
   for (const auto& [name, value] : setup_.fixed) values[name] = value;
+  if (!setup_.on_failed_delivery) AllowSmallFetches(values);
 
   rd_kafka_conf_t* conf = rd_kafka_conf_new();
   absl::Cleanup destroy_conf = [conf] { rd_kafka_conf_destroy(conf); };

@@ -1,4 +1,4 @@
-"""Memory under a stalled sink, and memory and the ledger over time."""
+"""Memory under a stalled sink and with compressed records, and memory and the ledger over time."""
 
 import itertools
 import os
@@ -9,9 +9,10 @@ import uuid
 from tests.harness import unique, wait_for
 from tests.harness.kafka import Kafka, Sender
 from tests.harness.postgres import Database
-from tools.bench.measure import MIB, Setup, expect, started_worker, target
+from tools.bench.measure import MIB, Run, Setup, expect, run_worker, started_worker, target
 
 STALL_SECONDS = 30
+SMALL_FETCH_BYTES = 32 << 10
 SOAK_MINUTES = 20
 SOAK_RATE = 2000
 SOAK_TTL_SECONDS = 10
@@ -50,6 +51,35 @@ def stalled_sink(setup: Setup, kafka: Kafka) -> bool:
     print("  MiB during the stall:", *(sample // MIB for sample in samples), "; peak", peak // MIB)
     level = target("level", samples[-1] <= samples[1] * 1.02)
     return target("under 256 MiB", peak < 256 * MIB) and level
+
+
+def compressed_records(setup: Setup, kafka: Kafka) -> bool:
+    plain, large = 100_000, 2500
+    print(f"{plain:,} plain records, then {large:,} of 900 KB that zstd shrinks", flush=True)
+    topic = kafka.create_topic(unique("bench"))
+    kafka.send(topic, ({"event_id": str(id), "filler": uuid.uuid4().hex} for id in range(plain)))
+    sender = Sender(kafka.bootstrap, compression_type="zstd")
+    filler = "x" * 900_000
+    for id in range(plain, plain + large):
+        sender.send(topic, f'{{"event_id":"{id}","filler":"{filler}"}}')
+    sender.flush()
+
+    def drain(properties: dict[str, int]) -> Run:
+        with Database(os.environ["POSTGRES_URL"]) as db:
+            db.run("CREATE TABLE events (event_id text PRIMARY KEY)")
+            sink = {"type": "postgres", "url": db.url, "table": "events"}
+            run = run_worker(setup, topic, sink, kafka=properties)
+            expect("the number of rows", db.one("SELECT count(*) FROM events"), plain + large)
+            return run
+
+    def peak(name: str, properties: dict[str, int]) -> int:
+        peaks = [drain(properties).peak_memory for _ in range(setup.runs)]
+        print(f"  {name:28}MiB, each run:", *(peak // MIB for peak in peaks), flush=True)
+        return max(peaks)
+
+    peak("the defaults", {})
+    bounded = peak(f"fetch.max.bytes {SMALL_FETCH_BYTES}", {"fetch.max.bytes": SMALL_FETCH_BYTES})
+    return target("under 512 MiB with that key", bounded < 512 * MIB)
 
 
 def soak(setup: Setup, kafka: Kafka) -> bool:
