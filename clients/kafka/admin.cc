@@ -37,9 +37,8 @@ absl::Span<Item> ItemsOf(Item* (*get)(const Holder*, size_t*),
 
 absl::StatusOr<std::unique_ptr<Admin>> Admin::Create(Client::Setup setup,
                                                      const std::atomic<bool>& interrupted) {
-  std::unique_ptr<Admin> admin(new Admin(interrupted));
-  ASSIGN_OR_RETURN(admin->client_, Client::Create(std::move(setup)));
-  return admin;
+  ASSIGN_OR_RETURN(std::unique_ptr<Client> client, Client::Create(std::move(setup)));
+  return std::make_unique<Admin>(std::move(client), interrupted);
 }
 
 absl::Status Admin::Failure(rd_kafka_resp_err_t code, std::string_view about,

@@ -38,6 +38,10 @@ class Admin {
   static absl::StatusOr<std::unique_ptr<Admin>> Create(Client::Setup setup,
                                                        const std::atomic<bool>& interrupted);
 
+  // The handle may serve other Admins too. `interrupted` fails only this one's calls.
+  Admin(std::shared_ptr<Client> client, const std::atomic<bool>& interrupted)
+      : interrupted_(interrupted), client_(std::move(client)) {}
+
   absl::StatusOr<std::string> ClusterId();
   absl::StatusOr<std::vector<std::string>> ListTopics();
   // Returns the topics in order, without those that do not exist. A refusal advises granting
@@ -68,8 +72,6 @@ class Admin {
  private:
   using Metadata = Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy>;
 
-  explicit Admin(const std::atomic<bool>& interrupted) : interrupted_(interrupted) {}
-
   absl::StatusOr<Offsets> ListOffsets(absl::Span<const Partition> partitions, int64_t what,
                                       bool committed);
   absl::StatusOr<Offsets> AskLeaders(absl::Span<const Partition> partitions, int64_t what,
@@ -81,7 +83,7 @@ class Admin {
   absl::StatusOr<Event> AskToCreate(const NewTopic& topic, bool replicated, bool with_wishes);
 
   const std::atomic<bool>& interrupted_;
-  std::unique_ptr<Client> client_;
+  const std::shared_ptr<Client> client_;
   std::atomic<bool> knows_controller_ = false;
   std::atomic<int32_t> stand_in_ = -1;  // The broker to ask where there is no controller.
 };

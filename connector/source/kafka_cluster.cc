@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/bytes.h"
+#include "clients/kafka/shared_client.h"
 
 namespace oncesink {
 namespace {
@@ -28,8 +29,20 @@ std::set<std::string_view> SubscriptionOf(const rd_kafka_group_member_info& memb
 
 absl::StatusOr<std::unique_ptr<KafkaCluster>> KafkaCluster::Create(
     const kafka::Properties& properties, const Log& log) {
+  ASSIGN_OR_RETURN(std::unique_ptr<kafka::Client> client, kafka::Client::Create({properties, log}));
+  return On(std::move(client), properties);
+}
+
+absl::StatusOr<std::unique_ptr<KafkaCluster>> KafkaCluster::CreateOnSharedHandle(
+    const kafka::Properties& properties) {
+  ASSIGN_OR_RETURN(std::shared_ptr<kafka::Client> client, kafka::SharedClient(properties));
+  return On(std::move(client), properties);
+}
+
+std::unique_ptr<KafkaCluster> KafkaCluster::On(std::shared_ptr<kafka::Client> client,
+                                               const kafka::Properties& properties) {
   auto cluster = std::make_unique<KafkaCluster>();
-  ASSIGN_OR_RETURN(cluster->admin_, kafka::Admin::Create({properties, log}, cluster->interrupted_));
+  cluster->admin_ = std::make_unique<kafka::Admin>(std::move(client), cluster->interrupted_);
   cluster->client_id_ = kafka::PropertyOr(properties, "client.id", "oncesink");
   return cluster;
 }

@@ -13,6 +13,9 @@ class KafkaCluster final : public Cluster {
  public:
   static absl::StatusOr<std::unique_ptr<KafkaCluster>> Create(const kafka::Properties& properties,
                                                               const Log& log);
+  // Shares its connections with the others that have the same properties.
+  static absl::StatusOr<std::unique_ptr<KafkaCluster>> CreateOnSharedHandle(
+      const kafka::Properties& properties);
 
   absl::StatusOr<std::vector<std::string>> ListTopics() override { return admin_->ListTopics(); }
   absl::StatusOr<std::vector<Topic>> Describe(absl::Span<const std::string> topics) override {
@@ -34,6 +37,9 @@ class KafkaCluster final : public Cluster {
   void Interrupt() { interrupted_ = true; }
 
  private:
+  static std::unique_ptr<KafkaCluster> On(std::shared_ptr<kafka::Client> client,
+                                          const kafka::Properties& properties);
+
   std::atomic<bool> interrupted_ = false;
   std::unique_ptr<kafka::Admin> admin_;
   std::string client_id_;
