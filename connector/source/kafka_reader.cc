@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/numbers.h"
 #include "base/prefetch.h"
 
 namespace oncesink {
@@ -13,6 +14,23 @@ constexpr size_t kMessagesPerCall = 64;
 constexpr size_t kPrefetchDistance = 4;
 // What a fetch response spends on a partition that has nothing to send.
 constexpr int64_t kBytesPerPartition = 48;
+
+constexpr absl::Duration kIdleHandleAfter = absl::Seconds(20);
+constexpr absl::Duration kGiveUpIdleHandleAfter = absl::Seconds(50);
+constexpr int kIdleFetchWaitMs = 5000;
+// A change of handle costs a reconnect, which a few records are not worth.
+constexpr int64_t kMostRecordsOnIdleHandle = 1000;
+constexpr int64_t kMostBytesOnIdleHandle = 1 << 20;
+
+bool AllowsLongFetchWait(const kafka::Properties& properties) {
+  // With a minimum size, the wait is also a record's delay.
+  if (properties.contains("fetch.wait.max.ms") || properties.contains("fetch.min.bytes"))
+    return false;
+  // Other requests queue behind a fetch, and must not time out there.
+  int timeout_ms = 0;
+  return !absl::SimpleAtoi(kafka::PropertyOr(properties, "socket.timeout.ms", ""), &timeout_ms) ||
+         timeout_ms >= 2 * kIdleFetchWaitMs;
+}
 
 }  // namespace
 
@@ -35,7 +53,8 @@ KafkaReader::KafkaReader(const ConnectorConfig& config, std::function<void()> wa
                        {"enable.partition.eof", "true"},
                        {"auto.offset.reset", "error"}},
              .on_fetch = [this](size_t bytes) { CountFetch(bytes); },
-             .on_ready = std::move(wake)} {
+             .on_ready = std::move(wake)},
+      may_use_idle_handle_(AllowsLongFetchWait(config.kafka)) {
   if (!config.kafka.contains("fetch.max.bytes")) sizer_.emplace();
 }
 
@@ -49,12 +68,21 @@ absl::Status KafkaReader::Start(absl::Span<const Position> from) {
 }
 
 absl::Status KafkaReader::Open() {
+  ResetTraffic();
+  RestartQuietTime();
+  ASSIGN_OR_RETURN(client_, NewHandle(setup_));
+  return absl::OkStatus();
+}
+
+void KafkaReader::ResetTraffic() {
   fetches_ = fetched_bytes_ = newest_fetch_bytes_ = records_read_ = bytes_read_ = 0;
-  if (sizer_) {
-    sizer_->Restart();
-    setup_.fixed["fetch.max.bytes"] = absl::StrCat(sizer_->size());
-  }
-  ASSIGN_OR_RETURN(client_, kafka::Client::Create(setup_));
+  if (sizer_) sizer_->Restart();
+}
+
+absl::StatusOr<std::unique_ptr<kafka::Client>> KafkaReader::NewHandle(
+    kafka::Client::Setup setup) const {
+  if (sizer_) setup.fixed["fetch.max.bytes"] = absl::StrCat(sizer_->size());
+  ASSIGN_OR_RETURN(std::unique_ptr<kafka::Client> client, kafka::Client::Create(std::move(setup)));
 
   kafka::PartitionList all;
   kafka::PartitionList to_verify;
@@ -64,18 +92,17 @@ absl::Status KafkaReader::Open() {
     if (position.leader_epoch != kNoLeaderEpoch)
       to_verify.Add(position.partition, next, position.leader_epoch);
   }
-  rd_kafka_resp_err_t code = rd_kafka_assign(client_->get(), all.get());
+  rd_kafka_resp_err_t code = rd_kafka_assign(client->get(), all.get());
   // Only a seek has the broker confirm that the log was not cut back below the position.
   if (code == RD_KAFKA_RESP_ERR_NO_ERROR && to_verify.get()->cnt > 0) {
     const kafka::Error error(
-        rd_kafka_seek_partitions(client_->get(), to_verify.get(), kSeekTimeoutMs));
+        rd_kafka_seek_partitions(client->get(), to_verify.get(), kSeekTimeoutMs));
     code = rd_kafka_error_code(error.get());
     for (const rd_kafka_topic_partition_t& element : kafka::Elements(to_verify.get())) {
       if (element.err != RD_KAFKA_RESP_ERR_NO_ERROR) code = element.err;
     }
   }
-  if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return absl::OkStatus();
-  Close();
+  if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return client;
   return Unavailable("Kafka: cannot start reading: ", rd_kafka_err2str(code));
 }
 
@@ -83,6 +110,8 @@ void KafkaReader::Close() {
   message_.reset();
   taken_.clear();
   client_.reset();
+  next_idle_handle_.reset();
+  uses_idle_handle_ = false;
 }
 
 // The newest fetch is counted only with the next, when its records have surely been queued.
@@ -101,6 +130,51 @@ absl::Status KafkaReader::Resize() {
   setup_.log.Write(LogLevel::kDebug, absl::StrCat("fetching ", sizer_->size(), " bytes at a time"));
   Close();
   return Open();
+}
+
+void KafkaReader::RestartQuietTime() {
+  next_idle_handle_.reset();
+  quiet_since_ = clock_.Steady();
+}
+
+void KafkaReader::OnNothingToRead() {
+  if (!may_use_idle_handle_ || uses_idle_handle_) return;
+  const absl::Duration quiet_for = clock_.Steady() - quiet_since_;
+  if (std::exchange(has_had_message_, false) || quiet_for > kGiveUpIdleHandleAfter)
+    return RestartQuietTime();
+  if (next_idle_handle_ != nullptr) return FollowIdleHandle();
+  if (quiet_for < kIdleHandleAfter) return;
+
+  kafka::Client::Setup setup = setup_;
+  setup.fixed["fetch.wait.max.ms"] = absl::StrCat(kIdleFetchWaitMs);
+  absl::StatusOr<std::unique_ptr<kafka::Client>> handle = NewHandle(std::move(setup));
+  // The present handle still works, and reports any trouble.
+  if (!handle.ok()) return RestartQuietTime();
+  next_idle_handle_ = *std::move(handle);
+  slots_caught_up_.clear();
+}
+
+// Takes the idle handle once it stands exactly where the reader does, on every partition.
+void KafkaReader::FollowIdleHandle() {
+  next_idle_handle_->ServeEvents();
+  while (slots_caught_up_.size() < at_.size()) {
+    kafka::Message message(rd_kafka_consume_queue(next_idle_handle_->consumer_queue(), 0));
+    if (message == nullptr) return;
+    if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+      const uint32_t slot = slots_.at({rd_kafka_topic_name(message->rkt), message->partition});
+      if (NextOffset{message->offset} == at_[slot].next) {
+        slots_caught_up_.insert(slot);
+        continue;
+      }
+    }
+    // A message must not outlive its handle.
+    message.reset();
+    return RestartQuietTime();
+  }
+  client_ = std::move(next_idle_handle_);
+  uses_idle_handle_ = true;
+  ResetTraffic();
+  setup_.log.Write(LogLevel::kDebug, "the topics are quiet; fetches now wait longer");
 }
 
 // Each call into librdkafka reads the clock and takes locks, so messages come several at a time.
@@ -130,12 +204,22 @@ absl::Status KafkaReader::Next(Event& event) {
   if (client_ == nullptr) return absl::OkStatus();
   if (sizer_ && records_read_ > 0 && sizer_->IsDue(fetches_.load(std::memory_order_relaxed)))
     RETURN_IF_ERROR(Resize());
+  if (uses_idle_handle_ &&
+      (records_read_ > kMostRecordsOnIdleHandle || bytes_read_ > kMostBytesOnIdleHandle)) {
+    setup_.log.Write(LogLevel::kDebug, "the topics are busy again");
+    Close();
+    RETURN_IF_ERROR(Open());
+  }
 
   message_ = TakeMessage();
   if (message_ == nullptr) {
     Idle();
+    OnNothingToRead();
     return absl::OkStatus();
   }
+  has_had_message_ = true;
+  // Under a flood the queue may never be empty, and that handle would fetch a second copy.
+  next_idle_handle_.reset();
   const bool caught_up = message_->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
   if (message_->err != RD_KAFKA_RESP_ERR_NO_ERROR && !caught_up) return OnError();
 
