@@ -11,7 +11,11 @@ Membership::News Membership::Poll() {
   absl::StatusOr<std::optional<std::vector<Partition>>> given = group_.Poll();
   news.failure.Update(given.status());
   news.was_rebalanced = given.ok() && given->has_value();
-  if (news.was_rebalanced) given_ = **std::move(given);
+  if (news.was_rebalanced) {
+    given_ = **std::move(given);
+    // The group may know of a partition that the last poll did not show.
+    poller_.EndQuiet();
+  }
   if (given_ && (news.has_metadata || news.was_rebalanced)) Reassign(news.was_rebalanced);
   return news;
 }

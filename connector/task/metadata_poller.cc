@@ -12,6 +12,15 @@ constexpr absl::Duration kListingInterval = absl::Seconds(5);
 constexpr absl::Duration kRepeatProblemAfter = absl::Seconds(60);
 // A broker that has just started may hide a topic, which must not look like a deleted one.
 constexpr absl::Duration kBelieveDeletionAfter = absl::Seconds(5);
+// The interval is this fraction of the time for which nothing has changed.
+constexpr int kQuietTimePerInterval = 5;
+
+bool ShowsNoChange(const Metadata& before, const Metadata& now) {
+  // With no ends there is no telling.
+  return !now.log.ends.empty() && now.log.ends == before.log.ends && now.topics == before.topics &&
+         now.unread.problem.ok() && now.unread.topics == before.unread.topics &&
+         now.unread.ends == before.unread.ends;
+}
 
 }  // namespace
 
@@ -39,6 +48,16 @@ void MetadataPoller::Outdate() {
   due_ = -absl::InfiniteDuration();
 }
 
+void MetadataPoller::EndQuiet() {
+  changed_at_ = clock_.Steady();
+  due_ -= std::exchange(interval_, kInterval) - kInterval;
+}
+
+void MetadataPoller::SlowDown() {
+  interval_ = std::clamp((clock_.Steady() - changed_at_) / kQuietTimePerInterval, kInterval,
+                         kLongestInterval);
+}
+
 bool MetadataPoller::Poll() {
   if (!job_.running() && clock_.Steady() >= due_) {
     asked_ = questions_.count;
@@ -46,7 +65,12 @@ bool MetadataPoller::Poll() {
   }
   std::optional<absl::StatusOr<Metadata>> result = job_.Take();
   if (!result) return false;
-  if (asked_ == questions_.count) due_ = clock_.Steady() + kInterval;
+  if (result->ok() && problem_.empty() && latest_ != nullptr && ShowsNoChange(*latest_, **result)) {
+    SlowDown();
+  } else {
+    EndQuiet();
+  }
+  if (asked_ == questions_.count) due_ = clock_.Steady() + interval_;
   if (!result->ok()) {
     Report(std::string(result->status().message()));
     return false;

@@ -24,10 +24,12 @@ struct Metadata {
   bool members_subscribe_alike = true;
 };
 
-// Looks at the cluster every second, without blocking. One thread at a time uses it.
+// Looks at the cluster every second, and less often while the answers stay the same. It never
+// blocks. One thread at a time uses it.
 class MetadataPoller {
  public:
   static constexpr absl::Duration kInterval = absl::Seconds(1);
+  static constexpr absl::Duration kLongestInterval = absl::Seconds(10);
 
   MetadataPoller(const ConnectorConfig& config, Cluster& cluster, Executor& executor,
                  const Clock& clock)
@@ -35,6 +37,11 @@ class MetadataPoller {
 
   // Returns whether there is new metadata. Problems are logged, and tried again.
   bool Poll();
+
+  // Returns whether the topics have stood still for so long that polls have slowed down.
+  bool is_quiet() const { return interval_ > kInterval; }
+  // Goes back to a poll every second, because something is about to change.
+  void EndQuiet();
 
   // Later polls cover these topics of the ledger too. Returns whether that is a change.
   bool WatchUnread(const std::vector<std::string>& names);
@@ -56,6 +63,7 @@ class MetadataPoller {
   };
 
   void Outdate();
+  void SlowDown();
   absl::StatusOr<Metadata> Take(const Questions& questions);
   UnreadLogs PollUnread(const std::vector<std::string>& names);
   std::string Missing(const Metadata& metadata) const;
@@ -66,6 +74,8 @@ class MetadataPoller {
   const Clock& clock_;
   Job<absl::StatusOr<Metadata>> job_;
   absl::Duration due_ = -absl::InfiniteDuration();
+  absl::Duration interval_ = kInterval;
+  absl::Duration changed_at_ = clock_.Steady();
   Questions questions_;
   int64_t asked_ = 0;  // These two are counts of questions: the running job's and the latest's.
   int64_t answered_ = 0;
