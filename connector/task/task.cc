@@ -6,6 +6,7 @@ namespace oncesink {
 namespace {
 
 constexpr absl::Duration kLongestWait = absl::Milliseconds(50);
+constexpr absl::Duration kLongestIdleWait = absl::Milliseconds(500);
 constexpr absl::Duration kGoOnAfterStop = absl::Seconds(1);
 
 }  // namespace
@@ -37,6 +38,11 @@ void Task::Stop() {
 }
 
 absl::Duration Task::patience() const {
+  // Records, rebalances and finished calls all end the wait, and an idle task has no short timers.
+  const bool is_idle = context_.poller.is_quiet() && context_.intake.empty() &&
+                       context_.intake.pause().ok() && !context_.progress.replayed &&
+                       !std::holds_alternative<ClaimingState>(state_);
+  if (is_idle) return kLongestIdleWait;
   const auto* running = std::get_if<RunningState>(&state_);
   if (running == nullptr || job_.running()) return kLongestWait;
   return std::min(running->TimeUntilDue(), kLongestWait);
