@@ -11,10 +11,20 @@ namespace {
 
 constexpr int kLeaveTimeoutMs = 3000;
 constexpr int kLeaveCheckMs = 2;
+constexpr int64_t kHeartbeatsPerSecondInWorker = 40;
+
+// A member hears of a rebalance at its next heartbeat, so frequent ones make a takeover quick. They
+// are also most of what an idle task asks of a broker.
+int64_t HeartbeatIntervalMs(int session_ms, int64_t tasks_in_worker) {
+  const int64_t longest =
+      std::max<int64_t>(1000, 1000 * tasks_in_worker / kHeartbeatsPerSecondInWorker);
+  return std::clamp<int64_t>(session_ms / 4, 1, longest);
+}
 
 }  // namespace
 
-KafkaGroup::KafkaGroup(const ConnectorConfig& config, int task, std::function<void()> wake)
+KafkaGroup::KafkaGroup(const ConnectorConfig& config, int task, int64_t tasks_in_worker,
+                       std::function<void()> wake)
     : setup_{
           .properties = config.kafka,
           .log = Log(config.name),
@@ -39,7 +49,7 @@ KafkaGroup::KafkaGroup(const ConnectorConfig& config, int task, std::function<vo
       config.dedup.sharing() == ScopeKind::kTopic ? "roundrobin" : "cooperative-sticky";
   setup_.defaults.insert(
       {{"session.timeout.ms", absl::StrCat(session_ms)},
-       {"heartbeat.interval.ms", absl::StrCat(std::clamp(session_ms / 4, 1, 1000))},
+       {"heartbeat.interval.ms", absl::StrCat(HeartbeatIntervalMs(session_ms, tasks_in_worker))},
        {"partition.assignment.strategy", strategy}});
   deals_in_turn_ =
       kafka::PropertyOr(config.kafka, "partition.assignment.strategy", strategy) == "roundrobin";

@@ -13,8 +13,10 @@ namespace oncesink {
 // A group member that fetches nothing.
 class KafkaGroup final : public Group {
  public:
-  // `wake` is called, from any thread, when Poll has something to do.
-  KafkaGroup(const ConnectorConfig& config, int task, std::function<void()> wake);
+  // `wake` is called, from any thread, when Poll has something to do. The more tasks the worker
+  // has, the less often each sends a heartbeat.
+  KafkaGroup(const ConnectorConfig& config, int task, int64_t tasks_in_worker,
+             std::function<void()> wake);
   ~KafkaGroup() override { Leave(); }
 
   absl::Status Subscribe(absl::Span<const std::string> topics) override;

@@ -31,8 +31,10 @@ Connector::Connector(const ConnectorConfig& config, Wakeup& news)
       statuses_(config.task_loops()) {}
 
 absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfig& config,
-                                                            bool until_idle, Wakeup& news) {
+                                                            bool until_idle,
+                                                            int64_t tasks_in_worker, Wakeup& news) {
   std::unique_ptr<Connector> self(new Connector(config, news));
+  self->tasks_in_worker_ = tasks_in_worker;
   ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::Create(config.kafka, Log(config.name)));
   if (const absl::Status folder = self->window_space_.CheckFolder();
       config.dedup.enabled() && !folder.ok())
@@ -60,7 +62,7 @@ Connector::~Connector() { Stop(); }
 
 void Connector::RunTask(Runner& runner, int index) {
   const auto wake = [&runner] { runner.wakeup.Signal(); };
-  KafkaGroup group(config_, index, wake);
+  KafkaGroup group(config_, index, tasks_in_worker_, wake);
   KafkaReader reader(config_, wake);
   std::deque<ThreadExecutor> sink_threads;
   std::vector<Lane> lanes;

@@ -20,7 +20,8 @@ class Connector {
   // With `until_idle` it stops by itself once the ledger has reached what is readable now.
   // `news` is signalled when it has finished.
   static absl::StatusOr<std::unique_ptr<Connector>> Start(const ConnectorConfig& config,
-                                                          bool until_idle, Wakeup& news);
+                                                          bool until_idle, int64_t tasks_in_worker,
+                                                          Wakeup& news);
   ~Connector();
 
   // Asks the tasks to commit what they have read, and to leave.
@@ -47,6 +48,7 @@ class Connector {
 
   const ConnectorConfig& config_;
   Wakeup& news_;
+  int64_t tasks_in_worker_ = 0;
   const SystemClock clock_;
   std::unique_ptr<KafkaCluster> cluster_;
   std::unique_ptr<SchemaSource> schemas_;

@@ -28,7 +28,8 @@ RunState RunStateOf(TaskStatus::State state) {
 
 }  // namespace
 
-void ConnectorSupervisor::Reconcile(const cluster::DesiredConnectors::Entry* wanted) {
+void ConnectorSupervisor::Reconcile(const cluster::DesiredConnectors::Entry* wanted,
+                                    int64_t tasks_in_worker) {
   const Target target = wanted != nullptr ? wanted->target : Target::kStopped;
   if (wanted != nullptr && wanted->definition != definition_) must_restart_ = true;
   if (is_active() && running_->finished()) Collect();
@@ -41,15 +42,16 @@ void ConnectorSupervisor::Reconcile(const cluster::DesiredConnectors::Entry* wan
     // A pause is a person's answer to a failure, and so is a restart.
     if (std::exchange(must_restart_, false) || target != Target::kRunning) failure_.reset();
     definition_ = wanted->definition;
-    if (target == Target::kRunning && !has_failed() && !totals_at_idle_) Start();
+    if (target == Target::kRunning && !has_failed() && !totals_at_idle_) Start(tasks_in_worker);
   }
   Report(target);
 }
 
-void ConnectorSupervisor::Start() {
+void ConnectorSupervisor::Start(int64_t tasks_in_worker) {
   if (!definition_->config.ok()) return Fail(std::string(definition_->config.status().message()));
   const ConnectorConfig& config = *definition_->config;
-  absl::StatusOr<std::unique_ptr<Connector>> started = Connector::Start(config, until_idle_, news_);
+  absl::StatusOr<std::unique_ptr<Connector>> started =
+      Connector::Start(config, until_idle_, tasks_in_worker, news_);
   if (!started.ok()) return Fail(config.Explain(started.status()));
   log_.Info("starting");
   running_ = *std::move(started);

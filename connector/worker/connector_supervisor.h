@@ -18,7 +18,7 @@ class ConnectorSupervisor {
       : log_(std::move(name)), until_idle_(until_idle), news_(news) {}
 
   // Takes the next step towards `wanted`. With none, the connector only ends.
-  void Reconcile(const cluster::DesiredConnectors::Entry* wanted);
+  void Reconcile(const cluster::DesiredConnectors::Entry* wanted, int64_t tasks_in_worker);
   void Restart() { must_restart_ = true; }
 
   bool is_active() const { return running_ != nullptr; }
@@ -28,7 +28,7 @@ class ConnectorSupervisor {
   const std::optional<Counts>& totals_at_idle() const { return totals_at_idle_; }
 
  private:
-  void Start();
+  void Start(int64_t tasks_in_worker);
   void End(std::string_view why);
   void Collect();
   void Fail(std::string failure);

@@ -72,8 +72,12 @@ bool Worker::Reconcile() {
   const cluster::DesiredConnectors::Entries none;
   const cluster::DesiredConnectors::Entries& entries =
       known != nullptr && !stopping_ ? *known : none;
+  int64_t tasks = 0;
   for (const auto& [name, entry] : entries) {
-    if (name != setup_.only_connector.value_or(name) || supervisors_.contains(name)) continue;
+    if (name != setup_.only_connector.value_or(name)) continue;
+    if (entry.target == cluster::Target::kRunning && entry.definition->config.ok())
+      tasks += entry.definition->config->tasks;
+    if (supervisors_.contains(name)) continue;
     if (entry.target != cluster::Target::kRunning)
       Log(name).Info("not starting, until it is resumed through the API");
     supervisors_.try_emplace(name, name, setup_.until_idle, news_);
@@ -84,7 +88,7 @@ bool Worker::Reconcile() {
   for (auto next = supervisors_.begin(); next != supervisors_.end();) {
     auto& [name, supervisor] = *next;
     const auto entry = entries.find(name);
-    supervisor.Reconcile(entry != entries.end() ? &entry->second : nullptr);
+    supervisor.Reconcile(entry != entries.end() ? &entry->second : nullptr, tasks);
     any_active |= supervisor.is_active();
     if (entry == entries.end() && !supervisor.is_active() && !stopping_) {
       Log(name).Info("deleted; its ledger stays");
