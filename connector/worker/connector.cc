@@ -35,7 +35,7 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfi
                                                             int64_t tasks_in_worker, Wakeup& news) {
   std::unique_ptr<Connector> self(new Connector(config, news));
   self->tasks_in_worker_ = tasks_in_worker;
-  ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::Create(config.kafka, Log(config.name)));
+  ASSIGN_OR_RETURN(self->cluster_, KafkaCluster::CreateOnSharedHandle(config.kafka));
   if (const absl::Status folder = self->window_space_.CheckFolder();
       config.dedup.enabled() && !folder.ok())
     Log(config.name).Warning(folder.message());
