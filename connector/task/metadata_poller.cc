@@ -14,6 +14,8 @@ constexpr absl::Duration kRepeatProblemAfter = absl::Seconds(60);
 constexpr absl::Duration kBelieveDeletionAfter = absl::Seconds(5);
 // The interval is this fraction of the time for which nothing has changed.
 constexpr int kQuietTimePerInterval = 5;
+// IDs expire at a poll, so a short TTL needs frequent ones.
+constexpr int kFewestPollsPerTtl = 60;
 
 bool ShowsNoChange(const Metadata& before, const Metadata& now) {
   // With no ends there is no telling.
@@ -54,8 +56,9 @@ void MetadataPoller::EndQuiet() {
 }
 
 void MetadataPoller::SlowDown() {
-  interval_ = std::clamp((clock_.Steady() - changed_at_) / kQuietTimePerInterval, kInterval,
-                         kLongestInterval);
+  absl::Duration wanted = (clock_.Steady() - changed_at_) / kQuietTimePerInterval;
+  if (config_.dedup.enabled()) wanted = std::min(wanted, config_.dedup.ttl / kFewestPollsPerTtl);
+  interval_ = std::clamp(wanted, kInterval, kLongestInterval);
 }
 
 bool MetadataPoller::Poll() {

@@ -36,6 +36,12 @@ TEST_F(MetadataPollerTest, SlowsDownWhileNothingChanges) {
   EXPECT_EQ(RunFor(absl::Minutes(1)), 6);
 }
 
+TEST_F(MetadataPollerTest, AShortTtlKeepsPollsFrequent) {
+  config_.dedup = {.id = {Select("value.id")}, .ttl = absl::Minutes(2)};
+  RunFor(absl::Minutes(1));
+  EXPECT_EQ(RunFor(absl::Minutes(1)), 30);
+}
+
 TEST_F(MetadataPollerTest, ARecordBringsBackAPollEverySecond) {
   RunFor(absl::Minutes(1));
   log_.partitions[0].entries.push_back({"{}"});
