@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -237,6 +238,39 @@ class Parser {
 };
 
 }  // namespace
+
+std::optional<absl::Duration> ParseUsualMoment(std::string_view text) {
+  constexpr std::string_view kForm = "0000-00-00T00:00:00";
+  if (text.size() <= kForm.size() || text.size() > kForm.size() + 11 || text.back() != 'Z' ||
+      text[4] != '-' || text[7] != '-' || text[10] != 'T' || text[13] != ':' || text[16] != ':')
+    return std::nullopt;
+  bool are_digits = true;
+  const auto digit = [&](size_t at) {
+    const unsigned value = static_cast<unsigned char>(text[at]) - unsigned{'0'};
+    are_digits &= value <= 9;
+    return value;
+  };
+  const auto pair = [&](size_t at) { return 10 * digit(at) + digit(at + 1); };
+  const unsigned year = 100 * pair(0) + pair(2);
+  const unsigned month = pair(5);
+  const unsigned day = pair(8);
+  const unsigned hour = pair(11);
+  const unsigned minute = pair(14);
+  const unsigned second = pair(17);
+  int64_t nanos = 0;
+  if (const size_t end = text.size() - 1; end > kForm.size()) {
+    if (text[kForm.size()] != '.' || end == kForm.size() + 1) return std::nullopt;
+    for (size_t at = kForm.size() + 1; at <= kForm.size() + 9; ++at)
+      nanos = 10 * nanos + (at < end ? digit(at) : 0);
+  }
+  if (!are_digits || year == 0 || hour > 23 || minute > 59 || second > 59) return std::nullopt;
+  const std::chrono::year_month_day date(std::chrono::year(static_cast<int>(year)),
+                                         std::chrono::month(month), std::chrono::day(day));
+  if (!date.ok()) return std::nullopt;
+  const int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
+  const absl::Duration whole = absl::Seconds(((days * 24 + hour) * 60 + minute) * 60 + second);
+  return nanos == 0 ? whole : whole + absl::Nanoseconds(nanos);
+}
 
 absl::StatusOr<WrittenTime> ParseWrittenTime(std::string_view text) {
   absl::StatusOr<WrittenTime> time =

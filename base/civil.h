@@ -23,6 +23,10 @@ struct WrittenTime {
 // JavaScript print. Refuses what could mean two things, such as 01/02/2024 or the zone CST.
 absl::StatusOr<WrittenTime> ParseWrittenTime(std::string_view text);
 
+// Returns the time since 1970 of a text such as 2024-10-04T13:05:00.123Z, several times faster than
+// that. For any other form it returns nothing.
+std::optional<absl::Duration> ParseUsualMoment(std::string_view text);
+
 // Reads a date and a time with its zone, or a date alone for its midnight in UTC.
 absl::StatusOr<absl::Time> ParseMoment(std::string_view text);
 

@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/bytes.h"
 #include "base/secrets.h"
 
 namespace oncesink {
@@ -52,10 +53,13 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }  // namespace
 
 bool IsUtf8(std::string_view bytes) {
-  // Nearly all text is ASCII, and this loop has no branch.
-  unsigned char seen = 0;
-  for (const char byte : bytes) seen |= static_cast<unsigned char>(byte);
-  if (seen < 0x80) return true;
+  // Nearly all text is ASCII, and these loops have no branch.
+  uint64_t seen = 0;
+  size_t at = 0;
+  for (; at + sizeof seen <= bytes.size(); at += sizeof seen)
+    seen |= LoadBigEndian<uint64_t>(bytes.data() + at);
+  for (const char byte : bytes.substr(at)) seen |= static_cast<unsigned char>(byte);
+  if ((seen & 0x8080'8080'8080'8080) == 0) return true;
   while (!bytes.empty()) {
     const size_t length = CharacterLength(bytes);
     if (length == 0) return false;

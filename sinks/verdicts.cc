@@ -82,7 +82,10 @@ Verdicts::Verdicts(const Batch& batch, const JudgeRules& rules)
       earlier_rejects_(rules.rejects_in_a_row),
       size_(batch.arrivals.size()) {
   items_.reserve(size_);
-  for (const Arrival& arrival : arrivals_) items_.push_back({arrival.verdict});
+  for (const Arrival& arrival : arrivals_) {
+    items_.emplace_back().verdict = arrival.verdict;
+    has_subjects_ |= arrival.subject.has_value();
+  }
 }
 
 void Verdicts::KeepEarlierVerdicts(const Lease& lease, const ListUnfinished& list) {
@@ -178,7 +181,7 @@ void Verdicts::Compact(const SuccessionRule& rule) {
       continue;
     }
     const Arrival& arrival = arrivals_[i];
-    if (!arrival.subject) continue;
+    if (!has_subjects_ || !arrival.subject) continue;
     const std::pair<std::string_view, Fingerprint> subject = {arrival.record.partition->topic,
                                                               *arrival.subject};
     // The columns that it lacks are only in the record before it.

@@ -109,7 +109,7 @@ class Verdicts {
 
   // A batch's items are copied for each step, so they are kept small.
   struct Item {
-    Verdict verdict;
+    Verdict verdict = Verdict::kWrite;
     bool is_unfinished = false;
     std::optional<Verdict> earlier_verdict;  // An unfinished record may have one.
     uint32_t copy_before = kNone;
@@ -160,6 +160,7 @@ class Verdicts {
   std::vector<Premise> premises_;
   absl::flat_hash_map<size_t, std::string> reasons_;
   size_t size_;
+  bool has_subjects_ = false;
   bool is_whole_ = true;
   absl::Status halt_;
   bool halts_for_a_run_ = false;

@@ -76,7 +76,7 @@ bool Worker::Reconcile() {
   for (const auto& [name, entry] : entries) {
     if (name != setup_.only_connector.value_or(name)) continue;
     if (entry.target == cluster::Target::kRunning && entry.definition->config.ok())
-      tasks += entry.definition->config->tasks;
+      tasks += entry.definition->config->task_loops();
     if (supervisors_.contains(name)) continue;
     if (entry.target != cluster::Target::kRunning)
       Log(name).Info("not starting, until it is resumed through the API");

@@ -63,9 +63,14 @@ bool UnavailableMarker::Matches(const Value& column) const {
 }
 
 bool UnavailableMarker::IsIn(const Value& row) const {
-  return row.kind() == Value::Kind::kObject &&
-         std::ranges::any_of(row.children(),
-                             [this](const Value& column) { return Matches(column); });
+  if (row.kind() != Value::Kind::kObject) return false;
+  // Every record is asked, and nearly all of its values can be told by their size.
+  return std::ranges::any_of(row.children(), [this](const Value& column) {
+    const bool may_match =
+        column.is_container() || column.type() == DeclaredType::kJson ||
+        std::ranges::contains(spellings_, column.text().size(), &std::string::size);
+    return may_match && Matches(column);
+  });
 }
 
 UnavailableMarker::Row UnavailableMarker::Split(const Value& row, Arena& arena) const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "base/bytes.h"
 #include "clients/postgres/wire.h"
 #include "record/record.h"
 #include "sinks/postgres/codec.h"
@@ -59,7 +60,7 @@ struct Row {
   uint32_t cell_count = 0;
 };
 
-// The encoded values of one batch's rows.
+// The encoded values of one batch's rows. Each follows its size, as in a binary COPY.
 class Cells {
  public:
   struct Cell {
@@ -72,10 +73,12 @@ class Cells {
   absl::Status Add(Row& row, uint32_t column, const Value& value, const SqlType& type,
                    const Encoding& encoding) {
     if (row.cell_count++ == 0) row.first_cell = static_cast<uint32_t>(cells_.size());
+    bytes_.append("\xFF\xFF\xFF\xFF", kSizeBytes);
     Cell& cell = cells_.emplace_back(column, -1, bytes_.size());
     if (value.is_nullish()) return absl::OkStatus();
     absl::Status status = Encode(value, type, encoding, bytes_);
     cell.size = static_cast<int32_t>(bytes_.size() - cell.offset);
+    StoreBigEndian(cell.size, bytes_.data() + cell.offset - kSizeBytes);
     return status;
   }
 
@@ -87,12 +90,19 @@ class Cells {
     return std::string_view(bytes_.data() + cell.offset, cell.size);
   }
 
+  // Returns neighbouring cells of one row, each with its size.
+  std::string_view Sized(const Cell& first, const Cell& last) const {
+    return {bytes_.data() + first.offset - kSizeBytes,
+            bytes_.data() + last.offset + std::max(last.size, 0)};
+  }
   void Clear() {
     cells_.clear();
     bytes_.clear();
   }
 
  private:
+  static constexpr size_t kSizeBytes = 4;
+
   std::vector<Cell> cells_;
   std::string bytes_;
 };

@@ -201,13 +201,16 @@ Writer::Attempt Writer::Copy(const Row& first, size_t end) {
 void Writer::AppendTuple(const Row& row, const CopyPlan& plan) {
   absl::Span<const Cells::Cell> cells = cells_.Of(row);
   AppendBigEndian(static_cast<int16_t>(plan.columns.size()), copy_data_);
+  if (cells.size() == plan.columns.size()) {
+    copy_data_ += cells_.Sized(cells.front(), cells.back());
+    return;
+  }
   for (const uint32_t column : plan.columns) {
     if (cells.empty() || cells[0].column != column) {
       AppendBigEndian<int32_t>(-1, copy_data_);
       continue;
     }
-    AppendBigEndian(cells[0].size, copy_data_);
-    copy_data_ += cells_.Bytes(cells[0]).value_or("");
+    copy_data_ += cells_.Sized(cells[0], cells[0]);
     cells.remove_prefix(1);
   }
 }

@@ -93,7 +93,10 @@ bool IsJsonDocument(const Value& value, const ValueRules& rules) {
 
 std::string_view Trimmed(const Value& value) {
   if (value.kind() == Value::Kind::kNumber) return value.text();
-  return value.kind() == Value::Kind::kString ? absl::StripAsciiWhitespace(value.text()) : "";
+  if (value.kind() != Value::Kind::kString) return "";
+  const std::string_view text = value.text();
+  const bool is_trim = !text.empty() && text.front() > ' ' && text.back() > ' ';
+  return is_trim ? text : absl::StripAsciiWhitespace(text);
 }
 
 int InfinitySign(std::string_view text) {

@@ -50,6 +50,10 @@ absl::Duration OnWallClock(absl::Duration moment, const ValueRules& rules) {
 
 absl::StatusOr<absl::Duration> ReadTimestamp(const Value& value, bool zoned,
                                              const ValueRules& rules) {
+  if (value.kind() == Value::Kind::kString) {
+    if (const std::optional<absl::Duration> moment = ParseUsualMoment(value.text()))
+      return zoned ? *moment : OnWallClock(*moment, rules);
+  }
   ASSIGN_OR_RETURN(const std::optional<absl::Duration> counted, ToDuration(value, rules));
   if (counted) return zoned ? *counted : OnWallClock(*counted, rules);
 

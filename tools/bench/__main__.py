@@ -10,6 +10,7 @@ from tools.bench import (
     beside_peers,
     distant,
     endpoints,
+    idle,
     first_release,
     hot_keys,
     latency,
@@ -46,6 +47,8 @@ BENCHMARKS = {
     "kafka": topics.topic_to_topic,
     "http": endpoints.against_nginx,
     "http-slow": endpoints.against_slow_endpoint,
+    "idle": idle.idle_connectors,
+    "compressed": memory.compressed_records,
     "stalled": memory.stalled_sink,
     "soak": memory.soak,
 }
