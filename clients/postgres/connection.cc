@@ -111,6 +111,14 @@ void Connection::Queue(const std::string& sql, const Params& params) {
   Enqueue([&] { return Send(sql, params); });
 }
 
+void Connection::Prepare(const std::string& sql) {
+  const auto [entry, is_new] =
+      prepared_.try_emplace(sql, absl::StrCat("oncesink_", prepared_.size()));
+  if (!is_new) return;
+  const std::string& name = entry->second;
+  Enqueue([&] { return PQsendPrepare(raw(), name.c_str(), sql.c_str(), 0, nullptr); });
+}
+
 void Connection::QueueDescribe(const std::string& sql) {
   last_queued_.clear();
   Enqueue([&] { return PQsendPrepare(raw(), "", sql.c_str(), 0, nullptr); });
@@ -127,6 +135,10 @@ int Connection::Send(const std::string& sql, const Params& params) {
     formats.push_back(static_cast<int>(param.binary));
   }
   const int count = static_cast<int>(params.size());
+  if (const auto named = prepared_.find(sql); named != prepared_.end()) {
+    return PQsendQueryPrepared(raw(), named->second.c_str(), count, values.data(), sizes.data(),
+                               formats.data(), kBinary);
+  }
   const int sent = sql == last_queued_
                        ? PQsendQueryPrepared(raw(), "", count, values.data(), sizes.data(),
                                              formats.data(), kBinary)
@@ -169,7 +181,13 @@ absl::StatusOr<std::vector<Result>> Connection::Flush() {
 }
 
 absl::Status Connection::FlushParts(absl::FunctionRef<absl::Status(Part)> visit) {
-  const std::vector<size_t> counts = std::exchange(parts_, {});
+  // A pooler may give the session to somebody else after this transaction.
+  for (const auto& entry : std::exchange(prepared_, {}))
+    Enqueue([&] { return PQsendClosePrepared(raw(), entry.second.c_str()); });
+  EndPart();
+  std::vector<size_t> counts = std::exchange(parts_, {});
+  const size_t closed = counts.back();
+  counts.pop_back();
   RETURN_IF_ERROR(std::exchange(queue_status_, {}));
   for (const size_t count : counts) {
     last_error_ = {};
@@ -185,7 +203,8 @@ absl::Status Connection::FlushParts(absl::FunctionRef<absl::Status(Part)> visit)
       return IsContended(status) ? Unavailable(status.message()) : status;
     }
   }
-  return counts.empty() || PQexitPipelineMode(raw()) != 0 ? absl::OkStatus() : Break();
+  RETURN_IF_ERROR(ReadPart(closed).status());
+  return PQexitPipelineMode(raw()) != 0 ? absl::OkStatus() : Break();
 }
 
 absl::StatusOr<Result> Connection::Run(const std::string& sql, const Params& params) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -47,8 +48,10 @@ class Connection {
     ServerError error;
   };
   void EndPart();
-  // Runs the parts that have been ended. It stops at the first failure that `visit` returns, and
-  // drops the connection then.
+  // Has the server parse this SQL only once for all the parts that follow. Call it in the first.
+  void Prepare(const std::string& sql);
+  // Runs the parts, of which there must be some. It stops at the first failure that `visit`
+  // returns, and drops the connection then.
   absl::Status FlushParts(absl::FunctionRef<absl::Status(Part)> visit);
 
   // `sql` is a script that ends in a binary COPY ... FROM STDIN. The results of the statements
@@ -105,6 +108,8 @@ class Connection {
   size_t queued_ = 0;
   std::vector<size_t> parts_;  // These are the counts of statements in those that have been ended.
   std::string last_queued_;
+  std::map<std::string, std::string>
+      prepared_;  // These are names by SQL, until the parts have run.
   bool is_copying_ = false;
   bool is_measured_ = false;
   SystemClock clock_;

@@ -51,10 +51,12 @@ void BatchSizer::OnCommit(size_t records, absl::Duration took) {
   const size_t measured = IndexFor(records);
   Size& size = sizes_[measured];
   const double seconds = absl::ToDoubleSeconds(took);
-  const double weight = is_known(measured) ? 0.5 : 1;
+  const double seconds_per_record = seconds / static_cast<double>(records);
+  // A commit may be slow by chance, but never fast.
+  const double weight =
+      is_known(measured) && seconds_per_record > size.seconds_per_record ? 0.5 : 1;
   size.seconds += weight * (seconds - size.seconds);
-  size.seconds_per_record +=
-      weight * (seconds / static_cast<double>(records) - size.seconds_per_record);
+  size.seconds_per_record += weight * (seconds_per_record - size.seconds_per_record);
   size.known_until = commits_ + kCommitsRemembered;
   // A batch that was far from full says nothing about the limit, unless even it was too slow.
   if (commits_ >= held_until_ && (measured >= at_ || IsTooSlow(measured))) at_ = Choose(measured);

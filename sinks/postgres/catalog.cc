@@ -38,6 +38,17 @@ SqlType::Kind KindOf(std::string_view typtype, bool is_hstore) {
   return is_hstore ? kHstore : kPlain;
 }
 
+// Returns the places of the columns with these numbers.
+std::vector<size_t> PlacesOf(std::string_view listed, const Table& table) {
+  const std::vector<std::string> numbers = absl::StrSplit(listed, ' ');
+  std::vector<size_t> places;
+  for (size_t place = 0; place < table.columns.size(); ++place) {
+    if (std::ranges::contains(numbers, absl::StrCat(table.columns[place].number)))
+      places.push_back(place);
+  }
+  return places;
+}
+
 // Row `of[oid]` of the query in Catalog::Types.
 SqlType Peel(const Result& rows, const std::map<Oid, int>& of, Oid oid, int32_t modifier) {
   const int row = of.at(oid);
@@ -135,6 +146,7 @@ absl::StatusOr<Table> Catalog::Load(const TableName& name) {
   RETURN_IF_ERROR(LoadTraits(table));
   RETURN_IF_ERROR(LoadColumns(table));
   RETURN_IF_ERROR(LoadIndexes(table));
+  if (table.has_foreign_keys) RETURN_IF_ERROR(LoadParents(table));
   return table;
 }
 
@@ -155,6 +167,9 @@ absl::Status Catalog::LoadTraits(Table& table) {
       relhasrules OR EXISTS (SELECT FROM triggers WHERE NOT before_row)
         OR EXISTS (SELECT FROM links WHERE outgoing AND incoming)
         OR EXISTS (SELECT FROM pg_index JOIN family ON indrelid = id WHERE NOT indimmediate),
+      current_setting('wal_level') = 'logical' OR EXISTS (
+        SELECT FROM pg_index JOIN family ON indrelid = id JOIN pg_class i ON i.oid = indexrelid
+        JOIN pg_am am ON am.oid = i.relam WHERE indexprs IS NOT NULL OR indpred IS NOT NULL OR amname <> 'btree'),
       has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'),
       has_table_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), pg_has_role(relowner, 'USAGE')
     FROM pg_class WHERE oid = $1::regclass)",
@@ -166,8 +181,8 @@ absl::Status Catalog::LoadTraits(Table& table) {
   int column = 1;
   for (bool* trait :
        {&table.unlogged, &table.row_security, &table.has_foreign_keys, &table.has_triggers,
-        &table.order_matters, &table.statements_matter, &table.can_select, &table.can_insert,
-        &table.can_update, &table.can_delete, &table.is_owner}) {
+        &table.order_matters, &table.statements_matter, &table.versions_matter, &table.can_select,
+        &table.can_insert, &table.can_update, &table.can_delete, &table.is_owner}) {
     *trait = row.Bool(0, column++);
   }
   return absl::OkStatus();
@@ -211,14 +226,29 @@ absl::Status Catalog::LoadIndexes(Table& table) {
     FROM pg_index WHERE indrelid = $1::regclass AND indisunique)",
                                               {TextParam(InSql(table.name))}));
   for (int i = 0; i < rows.rows(); ++i) {
-    table::UniqueIndex& index = table.unique_indexes.emplace_back(
-        table::UniqueIndex{.primary = rows.Bool(i, 1), .finds_rows = rows.Bool(i, 2)});
-    const std::vector<std::string> numbers = absl::StrSplit(rows.Bytes(i, 0), ' ');
-    for (size_t place = 0; place < table.columns.size(); ++place) {
-      if (std::ranges::contains(numbers, absl::StrCat(table.columns[place].number)))
-        index.columns.push_back(place);
-    }
+    table.unique_indexes.push_back({.columns = PlacesOf(rows.Bytes(i, 0), table),
+                                    .primary = rows.Bool(i, 1),
+                                    .finds_rows = rows.Bool(i, 2)});
   }
+  return absl::OkStatus();
+}
+
+absl::Status Catalog::LoadParents(Table& table) {
+  ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
+    SELECT array_to_string(conkey, ' '),
+           format('%s AND NOT EXISTS (SELECT FROM %s p WHERE %s)',
+                  string_agg(format('s.%I IS NOT NULL', own.attname), ' AND '), confrelid::regclass,
+                  string_agg(format('p.%I = s.%I', theirs.attname, own.attname), ' AND '))
+    FROM pg_constraint c CROSS JOIN unnest(conkey, confkey) pair(own_number, their_number)
+    JOIN pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, own_number)
+    JOIN pg_attribute theirs ON (theirs.attrelid, theirs.attnum) = (confrelid, their_number)
+    WHERE conrelid = $1::regclass AND conparentid = 0 AND has_table_privilege(confrelid, 'SELECT')
+      AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = confrelid), 'USAGE')
+      AND NOT row_security_active(confrelid)
+    GROUP BY c.oid, conkey, confrelid)",
+                                              {TextParam(InSql(table.name))}));
+  for (int i = 0; i < rows.rows(); ++i)
+    table.parents.push_back({PlacesOf(rows.Bytes(i, 0), table), rows.String(i, 1)});
   return absl::OkStatus();
 }
 

@@ -55,6 +55,12 @@ struct Column {
   bool is_required() const { return not_null && !has_default && !generated; }
 };
 
+// A foreign key of a table whose parent this role may read.
+struct Parent {
+  std::vector<size_t> columns;
+  std::string is_orphan;  // It is a condition on a row named s.
+};
+
 // One table, as it was when the catalog was read.
 struct Table {
   TableName name;
@@ -64,6 +70,7 @@ struct Table {
   // columns.
   std::vector<table::UniqueIndex> unique_indexes;
 
+  std::vector<Parent> parents;
   bool unlogged = false;
   bool row_security = false;
   bool has_foreign_keys = false;  // To it, or from it.
@@ -72,6 +79,8 @@ struct Table {
   bool order_matters = false;
   // Something runs at the end of a statement, and would see rows that are yet to come.
   bool statements_matter = false;
+  // An index computes on each version of a row, or logical replication shows each to its readers.
+  bool versions_matter = false;
   bool can_select = false, can_insert = false, can_update = false, can_delete = false,
        is_owner = false;
 };
@@ -105,6 +114,7 @@ class Catalog {
   absl::Status LoadTraits(Table& table);
   absl::Status LoadColumns(Table& table);
   absl::Status LoadIndexes(Table& table);
+  absl::Status LoadParents(Table& table);
 
   postgres::Connection& db_;
   const std::string ledger_schema_;

@@ -37,6 +37,12 @@ struct CopyPlan {
 // What all rows that do the same to the same columns share.
 struct Shape {
   std::string sql;
+  // These two take the same parameters, and may be empty.
+  // It stands in for rows that a later one of this shape overwrites. They meet every constraint,
+  // but do not each leave a version of the row, which every later update would have to pass.
+  std::string overwritten_sql;
+  // It returns the ordinals of the rows that a foreign key is likely to refuse.
+  std::string orphans_sql;
   // The element type of each parameter, which is an array with one element a row. Empty for a
   // user's statement, which takes one row as text.
   std::vector<Oid> array_types;

@@ -171,6 +171,15 @@ bool Shapes::IsPartial(const std::vector<uint32_t>& columns) const {
   });
 }
 
+// Returns whether an upsert that is overwritten in the same commit can only be refused for what it
+// holds, and leaves nothing that anyone could see.
+bool Shapes::OnlyChecksRows() const {
+  const Table& table = binding_.table;
+  return order_ == Order::kByKey && !binding_.version && !table.has_foreign_keys &&
+         !table.row_security && !table.versions_matter &&
+         std::ranges::none_of(table.columns, &Column::generated);
+}
+
 bool Shapes::Has(const std::vector<uint32_t>& columns, const Column& column) const {
   return std::ranges::binary_search(columns, &column - binding_.table.columns.data());
 }
@@ -206,12 +215,22 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
     shape.sql = absl::StrCat(
         sql.Source(false), sql.Insert(),
         mode == Mode::kInsert || !has_key ? "" : sql.OnConflict(mode == Mode::kUpsert));
+    // Postgres checks a row before it looks for a conflict.
+    if (mode == Mode::kUpsert && std::ranges::all_of(binding_.key, has) && OnlyChecksRows())
+      shape.overwritten_sql =
+          absl::StrCat(sql.Source(false), sql.Insert(), sql.OnConflict(/*overwrite=*/false));
     // A default, such as a sequence or the time, may come out otherwise next time.
     shape.copy_is_faithful =
         !table.has_triggers && std::ranges::none_of(table.columns, [&](const Column& column) {
           return column.checked && column.has_default && !Has(columns, column);
         });
   }
+  std::vector<std::string> orphans;
+  for (const Parent& parent : table.parents) {
+    if (Writes(action) && !table.statements_matter && std::ranges::all_of(parent.columns, has))
+      orphans.push_back(absl::StrCat("SELECT ctid FROM s WHERE ", parent.is_orphan));
+  }
+  if (!orphans.empty()) shape.orphans_sql = sql.Source(true) + absl::StrJoin(orphans, " UNION ");
   const auto fits_a_new_row = [&](const Column& column) {
     return !column.is_required() || table.has_triggers || Has(columns, column);
   };

@@ -29,6 +29,7 @@ class Shapes {
   Shape Make(Action action, const std::vector<uint32_t>& columns);
   void SetJoinSql(Action action, const std::vector<uint32_t>& columns, Shape& shape) const;
   bool Has(const std::vector<uint32_t>& columns, const Column& column) const;
+  bool OnlyChecksRows() const;
   bool IsPartial(const std::vector<uint32_t>& columns) const;
   const CopyPlan* CopyFor(const std::vector<uint32_t>& columns);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -13,6 +14,8 @@ constexpr const char* kUndoPiece = "ROLLBACK TO piece";
 constexpr const char* kKeepPiece = "RELEASE piece";
 // A piece of up to so many rows that fails is cut into single ones.
 constexpr size_t kSmallPiece = 16;
+constexpr uint32_t kAnyPiece = 1 << 30;
+constexpr size_t kFewestToPrepare = 8;
 // Rows that fail only sometimes could keep it going for ever.
 constexpr int kMostUndos = 6;
 
@@ -60,16 +63,19 @@ Sifter::Sifter(postgres::Connection& db, EncodedRows& rows)
 absl::StatusOr<size_t> Sifter::Sift(size_t begin, size_t end,
                                     std::vector<std::string> begin_commands,
                                     const std::string& undo) {
+  // These go ahead of whatever is sent next.
+  std::vector<std::string> commands = std::move(begin_commands);
+  if (std::exchange(searched_until_, end) < end) RETURN_IF_ERROR(FindOrphans(begin, end, commands));
   const uint32_t first_size = FirstPieceSize(begin, end);
   for (size_t i = begin; i < end; ++i) {
     if (notes_[i].piece_size == Note().piece_size) notes_[i].piece_size = first_size;
   }
   if (order_matters_) end = FindLikelyWrite(begin, end);
   const Verdicts before = verdicts_;
-  // These go ahead of whatever is sent next.
-  std::vector<std::string> commands = std::move(begin_commands);
   for (int undos = 0; undos <= kMostUndos;) {
-    const std::vector<Piece> pieces = Cut(begin, end);
+    // With the suspects left for later, all the others make one piece.
+    std::vector<Piece> pieces = Cut(begin, end, /*with_suspects=*/order_matters_);
+    if (pieces.empty()) pieces = Cut(begin, end, /*with_suspects=*/true);
     std::optional<size_t> disorder = FindDisorder(begin, end);
     if (!disorder && pieces.empty()) {
       for (const std::string& command : commands) db_.Queue(command);
@@ -98,6 +104,43 @@ absl::StatusOr<size_t> Sifter::Sift(size_t begin, size_t end,
   return begin;
 }
 
+// A foreign key is checked only once all rows of a statement are in, and names one of them. Asking
+// the parent table finds them all at once. That only decides how the pieces are cut.
+absl::Status Sifter::FindOrphans(size_t begin, size_t end, std::vector<std::string>& commands) {
+  std::map<const Shape*, Statement> by_shape;
+  const Target* target = nullptr;
+  for (size_t i = begin; i < end; ++i) {
+    const Row* row = rows_.WriteAt(i);
+    if (row == nullptr) continue;
+    // The parents may be among these rows.
+    if (target != nullptr && row->target != target) return absl::OkStatus();
+    target = row->target;
+    if (!row->shape->orphans_sql.empty())
+      by_shape.try_emplace(row->shape, &row->shape->orphans_sql).first->second.rows.push_back(row);
+  }
+  if (by_shape.empty()) return absl::OkStatus();
+
+  BeginRound(std::exchange(commands, {kUndoPiece, kKeepPiece}), {});
+  for (const auto& [shape, statement] : by_shape) {
+    db_.Queue(kUndoPiece);
+    QueueStatement(statement, rows_.cells(), db_);
+    db_.EndPart();
+  }
+  std::optional<decltype(by_shape)::iterator> next;
+  return db_.FlushParts([&](const postgres::Connection::Part& part) {
+    if (!next) {
+      next = by_shape.begin();
+      return part.status;
+    }
+    const std::vector<const Row*>& rows = (*next)++->second.rows;
+    if (!part.status.ok() || part.results[1].rows() == 0) return absl::OkStatus();
+    for (const Row* row : rows) notes_[row->index].piece_size = kAnyPiece;
+    for (int i = 0; i < part.results[1].rows(); ++i)
+      notes_[rows.at(part.results[1].Int(i, 0))->index] = {.piece_size = 1, .is_suspect = true};
+    return absl::OkStatus();
+  });
+}
+
 // The cost is least if about one piece fails for each row of a piece.
 uint32_t Sifter::FirstPieceSize(size_t begin, size_t end) {
   for (size_t i = begin; i < end; ++i) {
@@ -123,13 +166,13 @@ size_t Sifter::FindLikelyWrite(size_t begin, size_t end) const {
 }
 
 // Returns the writes that are still to be sent.
-std::vector<Sifter::Piece> Sifter::Cut(size_t begin, size_t end) {
+std::vector<Sifter::Piece> Sifter::Cut(size_t begin, size_t end, bool with_suspects) {
   std::vector<Piece> pieces;
   size_t room = 0;
   for (size_t i = begin; i < end; ++i) {
     const Note& note = notes_[i];
     const Row* row = note.is_sent ? nullptr : rows_.WriteAt(i);
-    if (row == nullptr) continue;
+    if (row == nullptr || (note.is_suspect && !with_suspects)) continue;
     if (room == 0 || pieces.back().rows.size() >= note.piece_size) {
       pieces.emplace_back();
       room = note.piece_size;
@@ -141,12 +184,24 @@ std::vector<Sifter::Piece> Sifter::Cut(size_t begin, size_t end) {
   return pieces;
 }
 
+// Sends the first part of a round.
+void Sifter::BeginRound(absl::Span<const std::string> commands, absl::Span<const Piece> pieces) {
+  for (const std::string& command : commands) db_.Queue(command);
+  db_.Queue(kBeginPiece);
+  // Parsing a small piece's statement takes longer than running it.
+  if (pieces.size() >= kFewestToPrepare) {
+    for (const char* command : {kBeginPiece, kUndoPiece, kKeepPiece}) db_.Prepare(command);
+    for (const Piece& piece : pieces) {
+      for (const Statement& statement : piece.statements) db_.Prepare(*statement.sql);
+    }
+  }
+  db_.EndPart();
+}
+
 // A piece that fails skips its last two statements, so the next one's first undoes it.
 absl::StatusOr<Sifter::Round> Sifter::Send(absl::Span<const Piece> pieces,
                                            absl::Span<const std::string> first) {
-  for (const std::string& command : first) db_.Queue(command);
-  db_.Queue(kBeginPiece);
-  db_.EndPart();
+  BeginRound(first, pieces);
   for (const Piece& piece : pieces) {
     db_.Queue(kUndoPiece);
     for (const Statement& statement : piece.statements)
@@ -182,8 +237,7 @@ absl::Status Sifter::TakeAnswer(const Piece& piece, const postgres::Connection::
   const bool is_kept = !notes_[piece.rows[0]->index].is_idle;
   for (const Row* row : piece.rows) {
     // Should it go again, it needs no piece of its own.
-    notes_[row->index] = {
-        .piece_size = Note().piece_size - 1, .is_sent = is_kept, .is_applied = is_kept};
+    notes_[row->index] = {.piece_size = kAnyPiece, .is_sent = is_kept, .is_applied = is_kept};
   }
   for (const Row* row :
        FindIdleRows(piece.statements, absl::MakeConstSpan(part.results).subspan(1))) {

@@ -37,6 +37,7 @@ class Sifter {
     uint32_t piece_size = std::numeric_limits<uint32_t>::max();  // Its piece may be this large.
     bool is_sent = false;  // It is applied or rejected, since the last undo.
     bool is_applied = false;
+    bool is_suspect = false;  // It seems to have no parent.
     bool has_failed = false;  // It has done so alone.
     bool is_idle = false;  // It has changed no row, which is an error, and may have left a trace.
   };
@@ -50,9 +51,11 @@ class Sifter {
     bool has_left_trace = false;  // A row that is to be rejected has had an effect.
   };
 
+  absl::Status FindOrphans(size_t begin, size_t end, std::vector<std::string>& commands);
+  void BeginRound(absl::Span<const std::string> commands, absl::Span<const Piece> pieces);
   uint32_t FirstPieceSize(size_t begin, size_t end);
   size_t FindLikelyWrite(size_t begin, size_t end) const;
-  std::vector<Piece> Cut(size_t begin, size_t end);
+  std::vector<Piece> Cut(size_t begin, size_t end, bool with_suspects);
   absl::StatusOr<Round> Send(absl::Span<const Piece> pieces, absl::Span<const std::string> first);
   absl::Status TakeAnswer(const Piece& piece, const postgres::Connection::Part& part, Round& round);
   std::optional<size_t> FindDisorder(size_t begin, size_t end);
@@ -62,6 +65,7 @@ class Sifter {
   EncodedRows& rows_;
   Verdicts& verdicts_;
   std::vector<Note> notes_;
+  size_t searched_until_ = 0;  // Orphans have been looked for up to here.
   bool order_matters_ = false;
 };
 

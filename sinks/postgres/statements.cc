@@ -12,7 +12,29 @@ namespace {
 struct Keyed {
   const Row* row;
   std::string key;
+  const std::string* sql;
+
+  bool is_overwritten() const { return sql != &row->shape->sql; }
 };
+
+// An index could refuse a larger row, and only once it is stored.
+constexpr size_t kLargestOverwritten = 2000;
+
+// Finds the rows whose key's next row has the same columns.
+void MarkOverwritten(std::vector<Keyed>& keyed, const Cells& cells) {
+  absl::flat_hash_map<std::string_view, Keyed*> last_by_key;
+  last_by_key.reserve(keyed.size());
+  for (Keyed& entry : keyed) {
+    if (entry.key.empty()) continue;
+    Keyed* earlier = std::exchange(last_by_key[entry.key], &entry);
+    const Shape* shape = entry.row->shape;
+    if (earlier == nullptr || earlier->row->shape != shape || shape->overwritten_sql.empty())
+      continue;
+    const absl::Span<const Cells::Cell> own = cells.Of(*earlier->row);
+    if (cells.Sized(own.front(), own.back()).size() <= kLargestOverwritten)
+      earlier->sql = &shape->overwritten_sql;
+  }
+}
 
 bool StandsAlone(const Row& row) { return row.shape->order == Order::kByKey && !row.shape->linked; }
 
@@ -21,10 +43,14 @@ bool StandsAlone(const Row& row) { return row.shape->order == Order::kByKey && !
 std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, const Cells& cells) {
   std::vector<Keyed> keyed;
   keyed.reserve(rows.size());
-  for (const Row* row : rows) keyed.push_back({row, row->target->KeyOf(*row, cells)});
+  for (const Row* row : rows)
+    keyed.push_back({row, row->target->KeyOf(*row, cells), &row->shape->sql});
+  // Another table's trigger could read each version.
+  const auto stands_alone = [](const Row* row) { return StandsAlone(*row); };
+  if (std::ranges::all_of(rows, stands_alone)) MarkOverwritten(keyed, cells);
 
   std::vector<std::vector<const Keyed*>> groups;
-  absl::flat_hash_map<const Shape*, std::vector<size_t>> groups_of_shape;
+  absl::flat_hash_map<const std::string*, std::vector<size_t>> groups_of_sql;
   // By key alone: two targets may be the same table, and a needless split does no harm.
   absl::flat_hash_map<std::string_view, size_t> group_after_key;
   group_after_key.reserve(rows.size());
@@ -43,8 +69,12 @@ std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, co
 
     size_t unkeyed = 0;
     size_t& after_key = entry.key.empty() ? unkeyed : group_after_key[entry.key];
-    std::vector<size_t>& candidates = groups_of_shape[row.shape];
-    auto chosen = std::ranges::lower_bound(candidates, std::max(floor, after_key));
+    std::vector<size_t>& candidates = groups_of_sql[entry.sql];
+    // A statement that overwrites nothing may have a key twice.
+    const bool may_join_last =
+        entry.is_overwritten() && after_key > 0 && groups[after_key - 1][0]->sql == entry.sql;
+    auto chosen =
+        std::ranges::lower_bound(candidates, std::max(floor, after_key - (may_join_last ? 1 : 0)));
     if (chosen == candidates.end()) {
       chosen = candidates.insert(chosen, groups.size());
       groups.emplace_back();
@@ -59,38 +89,38 @@ std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, co
   statements.reserve(groups.size());
   for (std::vector<const Keyed*>& group : groups) {
     if (group[0]->row->shape->sortable) std::ranges::stable_sort(group, {}, &Keyed::key);
-    Statement& statement = statements.emplace_back();
-    statement.reserve(group.size());
-    for (const Keyed* entry : group) statement.push_back(entry->row);
+    Statement& statement = statements.emplace_back(group[0]->sql);
+    statement.rows.reserve(group.size());
+    for (const Keyed* entry : group) statement.rows.push_back(entry->row);
   }
   return statements;
 }
 
 void QueueStatement(const Statement& statement, const Cells& cells, postgres::Connection& db) {
-  const Shape& shape = *statement[0]->shape;
+  const Shape& shape = *statement.rows[0]->shape;
   postgres::Params params;
   if (shape.array_types.empty()) {
-    for (const Cells::Cell& cell : cells.Of(*statement[0]))
+    for (const Cells::Cell& cell : cells.Of(*statement.rows[0]))
       params.push_back({std::optional<std::string>(cells.Bytes(cell))});
   }
   for (size_t i = 0; i < shape.array_types.size(); ++i) {
     postgres::Array array(shape.array_types[i]);
-    for (const Row* row : statement) array.Add(cells.Bytes(cells.Of(*row)[i]));
+    for (const Row* row : statement.rows) array.Add(cells.Bytes(cells.Of(*row)[i]));
     params.push_back(std::move(array).Finish());
   }
-  db.Queue(shape.sql, params);
+  db.Queue(*statement.sql, params);
 }
 
 std::vector<const Row*> FindIdleRows(absl::Span<const Statement> statements,
                                      absl::Span<const postgres::Result> results) {
   std::vector<const Row*> idle;
   for (size_t i = 0; i < statements.size(); ++i) {
-    const NoRows no_rows = statements[i][0]->shape->no_rows;
+    const NoRows no_rows = statements[i].rows[0]->shape->no_rows;
     if (no_rows == NoRows::kAffectsNone && results[i].rows_affected() == 0)
-      idle.push_back(statements[i][0]);
+      idle.push_back(statements[i].rows[0]);
     if (no_rows != NoRows::kReturnsOrdinals) continue;
     for (int row = 0; row < results[i].rows(); ++row)
-      idle.push_back(statements[i].at(results[i].Int(row, 0)));
+      idle.push_back(statements[i].rows.at(results[i].Int(row, 0)));
   }
   std::ranges::sort(idle, {}, &Row::index);
   return idle;

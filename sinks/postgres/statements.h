@@ -8,8 +8,11 @@
 
 namespace oncesink::postgres_sink {
 
-// Rows of one shape, and no key twice.
-using Statement = std::vector<const Row*>;
+// Rows of one shape, and the one of its statements that they go by.
+struct Statement {
+  const std::string* sql = nullptr;
+  std::vector<const Row*> rows;
+};
 
 // Groups rows into few statements that, run in order, have the effect of the rows one by one.
 // Nothing is merged away, so each row still meets every constraint.

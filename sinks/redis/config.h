@@ -48,6 +48,11 @@ struct Config {
   CommandConfig single;
   std::vector<CommandConfig> commands;  // Holds `single` if the file has no list.
 
+  // Returns whether each of its commands in Redis is an INCRBY or HINCRBY.
+  bool only_counts() const {
+    return std::ranges::all_of(
+        commands, [](const CommandConfig& c) { return c.is_counter() && !c.ttl && !c.deletes(); });
+  }
   // Only SET and UNLINK cannot fail, whatever their key holds.
   bool needs_script() const {
     return std::ranges::any_of(commands,

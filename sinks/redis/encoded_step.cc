@@ -51,13 +51,50 @@ void MergeSets(const redis::Commands& commands, redis::Commands& merged) {
   }
 }
 
-void ListScriptArguments(const Batch& batch, EncodedStep& step) {
-  redis::Commands& commands = step.commands;
+// Amounts of one sign in a row pass through no value beyond their sum. So if that can be added,
+// each of them can.
+void SumCounters(EncodedStep& step) {
+  struct Sum {
+    redis::Command first;
+    int64_t amount;
+  };
+  std::vector<Sum> sums;
+  absl::flat_hash_map<std::pair<std::string_view, std::optional<std::string_view>>, size_t> last;
+  for (const EncodedStep::Write& write : step.writes) {
+    if (3 * sums.size() >= kWordsPerScript * step.scale) {
+      step.verdicts.EndBefore(write.index);
+      break;
+    }
+    for (size_t i = write.first_command; i < write.end_command; ++i) {
+      const redis::Command command = step.commands[i];
+      const int64_t amount = ParseIncrement(command.back()).value();
+      const auto field = command.size() == 4 ? std::optional(command[2]) : std::nullopt;
+      const auto [place, is_new] = last.try_emplace({command[1], field});
+      int64_t total = 0;
+      if (!is_new && (sums[place->second].amount < 0) == (amount < 0) &&
+          !__builtin_add_overflow(sums[place->second].amount, amount, &total)) {
+        sums[place->second].amount = total;
+      } else {
+        place->second = sums.size();
+        sums.push_back({command, amount});
+      }
+    }
+  }
+  for (const auto& [first, amount] : sums) {
+    step.merged.Add({first[0], first[1]});
+    if (first.size() == 4) step.merged.Extend(first[2]);
+    step.merged.Extend(step.merged.Keep(absl::AlphaNum(amount).Piece()));
+  }
+}
+
+// `writes` are ranges of `commands`.
+void ListScriptArguments(const Batch& batch, absl::Span<const EncodedStep::Write> writes,
+                         redis::Commands& commands, EncodedStep& step) {
   const auto add_count = [&](size_t count) {
     step.arguments.push_back(commands.Keep(absl::AlphaNum(count).Piece()));
   };
-  add_count(step.writes.size());
-  for (const EncodedStep::Write& write : step.writes) {
+  add_count(writes.size());
+  for (const EncodedStep::Write& write : writes) {
     step.arguments.push_back(commands.Keep(batch.record(write.index).place()));
     add_count(write.end_command - write.first_command);
     for (size_t i = write.first_command; i < write.end_command; ++i) {
@@ -76,9 +113,15 @@ void EncodedStep::Fill(const Config& config, const Batch& batch) {
   merged.Clear();
   keys.clear();
   arguments.clear();
-  if (config.needs_script()) {
+  if (sums) {
+    TranslateWrites(config, batch, kWordsPerTransaction, *this);
+    SumCounters(*this);
+    std::vector<Write> whole;
+    if (!writes.empty()) whole.push_back({writes[0].index, 0, merged.size()});
+    ListScriptArguments(batch, whole, merged, *this);
+  } else if (config.needs_script()) {
     TranslateWrites(config, batch, kWordsPerScript, *this);
-    ListScriptArguments(batch, *this);
+    ListScriptArguments(batch, writes, commands, *this);
   } else {
     TranslateWrites(config, batch, kWordsPerTransaction, *this);
     MergeSets(commands, merged);

@@ -28,8 +28,11 @@ struct EncodedStep final : Encoded {
   const size_t scale;
   redis::Commands commands;
   std::vector<Write> writes;
-  // A transaction sends these, which do the same in fewer commands.
+  // A transaction sends these, which do the same in fewer commands. So does a script that sums.
   redis::Commands merged;
+  // Additions to a counter are sent as their sum, all as one record. After an objection to that,
+  // clear this and fill the step again, to learn which record it is for.
+  bool sums = false;
   // A script takes these two, as kRehearsal describes.
   std::vector<std::string_view> keys;
   std::vector<std::string_view> arguments;

@@ -46,6 +46,7 @@ class RedisSink final : public Sink {
   absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& batch,
                                                   const Verdicts& judged) override {
     auto step = std::make_unique<EncodedStep>(judged, scale_);
+    step->sums = config_->only_counts() && !had_objections_;
     step->Fill(*config_, batch);
     return step;
   }
@@ -93,8 +94,12 @@ class RedisSink final : public Sink {
       ASSIGN_OR_RETURN(const std::vector<redis::Reply> objections,
                        ledger_.StepFor(batch.lease, update)
                            .RunScript(redis_, {kRehearsal, step.keys, step.arguments}));
-      if (objections.empty()) return update;
-      RejectObjected(objections, /*only_first=*/round >= kFullRehearsals, step);
+      if (objections.empty()) {
+        had_objections_ = round > 1;
+        return update;
+      }
+      if (!std::exchange(step.sums, false))
+        RejectObjected(objections, /*only_first=*/round >= kFullRehearsals, step);
       step.Fill(*config_, batch);
     }
   }
@@ -127,7 +132,9 @@ class RedisSink final : public Sink {
   const std::shared_ptr<const Config> config_;
   redis::Connection redis_;
   RedisLedger ledger_;
+  // The last commit leaves these two for Encode.
   std::atomic<size_t> scale_ = 1;
+  std::atomic<bool> had_objections_ = false;
 };
 
 bool HasNoLowerVersion(const Record& later, const Record& earlier, std::string_view field) {
