@@ -41,6 +41,8 @@ KafkaReader::KafkaReader(const ConnectorConfig& config, std::function<void()> wa
                           {"queued.min.messages", "30000"},
                           {"queued.max.messages.kbytes", "16384"},
                           {"fetch.queue.backoff.ms", "5"},
+                          // A fetch may leave out the one busy partition, which then waits so long.
+                          {"fetch.wait.max.ms", "100"},
                           {"fetch.error.backoff.ms", "100"}},
              // librdkafka wants a group.id for assign(), and no message.max.bytes above the fetch
              // size.

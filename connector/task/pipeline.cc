@@ -96,7 +96,12 @@ void Pipeline::Add(bool is_hurried, absl::Duration deadline) {
 Pending Pipeline::PeekNext(size_t lane, Lease& lease) {
   if (const Flight* before = FlightOn(lane)) {
     AdvanceAsExpected(before->batch(), before->expected(), lease);
-    return intake_.lane(lane).PeekAfter(before->expected().size(), limit());
+    LaneBuffers& buffers = intake_.lane(lane);
+    const size_t count = before->expected().size();
+    // The few records that were read past the limit are not worth a commit of their own.
+    const bool takes_all =
+        !buffers.HasSealedAfter(count) && buffers.records_filled() <= limit() + limit() / 8;
+    return buffers.PeekAfter(count, takes_all ? buffers.records_filled() : limit());
   }
   if (lane != 0 || !committer_.has_unfinished()) return intake_.lane(lane).Peek(limit());
   // A batch must hold all that is unfinished.

@@ -71,8 +71,9 @@ absl::StatusOr<Definitions> Opener::Open(const Batch& batch, absl::Span<const Po
 absl::StatusOr<std::vector<postgres::Result>> Opener::RunBeforeCopy(
     absl::Span<const std::string> statements, const std::string& copy) {
   std::vector<postgres::Result> results;
-  const absl::Status status =
-      db_.BeginCopy(absl::StrCat(absl::StrJoin(statements, ";"), ";", copy), &results);
+  // pg_stat_activity shows only the start of a script.
+  const absl::Status status = db_.BeginCopy(
+      absl::StrCat("/* COPY */ ", absl::StrJoin(statements, ";"), ";", copy), &results);
   if (status.ok()) return results;
   if (results.size() <= statements.size() || OutcomeOf(status) == Outcome::kUnavailable)
     return status;

@@ -68,7 +68,7 @@ class FreezingProxy:
                 if kind in (b"P", b"Q"):
                     text = message[5:].split(b"\0")[kind == b"P"]
                     sql = " ".join(text.decode().split())
-                if kind in (b"P", b"Q") and sql.startswith("BEGIN"):
+                if kind in (b"P", b"Q") and "BEGIN ISOLATION" in sql:
                     transaction, number = self._transactions, 0
                     self._transactions += 1
                 if transaction is None or kind not in STEPS:
