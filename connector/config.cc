@@ -89,7 +89,7 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "that has no members left. "
               "It counts only when the ledger is made; later partitions start at their beginning.");
   options.Add("tasks", c.tasks, config::Integer(1, 64), Default("1"),
-              "Sink connections that commit side by side in one worker, each for its own scopes.");
+              "The most connections that write to the sink at once, in one worker.");
   options.Add("kafka", c.kafka, kafka::PropertiesType(), Unset(),
               "librdkafka properties that override the worker's.");
   options.Add("format.key", c.format.key, format, Default("auto"),
@@ -131,10 +131,10 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("compact.by", c.compact_by, config::ListOf(Selector::Type()), Unset(),
               "Of the held records of a topic that agree in these, release only the newest.");
   options.Add("batch.max_records", c.batch.max_records, config::Integer(1, 1'000'000),
-              Unset("per sink"), "The most records in one commit.");
+              Unset("per sink"), "The most records in one commit. Below that, batches size themselves.");
   options.Add("batch.max_bytes", c.batch.max_bytes, config::Size(1, 1 << 29), Unset("per sink"),
-              "A batch is full once its records, as read and as decoded, take this much memory. A "
-              "task holds two batches.");
+              "A batch is full once its records, as read and as decoded, take this much memory. "
+              "Each connection holds two batches.");
   options.Add("batch.linger", c.batch.linger, config::Duration({}, absl::Hours(1)),
               Unset("per sink"), "How long a batch that is not full waits for more.");
   options.Add("errors.on_reject", c.rejects.stop, config::Choice<bool>({"dead_letter", "stop"}),

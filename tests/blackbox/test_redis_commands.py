@@ -154,6 +154,25 @@ def test_counters_keep_every_digit_and_refuse_what_is_no_integer(job):
     assert "overflow" in job.reasons()[3]
 
 
+@pytest.mark.parametrize(
+    ("start", "amounts", "end", "rejected"),
+    [
+        (0, [1, 2, -5, 4, 4], 6, []),
+        (MAX - 1, [1, 1, -1, -1], MAX - 2, [1]),
+        (MAX - 2, [1, 1, 1, 1], MAX, [2, 3]),
+        (-MAX, [MAX, MAX, MAX], MAX, [2]),
+    ],
+    ids=["plain", "overflow on the way", "sum too large", "sum beyond 64 bits"],
+)
+def test_counters_that_are_summed_end_as_one_by_one(job, start, amounts, end, rejected):
+    job.use_without_dedup(command="hincrby", key="h", field="{{key}}", value="{{value}}")
+    job.redis.hset("h", "a", start)
+    job.send_keyed(*(("a", amount) for amount in amounts), ("b", 1), ("b", 1))
+    job.drain()
+    assert job.redis.hgetall("h") == {"a": str(end), "b": "2"}
+    assert list(job.reasons()) == rejected
+
+
 def test_version_compares_exactly(job):
     job.use_without_dedup(command="hset", key="{{key}}", version="v", ttl="1h")
     pairs = [
