@@ -131,7 +131,8 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("compact.by", c.compact_by, config::ListOf(Selector::Type()), Unset(),
               "Of the held records of a topic that agree in these, release only the newest.");
   options.Add("batch.max_records", c.batch.max_records, config::Integer(1, 1'000'000),
-              Unset("per sink"), "The most records in one commit. Below that, batches size themselves.");
+              Unset("per sink"),
+              "The most records in one commit. Below that, batches size themselves.");
   options.Add("batch.max_bytes", c.batch.max_bytes, config::Size(1, 1 << 29), Unset("per sink"),
               "A batch is full once its records, as read and as decoded, take this much memory. "
               "Each connection holds two batches.");

@@ -69,7 +69,7 @@ class Sink {
   // never a reject. Any failure but ReplyLost has stored nothing.
   virtual absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) = 0;
 
-  // These three are for a sink whose config has `writes_side_by_side`.
+  // These four are for a sink whose config has `writes_side_by_side`.
 
   // Does the slow part of Commit before the batch's turn has come, in a transaction that stays
   // open until Commit or Rollback. After a failure none is open.
@@ -81,6 +81,8 @@ class Sink {
   virtual absl::StatusOr<bool> IsInTheWay(const Batch& /*batch*/) { return false; }
   // Fails if the connection has, which may mean that the store has lost commits.
   virtual absl::Status Rollback() { return absl::OkStatus(); }
+  // Ends the connection, on which no transaction is open. The next call makes a new one.
+  virtual void Disconnect() {}
 
   // Returns what the record would become, for people, or nothing if it would be ignored. It is bad
   // data if the record would be rejected for what it holds. It changes nothing.

@@ -66,6 +66,8 @@ class Connection {
   absl::Status Commit();
   // Ends the open transaction, if there is one. Returns whether the connection has lasted.
   bool Rollback();
+  // The next call connects again.
+  void Close() { connection_.reset(); }
 
   // Returns what the server said in the last failed call; empty if it said nothing.
   const ServerError& last_error() const { return last_error_; }

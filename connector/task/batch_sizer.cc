@@ -62,20 +62,26 @@ void BatchSizer::OnCommit(size_t records, absl::Duration took) {
   if (commits_ >= held_until_ && (measured >= at_ || IsTooSlow(measured))) at_ = Choose(measured);
 }
 
+// A single record has nothing smaller to be compared with, so two are worth a try.
 bool BatchSizer::IsMostlyOverhead(size_t i) const {
-  return i > 0 && is_known(i - 1) && sizes_[i - 1].seconds > kOverheadShare * sizes_[i].seconds;
+  for (size_t smaller = i; smaller-- > 0;) {
+    if (is_known(smaller)) return sizes_[smaller].seconds > kOverheadShare * sizes_[i].seconds;
+  }
+  return i == 0;
 }
 
 // If even small commits are slow, as with a distant standby, smaller ones would only do less.
 bool BatchSizer::IsTooSlow(size_t i) const {
-  return i > 0 && sizes_[i].seconds > kLongestCommitSeconds && !IsMostlyOverhead(i);
+  return sizes_[i].seconds > kLongestCommitSeconds && !IsMostlyOverhead(i);
 }
 
 size_t BatchSizer::Choose(size_t measured) const {
   const bool was_too_slow = IsTooSlow(measured);
   // A larger size was no slower, so the records are not the cause.
-  const bool is_larger_alike = is_known(measured + 1) && IsMostlyOverhead(measured + 1) &&
-                               sizes_[measured + 1].seconds > kLongestCommitSeconds;
+  size_t larger = measured + 1;
+  while (larger < sizes_.size() && !is_known(larger)) ++larger;
+  const bool is_larger_alike = is_known(larger) && IsMostlyOverhead(larger) &&
+                               sizes_[larger].seconds > kLongestCommitSeconds;
   if (was_too_slow && !is_larger_alike)
     return measured - std::min<size_t>(measured, sizes_[measured].seconds > 4 ? 3 : 1);
 

@@ -66,9 +66,13 @@ absl::Status Committer::Claim(const Assignment& assignment, bool renew) {
       return Unavailable("another worker has just added a partition to the ledger");
   }
   RETURN_IF_ERROR(Accept(std::move(lease), whole));
-  // A lane that connected only after a failover would not hear of it, and would go on dropping
-  // copies of commits that are lost.
-  for (const Lane& lane : lanes_.subspan(1)) RETURN_IF_ERROR(lane.sink.ledger().Verify(lease_));
+  for (const Lane& lane : lanes_.subspan(1)) {
+    // After an outage each lane's old connection would cost a retry, or a timeout.
+    lane.sink.Disconnect();
+    // A lane that connected only after a failover would not hear of it, and would go on dropping
+    // copies of commits that are lost.
+    RETURN_IF_ERROR(lane.sink.ledger().Verify(lease_));
+  }
   copier_.OnClaim(lease_);
   replayer_.Reset();
   return windows_.Adopt(whole, Windows::Role::kOwner);

@@ -10,10 +10,10 @@ using FlightState = Flight::State;
 
 constexpr absl::Duration kLongestRest = absl::Seconds(1);
 
-// A planned sink ends each commit in time by itself. Compaction is to compare all that is buffered.
+// A planned sink ends each commit in time by itself. Held records are to be released together.
 BatchSizer::Mode SizingFor(const ConnectorConfig& config) {
-  return config.sink.unfinished || !config.compact_by.empty() ? BatchSizer::Mode::kOnlyAfterFailures
-                                                              : BatchSizer::Mode::kByTime;
+  return config.sink.unfinished || config.compact_every ? BatchSizer::Mode::kOnlyAfterFailures
+                                                        : BatchSizer::Mode::kByTime;
 }
 
 }  // namespace
@@ -67,8 +67,9 @@ bool Pipeline::IsNextReady(const Flight& flight) const {
   const LaneBuffers& buffers = intake_.lane(flight.lane());
   if (buffers.HasSealedAfter(flight.expected().size())) return true;
   // Reading stops once the other buffer is taken, and other lanes may still lack records.
+  const bool may_end_early = lanes_.size() == 1 && !config_.compact_every;
   const bool has_enough =
-      buffers.is_full() || (lanes_.size() == 1 && buffers.records_filled() >= limit());
+      buffers.is_full() || (may_end_early && buffers.records_filled() >= limit());
   return has_enough && flight.expected().is_whole();
 }
 
@@ -121,7 +122,9 @@ absl::Status Pipeline::Prepare(Flight& flight) {
   if (lanes_.size() > 1) turn = next_turn_++;
   RETURN_IF_ERROR(flight.JudgeAndEncode(rules, turn));
 
-  // What the sink leaves is judged again, so it is offered little more than it takes.
+  // What the sink leaves is judged again, so it is offered little more than it takes. But
+  // compaction must compare all that is held.
+  if (!config_.compact_by.empty()) return absl::OkStatus();
   const size_t taken = flight.expected().size();
   if (taken < flight.batch().arrivals.size() && flight.is_foreseeable()) {
     step_limit_ = taken + taken / 8 + 1;

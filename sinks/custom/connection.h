@@ -23,6 +23,7 @@ class Connection final : public KeyedStore {
       : make_(std::move(make)), masks_(std::move(masks)) {}
 
   absl::Status Open();
+  void Close() { sink_.reset(); }
   absl::Status Transact(bool writes, absl::FunctionRef<absl::Status()> work) override;
   // These are the parts of Transact. A failure is passed to Abort, which returns it and drops the
   // sink. Rollback keeps the sink.

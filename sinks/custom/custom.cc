@@ -45,6 +45,8 @@ class CustomSink final : public Sink {
     return std::exchange(is_written_, false) ? connection_.Rollback() : absl::OkStatus();
   }
 
+  void Disconnect() override { connection_.Close(); }
+
   absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
     RETURN_IF_ERROR(WriteAhead(batch, encoded));
     is_written_ = false;

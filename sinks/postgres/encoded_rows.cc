@@ -37,4 +37,18 @@ const Row* EncodedRows::WriteAt(size_t i) {
   return row.shape != nullptr ? &row : nullptr;
 }
 
+void EncodedRows::Refuse(const Row& row, std::string_view reason) {
+  refused_.insert(row.index);
+  verdicts_.Reject(row.index, reason);
+}
+
+std::vector<const Row*> EncodedRows::refused() const {
+  std::vector<const Row*> rows;
+  for (const size_t i : refused_) {
+    if (i < verdicts_.size() ? verdicts_[i] == Verdict::kRejected : !verdicts_.halt().ok())
+      rows.push_back(&rows_[i]);
+  }
+  return rows;
+}
+
 }  // namespace oncesink::postgres_sink

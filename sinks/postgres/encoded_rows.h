@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+#include <string_view>
 #include <vector>
 
 #include "sinks/postgres/row.h"
@@ -20,6 +22,11 @@ class EncodedRows {
   // Returns a row that WriteAt has returned before.
   const Row& operator[](size_t i) const { return rows_[i]; }
 
+  // Rejects a row that the server has refused.
+  void Refuse(const Row& row, std::string_view reason);
+  // Returns those whose refusal stands, as a dead letter or as the cause of a halt.
+  std::vector<const Row*> refused() const;
+
   Verdicts& verdicts() { return verdicts_; }
   Cells& cells() { return cells_; }
 
@@ -29,6 +36,7 @@ class EncodedRows {
   const std::vector<Target*> targets_;
   Cells& cells_;
   std::vector<Row> rows_;
+  std::set<size_t> refused_;  // Some may have been undone since.
 };
 
 }  // namespace oncesink::postgres_sink

@@ -6,6 +6,7 @@
 #include "sinks/postgres/encoder.h"
 #include "sinks/postgres/inspector.h"
 #include "sinks/postgres/opener.h"
+#include "sinks/postgres/recheck.h"
 #include "sinks/postgres/target_cache.h"
 #include "sinks/postgres/writer.h"
 #include "sinks/table/succession.h"
@@ -83,6 +84,8 @@ class PostgresSink final : public Sink {
     return db_.Rollback() ? absl::OkStatus() : Unavailable("Postgres: the connection was lost");
   }
 
+  void Disconnect() override { db_.Close(); }
+
   absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) override {
     absl::StatusOr<Committed> committed = TryCommit(batch, static_cast<EncodedBatch&>(encoded));
     if (!committed.ok()) return OnFailure(committed.status());
@@ -152,8 +155,10 @@ class PostgresSink final : public Sink {
   }
 
   absl::StatusOr<Committed> TryCommit(const Batch& batch, EncodedBatch& encoded) {
-    if (!encoded.is_written) RETURN_IF_ERROR(Write(batch, encoded, /*has_turn=*/true));
+    const bool is_written_ahead = encoded.is_written;
+    if (!is_written_ahead) RETURN_IF_ERROR(Write(batch, encoded, /*has_turn=*/true));
     const PostgresTakeover::Watch watch(takeover_);
+    if (is_written_ahead) RETURN_IF_ERROR(RecheckRefusals(db_, *encoded.rows));
     LedgerUpdate update = UpdateFor(batch, encoded.verdicts);
     RETURN_IF_ERROR(ledger_.Commit(update));
     has_committed_ = true;

@@ -88,7 +88,8 @@ absl::StatusOr<size_t> Sifter::Sift(size_t begin, size_t end,
       std::ranges::sort(round.refusals, {}, [](const Refusal& one) { return one.row->index; });
       for (const Refusal& refusal : round.refusals) {
         const size_t i = refusal.row->index;
-        if (i < verdicts_.size() && verdicts_.is_write(i)) verdicts_.Reject(i, refusal.reason);
+        if (i < verdicts_.size() && verdicts_.is_write(i))
+          rows_.Refuse(*refusal.row, refusal.reason);
       }
       if (!round.has_left_trace) continue;
     }

@@ -107,13 +107,15 @@ absl::Status Writer::Reject(const Row& row, const absl::Status& cause) {
   if (row.index >= verdicts_.size()) return absl::OkStatus();
   Refusal refusal = {&row, db_.last_error(), std::string(cause.message())};
   RETURN_IF_ERROR(NameRefusedValues(db_, kUndo, {&refusal, 1}, cells_));
-  verdicts_.Reject(row.index, refusal.reason);
+  rows_.Refuse(row, refusal.reason);
   return absl::OkStatus();
 }
 
 absl::Status Writer::Sift(size_t end) {
   if (!sifter_) sifter_.emplace(db_, rows_);
   while (at_ < std::min(end, verdicts_.size())) {
+    // A reject may have ended the batch early.
+    end = std::min(end, verdicts_.size());
     ASSIGN_OR_RETURN(const size_t reached, sifter_->Sift(at_, end, SavepointCommands(), kUndo));
     const bool has_moved = std::exchange(at_, reached) < reached;
     savepoint_ = has_moved ? Savepoint::kToKeep : Savepoint::kToUndo;
@@ -239,7 +241,7 @@ Writer::Attempt Writer::RunStatements(size_t end) {
       attempt.status = BadData(row->shape->no_rows_reason);
       break;
     }
-    verdicts_.Reject(row->index, row->shape->no_rows_reason);
+    rows_.Refuse(*row, row->shape->no_rows_reason);
   }
   return attempt;
 }

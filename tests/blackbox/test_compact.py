@@ -98,6 +98,16 @@ def test_redis_gets_a_release_that_takes_several_steps(redis_job):
     assert_newest_once(job)
 
 
+def test_redis_compares_all_of_a_later_release_too(redis_job):
+    job = redis_job
+    job.connector["compact"] = {"every": "1h", "by": "value.account"}
+    job.connector["batch.max_records"] = 3 * ACCOUNTS
+    job.send(*events(range(3 * ACCOUNTS)))
+    send_versions(job)
+    job.drain()
+    assert job.counts()["filtered"] == 2 * ACCOUNTS
+
+
 def test_config_problems(job):
     job.connector["batch.linger"] = "1s"
     assert "compact.every takes its place" in job.command("check", status=2).stderr

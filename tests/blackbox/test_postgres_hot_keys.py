@@ -1,8 +1,8 @@
 """Many upserts of one key in a batch have the effect that they would have one by one."""
 
-from tests.harness.postgres import Database
-from tests.harness.servers import Server
 from job import PostgresJob
+
+from tests.harness.postgres import Database
 
 
 def upserts(values):
@@ -53,16 +53,16 @@ def test_index_on_an_expression_refuses_an_overwritten_row(job):
     assert (job.db.rows("SELECT * FROM t"), list(job.reasons())) == ([(1, 2)], [1])
 
 
-def test_logical_decoding_sees_every_version(kafka, tmp_path):
-    with Server("postgres") as server:
-        server.start("-c", "wal_level=logical")
-        with Database(server.address) as db:
-            job = PostgresJob(kafka, db, tmp_path)
-            job.use_table("(k int PRIMARY KEY, v int)")
-            db.run("SELECT pg_create_logical_replication_slot('s', 'test_decoding', true)")
-            job.send(*upserts(range(50)))
-            job.drain()
-            changes = db.column("""
-                SELECT split_part(data, ':', -1)::int FROM pg_logical_slot_get_changes('s', NULL, NULL)
-                WHERE starts_with(data, 'table public.t:')""")
-            assert changes == list(range(50))
+def test_logical_decoding_sees_every_version(kafka, own_postgres, tmp_path):
+    Database(own_postgres.address).on_server("ALTER SYSTEM SET wal_level = logical")
+    own_postgres.stop()
+    with Database(own_postgres.start()) as db:
+        job = PostgresJob(kafka, db, tmp_path)
+        job.use_table("(k int PRIMARY KEY, v int)")
+        db.run("SELECT pg_create_logical_replication_slot('s', 'test_decoding', true)")
+        job.send(*upserts(range(50)))
+        job.drain()
+        changes = db.column("""
+            SELECT split_part(data, ':', -1)::int FROM pg_logical_slot_get_changes('s', NULL, NULL)
+            WHERE starts_with(data, 'table public.t:')""")
+        assert changes == list(range(50))

@@ -101,6 +101,51 @@ def test_later_batch_gives_up_a_row_that_an_earlier_one_wants(job):
     assert "retrying" not in worker.log
 
 
+@pytest.mark.parametrize("on_reject", ["dead_letter", "stop"])
+def test_child_finds_a_parent_that_an_earlier_batch_was_still_writing(job, on_reject):
+    job.db.run("ALTER TABLE events ADD PRIMARY KEY (id), ADD parent text REFERENCES events")
+    job.connector["errors.on_reject"] = on_reject
+    gate = hold_records_whose_n_is_0(job)
+    worker = job.start()
+    worker.await_log("reading")
+    job.send({"id": "parent", "n": 0})
+    gate.await_writer()
+    job.send({"id": "child", "n": 1, "parent": "parent"}, partition=1)
+    wait_for(lambda: sessions(job, "query LIKE '%%classid%%'"), "it to wait for its turn")
+    gate.open()
+    job.await_read()
+    assert job.ids() == ["child", "parent"]
+    assert "retrying" not in worker.log
+
+
+def test_refusal_that_holds_at_its_turn_costs_no_second_writing(job):
+    job.db.run("ALTER TABLE events ADD place serial")
+    gate = hold_records_whose_n_is_0(job)
+    job.db.run("ALTER TABLE events ADD CHECK (n <> 13)")
+    job.start().await_log("reading")
+    job.send({"id": "a", "n": 0})
+    gate.await_writer()
+    job.send({"id": "b", "n": 1}, {"id": "c", "n": 13}, partition=1)
+    wait_for(lambda: sessions(job, "query LIKE '%%classid%%'"), "it to wait for its turn")
+    drawn = job.db.one("SELECT last_value FROM events_place_seq")
+    gate.open()
+    job.await_read()
+    assert (job.ids(), list(job.reasons())) == (["a", "b"], [1])
+    assert job.db.one("SELECT place FROM events WHERE id = 'b'") <= drawn
+
+
+def test_connections_that_end_together_cost_no_retry_each(job):
+    job.connector["tasks"] = 8
+    worker = job.start()
+    worker.await_log("reading")
+    job.db.run("""SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+                  WHERE datname = current_database() AND starts_with(application_name, 'oncesink')""")
+    job.send_with_copies(range(100))
+    job.await_read()
+    job.assert_each_once(100)
+    assert 1 <= worker.log.count("retrying") <= 2
+
+
 def test_hot_rows_neither_hang_nor_lose_order(job):
     job.db.run(f"ALTER TABLE events ADD place serial, ADD part int, ADD at int; {HOT_ROWS}")
     job.sink["columns"] = {"part": "partition", "at": "offset"}

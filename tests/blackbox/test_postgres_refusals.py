@@ -188,3 +188,15 @@ def test_column_is_named_with_no_right_on_its_domains_schema(job):
     reasons = run(job)
     job.db.run(f"DROP OWNED BY {role}; DROP ROLE {role}")
     assert reasons[0].startswith("column amount (hidden.positive): ")
+
+
+def test_copy_that_ends_the_batch_between_two_refusals(job):
+    """A table that may get columns takes a refused record's copy only in the next commit."""
+    job.sink["on_unknown_field"] = "add_column"
+    job.connector["batch.linger"] = "1h"
+    values = [{"id": str(id), "n": -1 if id in (100, 102) else 1} for id in range(300)]
+    values[105]["id"] = "100"
+    job.send(*values)
+    job.drain()
+    assert list(job.reasons()) == [100, 102]
+    assert job.ids() == sorted(str(id) for id in range(300) if id not in (102, 105))

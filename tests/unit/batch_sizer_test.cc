@@ -72,6 +72,21 @@ TEST_F(BatchSizerTest, CommitThatIsSlowWhateverItHoldsStaysLarge) {
   }
 }
 
+TEST_F(BatchSizerTest, GrowsAgainFromOneRecordHoweverSlowACommitIs) {
+  for (const double overhead : {0.003, 0.6, 1.5, 10.0}) {
+    sizer_.OnFailure(Unavailable("down"), 1);
+    const auto sink = [&](double records) { return overhead + records * 3e-6; };
+    CommitBacklog(sizer_, sink, 20);
+    EXPECT_GT(CommitBacklog(sizer_, sink, 200).records, 0.8 * 200 * 20'000) << overhead;
+  }
+}
+
+TEST_F(BatchSizerTest, RecordsOfSeveralSecondsGoOneByOne) {
+  const auto sink = [](double records) { return 3 * records; };
+  CommitBacklog(sizer_, sink, 10);
+  EXPECT_LT(CommitBacklog(sizer_, sink, 200).records, 1.1 * 200);
+}
+
 TEST_F(BatchSizerTest, LightTrafficLeavesTheLimitAlone) {
   CommitBacklog(sizer_, FastTable, 10);
   const size_t limit = sizer_.limit();

@@ -9,7 +9,7 @@ constexpr absl::Duration kEvery = absl::Seconds(10);
 class CompactionTest : public TaskTest {
  protected:
   CompactionTest() {
-    config_.batch.linger = kEvery;
+    config_.compact_every = config_.batch.linger = kEvery;
     config_.compact_by = {Select("value.n")};
   }
 };
@@ -52,6 +52,15 @@ TEST_F(CompactionTest, ReleaseInSeveralCommitsEndsWithTheNewest) {
   Append("older", 1, absl::Seconds(5));
   RunFor(2 * kEvery);
   EXPECT_THAT(store_.ids, ElementsAre("older", "newer"));
+}
+
+TEST_F(CompactionTest, ReleaseWithNothingToCompareByIsOneCommit) {
+  config_.compact_by.clear();
+  config_.batch.max_records = 10'000;
+  for (int id = 0; id < 2000; ++id) Append(absl::StrCat(id));
+  RunFor(kEvery);
+  EXPECT_EQ(store_.ids.size(), 2000);
+  EXPECT_EQ(store_.batches_encoded, 1);
 }
 
 TEST_F(CompactionTest, ReplacedRecordEndsARunOfRejects) {

@@ -158,7 +158,7 @@ TEST_F(TwoLanesTest, DeadlockBetweenLanesIsNoOutage) {
 
 TEST_F(TwoLanesTest, CompactionStillComparesATopicsPartitions) {
   config_.compact_by = {Select("value.n")};
-  config_.batch.linger = absl::Seconds(1);
+  config_.compact_every = config_.batch.linger = absl::Seconds(1);
   Append("new", 0);
   Append("old", 1, absl::Seconds(1));
   RunFor(absl::Seconds(2));
