@@ -72,7 +72,7 @@ absl::StatusOr<std::vector<postgres::Result>> Opener::RunBeforeCopy(
     absl::Span<const std::string> statements, const std::string& copy) {
   std::vector<postgres::Result> results;
   // pg_stat_activity shows only the start of a script.
-  const absl::Status status = db_.BeginCopy(
+  absl::Status status = db_.BeginCopy(
       absl::StrCat("/* COPY */ ", absl::StrJoin(statements, ";"), ";", copy), &results);
   if (status.ok()) return results;
   if (results.size() <= statements.size() || OutcomeOf(status) == Outcome::kUnavailable)

@@ -254,10 +254,10 @@ def test_trigger_may_change_or_refuse_a_row(job):
 
 
 def test_bad_records_do_not_shrink_commits(job):
-    job.connector["batch"] = {"max_records": 2000, "linger": "1h"}
-    job.send(*({"id": str(i), "n": -1 if i % 100 == 0 else 1} for i in range(2000)))
+    job.connector["batch"] = {"max_records": 500, "linger": "1h"}
+    job.send(*({"id": str(i), "n": -1 if i % 25 == 0 else 1} for i in range(500)))
     job.drain()
-    assert (job.rows(), len(job.letters())) == (1980, 20)
+    assert (job.rows(), len(job.letters())) == (480, 20)
     assert job.db.one("SELECT count(*) FROM oncesink.chunks") == 1
 
 

@@ -234,7 +234,9 @@ def test_evicting_policy_is_refused(job):
 
 def test_cluster_is_refused(job):
     job.server.crash()
-    job.server.start("--cluster-enabled", "yes")
+    # The default is 10,000 above the server's port, where a client's socket may be.
+    bus_port = 11_000 + job.server.port % 4000
+    job.server.start("--cluster-enabled", "yes", "--cluster-port", str(bus_port))
     assert "cluster mode" in job.refusal()
     assert "cluster mode" in job.command("check", status=1).stdout
 

@@ -9,7 +9,7 @@ namespace {
 
 TEST(CivilTest, UsualFormIsReadAsTheGeneralParserReadsIt) {
   constexpr std::string_view kCharacters = "0123456789-:TZ. +";
-  std::mt19937 random(1);  // NOLINT(*-msc32-c,*-msc51-cpp)
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int read = 0;
   for (int i = 0; i < 20'000; ++i) {
     std::string text = absl::StrCat(i % 2 == 0 ? "2024-02-29T23:59:59" : "0001-10-31T00:00:00",
