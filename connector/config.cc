@@ -89,7 +89,7 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "that has no members left. "
               "It counts only when the ledger is made; later partitions start at their beginning.");
   options.Add("tasks", c.tasks, config::Integer(1, 64), Default("1"),
-              "The most connections that write to the sink at once, in one worker.");
+              "The most connections that write to the sink at once, in one worker. From 1 to 64.");
   options.Add("kafka", c.kafka, kafka::PropertiesType(), Unset(),
               "librdkafka properties that override the worker's.");
   options.Add("format.key", c.format.key, format, Default("auto"),
@@ -132,7 +132,8 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
               "Of the held records of a topic that agree in these, release only the newest.");
   options.Add("batch.max_records", c.batch.max_records, config::Integer(1, 1'000'000),
               Unset("per sink"),
-              "The most records in one commit. Below that, batches size themselves.");
+              "The most records in one commit, up to 1,000,000. Below that, batches size "
+              "themselves.");
   options.Add("batch.max_bytes", c.batch.max_bytes, config::Size(1, 1 << 29), Unset("per sink"),
               "A batch is full once its records, as read and as decoded, take this much memory. "
               "Each connection holds two batches.");

@@ -59,8 +59,11 @@ void ClaimingState::StartReading() {
                    absl::FormatDuration(took));
   }
   // What is buffered is still right if the ledger stands where we last saw it.
-  if (progress.reading_from == positions && task_.intake.failure().ok()) return;
+  if (progress.reading_from == positions && task_.intake.failure().ok() &&
+      task_.intake.lanes_in_use() == task_.committer.lanes_in_use())
+    return;
   progress.reading_from = positions;
+  task_.intake.set_lanes_in_use(task_.committer.lanes_in_use());
   if (task_.committer.has_replays()) {
     progress.replayed = Counts();
     task_.intake.Start(positions, Intake::Reach::kOnlyUnfinished);

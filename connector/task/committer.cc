@@ -13,6 +13,7 @@ namespace {
 
 constexpr absl::Duration kRejectReportInterval = absl::Seconds(10);
 constexpr absl::Duration kExpiryReportInterval = absl::Minutes(5);
+constexpr absl::Duration kConnectLanesInterval = absl::Minutes(1);
 
 bool HasGoneBack(const Lease& before, const Lease& now) {
   return std::ranges::any_of(before.positions, [&](const Position& old) {
@@ -66,16 +67,36 @@ absl::Status Committer::Claim(const Assignment& assignment, bool renew) {
       return Unavailable("another worker has just added a partition to the ledger");
   }
   RETURN_IF_ERROR(Accept(std::move(lease), whole));
-  for (const Lane& lane : lanes_.subspan(1)) {
-    // After an outage each lane's old connection would cost a retry, or a timeout.
-    lane.sink.Disconnect();
-    // A lane that connected only after a failover would not hear of it, and would go on dropping
-    // copies of commits that are lost.
-    RETURN_IF_ERROR(lane.sink.ledger().Verify(lease_));
-  }
+  // After an outage each lane's old connection would cost a retry, or a timeout.
+  UseLanes(1);
+  RETURN_IF_ERROR(ConnectLanes());
   copier_.OnClaim(lease_);
   replayer_.Reset();
   return windows_.Adopt(whole, Windows::Role::kOwner);
+}
+
+void Committer::UseLanes(size_t count) {
+  lanes_in_use_ = count;
+  for (const Lane& lane : lanes_.subspan(count)) lane.sink.Disconnect();
+}
+
+// A lane that connected only with its first batch would not hear of a failover before it, and
+// would go on dropping copies of commits that are lost.
+absl::Status Committer::ConnectLanes() {
+  connect_lanes_at_ = clock_.Steady() + kConnectLanesInterval;
+  const size_t before = lanes_in_use_;
+  for (; lanes_in_use_ < lanes_.size(); ++lanes_in_use_) {
+    const absl::Status status = lanes_[lanes_in_use_].sink.ledger().Verify(lease_);
+    if (status.ok()) continue;
+    if (OutcomeOf(status) != Outcome::kUnavailable) return status;
+    // The server may limit connections. One is left for commands, and for looking into locks.
+    UseLanes(std::max(lanes_in_use_ - 1, before));
+    RETURN_IF_ERROR(sink_.ledger().Verify(lease_));
+    log_.Warning("tasks is ", lanes_.size(), ", but the sink has refused a connection, so only ",
+                 lanes_in_use_, " will write for now: ", status.message());
+    break;
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::optional<LedgerState>> Committer::ReadScopes(const Assignment& assignment) {
@@ -268,10 +289,11 @@ bool Committer::MayExpire(const UnreadLogs& unread) {
 
 absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
   // The lanes do this in turn, so that none is left idle until its server ends the connection.
-  RETURN_IF_ERROR(lanes_[maintenances_++ % lanes_.size()].sink.ledger().Verify(lease_));
+  RETURN_IF_ERROR(lanes_[maintenances_++ % lanes_in_use_].sink.ledger().Verify(lease_));
   needs_maintenance_ = is_behind_with_chunks_ = false;
   // Marked letters are to be compared with the IDs that were remembered when they were marked.
   if (has_replays()) return absl::OkStatus();
+  if (clock_.Steady() >= connect_lanes_at_) RETURN_IF_ERROR(ConnectLanes());
   LedgerUpdate update;
   const LogEnds unknown = {log.at};
   ASSIGN_OR_RETURN(needs_maintenance_,

@@ -68,6 +68,8 @@ class Committer {
   const std::vector<std::string>& unread_topics() const { return unread_topics_; }
   bool has_unfinished() const { return std::ranges::any_of(lease_.positions, HasUnfinished); }
   bool has_replays() const { return std::ranges::any_of(lease_.positions, &Position::has_replays); }
+  // Returns how many of the first lanes have a connection. A claim or maintenance may change that.
+  size_t lanes_in_use() const { return lanes_in_use_; }
   bool owes_copies() const { return copier_.is_owing(); }
   bool needs_maintenance() const { return needs_maintenance_; }
   // Returns whether the last maintenance has dropped as many chunks as one may.
@@ -75,6 +77,8 @@ class Committer {
 
  private:
   absl::Status CheckSinkOnce(const Assignment& assignment);
+  void UseLanes(size_t count);
+  absl::Status ConnectLanes();
   absl::StatusOr<std::optional<LedgerState>> ReadScopes(const Assignment& assignment);
   absl::StatusOr<ClaimRequest> MakeRequest(const Assignment& assignment,
                                            const std::optional<LedgerState>& state);
@@ -98,6 +102,8 @@ class Committer {
   Windows& windows_;
   uint64_t uniques_made_ = 0;
   bool checked_ = false;
+  size_t lanes_in_use_ = 1;
+  absl::Duration connect_lanes_at_;  // The others are tried again then.
 
   Lease lease_;
   Lease unread_;  // The rest of the same lease.

@@ -64,7 +64,7 @@ void Flight::AskIfInTheWay() {
     if (!is_in_the_way.value_or(true)) return absl::OkStatus();
     absl::Status status = is_in_the_way.status();
     status.Update(sink_.Rollback());
-    return status.ok() ? Contended("an earlier batch waits for this one") : status;
+    return status.ok() ? Contended("an earlier batch wants a row that it has locked") : status;
   });
 }
 

@@ -17,14 +17,15 @@ Intake::Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* sche
       clock_(clock),
       decoder_(config.format, schemas),
       message_id_(config.dedup.id),
-      subject_(config.compact_by) {
+      subject_(config.compact_by),
+      lanes_in_use_(lanes) {
   for (size_t i = 0; i < lanes; ++i) lanes_.emplace_back(config.batch, !config.compact_by.empty());
 }
 
 // Partitions go to the lanes in turn. Compaction compares a topic's partitions with each other, and
 // unfinished records must all be in one batch.
 void Intake::AssignLanes(absl::Span<const Position> from) {
-  const size_t lanes = std::ranges::any_of(from, HasUnfinished) ? 1 : lanes_.size();
+  const size_t lanes = std::ranges::any_of(from, HasUnfinished) ? 1 : lanes_in_use_;
   lane_of_slot_.assign(from.size(), 0);
   for (size_t slot = 1; slot < from.size(); ++slot) {
     const bool stays =

@@ -26,6 +26,10 @@ class Intake {
   // Drops what is buffered, and reads from there. With no positions it stops.
   void Start(absl::Span<const Position> from, Reach reach = Reach::kEverything);
 
+  // From the next Start on, partitions are dealt out to only so many lanes.
+  void set_lanes_in_use(size_t count) { lanes_in_use_ = count; }
+  size_t lanes_in_use() const { return lanes_in_use_; }
+
   // Reads a few records. Returns whether there were any.
   bool Fill();
   bool IsFull() const;
@@ -69,6 +73,7 @@ class Intake {
   MessageId message_id_;
   MessageId subject_;
   std::vector<LaneBuffers> lanes_;
+  size_t lanes_in_use_;
   std::vector<Partition> partitions_;  // These four are by slot.
   std::vector<uint32_t> lane_of_slot_;
   std::vector<NextOffset> next_;

@@ -50,6 +50,11 @@ std::string_view Membership::standby_reason() const {
   if (!given_ || !assignment_.scopes.empty() || poller_.is_outdated()) return "";
   // A rebalance is under way, or there are more tasks than partitions.
   if (given_->empty()) return "standing by, with no partitions";
+  if (config_.task_loops() > 1) {
+    return "standing by: with this sink, one task reads a whole dedup scope, and another task has "
+           "it. To spread the work, set dedup.scope to partition, if copies of a message share a "
+           "Kafka key";
+  }
   return "standing by: one worker reads a whole dedup scope, and another has it. To spread the "
          "work, set dedup.scope to partition, if copies of a message share a Kafka key";
 }

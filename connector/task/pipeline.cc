@@ -9,6 +9,7 @@ namespace {
 using FlightState = Flight::State;
 
 constexpr absl::Duration kLongestRest = absl::Seconds(1);
+constexpr absl::Duration kConflictReportInterval = absl::Minutes(5);
 
 // A planned sink ends each commit in time by itself. Held records are to be released together.
 BatchSizer::Mode SizingFor(const ConnectorConfig& config) {
@@ -177,6 +178,7 @@ void Pipeline::Land(absl::Duration deadline, OnCommit on_commit) {
 }
 
 void Pipeline::OnFailedStep(size_t index, const absl::Status& cause) {
+  if (has_overlapped_ && IsContended(cause)) ReportConflict(cause.message());
   if (has_overlapped_) GiveWay(index);
   DropFrom(index);
   if (has_overlapped_ && IsContended(cause)) return;
@@ -187,8 +189,15 @@ void Pipeline::OnFailedStep(size_t index, const absl::Status& cause) {
 
 void Pipeline::GiveWay(size_t index) {
   // Those that are dropped already have had the same conflict.
-  if (index < kept_) overlap_.OnConflict(std::min(kept_, overlap_.value()), clock_.Steady());
+  if (index >= kept_) return;
+  overlap_.OnConflict(std::min(kept_, overlap_.value()), clock_.Steady());
   DropFrom(index);
+}
+
+void Pipeline::ReportConflict(std::string_view cause) {
+  if (clock_.Steady() < quiet_about_conflicts_until_) return;
+  quiet_about_conflicts_until_ = clock_.Steady() + kConflictReportInterval;
+  Log(config_.name).Info("a batch gives way, and fewer are written at once for a while: ", cause);
 }
 
 // The flight at `first` is the one whose turn it is.
@@ -209,6 +218,7 @@ bool Pipeline::StartSteps(size_t first, absl::Duration deadline) {
       has_overlapped_ = true;
       flight.WriteAhead(committer_.lease(), deadline);
     } else if (flight.is_overdue()) {
+      ReportConflict("it has waited too long for its turn");
       GiveWay(i);
     } else if (flight.TimeUntilAsking() <= absl::ZeroDuration()) {
       flight.AskIfInTheWay();

@@ -64,6 +64,7 @@ class Pipeline {
   void Land(absl::Duration deadline, OnCommit on_commit);
   void OnFailedStep(size_t index, const absl::Status& cause);
   void GiveWay(size_t index);
+  void ReportConflict(std::string_view cause);
   void DropFrom(size_t index) { kept_ = std::min(kept_, index); }
   bool StartSteps(size_t first, absl::Duration deadline);
   bool RemoveDropped();
@@ -85,6 +86,7 @@ class Pipeline {
   BatchSizer sizer_;
   size_t step_limit_;  // The sink's encoding takes no more than about so many records.
   OverlapLimit overlap_;
+  absl::Duration quiet_about_conflicts_until_ = -absl::InfiniteDuration();
   absl::Duration rest_until_ = -absl::InfiniteDuration();
 };
 

@@ -128,6 +128,7 @@ SinkCall RunningState::Maintain() {
   const auto then = [this](const absl::Status& status) {
     if (!status.ok()) return OnFailure(status);
     OnMaintained();
+    DealOutAgain();
     return NextState::kSame;
   };
   return {std::move(run), then};
@@ -190,6 +191,15 @@ void RunningState::OnMaintained() {
   if (!task_.progress.replayed && intake.empty() && intake.failure().ok() &&
       (task_.progress.lag.records() == 0 || intake.is_caught_up()))
     EndOutage();
+}
+
+// Maintenance may have connected more lanes.
+void RunningState::DealOutAgain() {
+  const size_t lanes = task_.committer.lanes_in_use();
+  if (lanes == task_.intake.lanes_in_use() || task_.goal.is_stopping()) return;
+  task_.intake.set_lanes_in_use(lanes);
+  task_.intake.Start(task_.committer.lease().positions);
+  is_drained_ = false;
 }
 
 void RunningState::EndOutage() {

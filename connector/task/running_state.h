@@ -43,6 +43,7 @@ class RunningState {
   void OnReplayed();
   void OnReceipt(absl::Duration took);
   void OnMaintained();
+  void DealOutAgain();
   void EndOutage();
 
   TaskContext& task_;

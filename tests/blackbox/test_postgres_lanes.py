@@ -6,7 +6,7 @@ import pytest
 from conftest import give_up
 from job import Gate, events
 
-from tests.harness import ROOT, wait_for
+from tests.harness import ROOT, unique, wait_for
 from tests.harness.servers import Server
 
 # Each insert also updates one of a few rows, in the order of the records.
@@ -42,10 +42,12 @@ def test_four_connections_write_one_topic_at_once(job):
     gate = Gate(job.db)
     worker = job.start()
     worker.await_log("reading")
-    job.send_with_copies(range(3000))
+    # A partition with more than one batch may take the second turn too, and the others then wait.
+    job.send_with_copies(range(900))
     wait_for(lambda: sessions(job, "wait_event = 'advisory'") == 4, "four writers")
     assert sessions(job, "true") <= 5, "a fifth may be looking into the wait"
     gate.open()
+    job.send_with_copies(range(900, 3000))
     job.await_read()
     job.assert_each_once(3000)
 
@@ -175,6 +177,18 @@ def test_kills_in_mid_stream(job):
     del job.connector["batch.max_records"]
     job.drain()
     job.assert_each_once(count)
+
+
+def test_role_with_fewer_connections_than_tasks_writes_over_those_it_gets(job):
+    role = unique("role")
+    job.db.run(f"""CREATE ROLE {role} LOGIN CONNECTION LIMIT 4;
+        GRANT CREATE ON DATABASE {job.db.name} TO {role}; GRANT INSERT ON events TO {role}""")
+    job.sink["url"] = job.db.url_at(user=role)
+    job.send_with_copies(range(3000))
+    log = job.drain().stderr
+    assert "tasks is 4, but the sink has refused a connection" in log
+    assert "too many connections" in log and "retrying" not in log
+    job.assert_each_once(3000)
 
 
 @pytest.mark.slow

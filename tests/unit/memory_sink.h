@@ -44,6 +44,7 @@ class MemorySink final : public Sink, private Ledger {
   }
   Ledger& ledger() override { return *this; }
   void Interrupt() override {}
+  void set_refused(bool is_refused) { is_refused_ = is_refused; }
 
   absl::StatusOr<std::unique_ptr<Encoded>> Encode(const Batch& batch,
                                                   const Verdicts& judged) override {
@@ -89,6 +90,7 @@ class MemorySink final : public Sink, private Ledger {
  private:
   MemoryStore::Book& book() { return store_.ledgers.at(name_); }
   absl::Status Reach() const {
+    if (is_refused_) return Unavailable("too many connections");
     return store_.is_down ? Unavailable("the store is down") : absl::OkStatus();
   }
 
@@ -173,6 +175,7 @@ class MemorySink final : public Sink, private Ledger {
 
   MemoryStore& store_;
   std::string name_;
+  bool is_refused_ = false;
 };
 
 }  // namespace oncesink

@@ -156,6 +156,26 @@ TEST_F(TwoLanesTest, DeadlockBetweenLanesIsNoOutage) {
   EXPECT_EQ(counters().retries, 0);
 }
 
+TEST_F(TwoLanesTest, LaneThatCannotConnectIsLeftOutUntilItCan) {
+  worker().second_sink->set_refused(true);
+  Stall();
+  AppendNow("a", 0);
+  AppendNow("b", 1);
+  Resume();
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+  EXPECT_EQ(store_.batches_written_ahead, 0);
+
+  worker().second_sink->set_refused(false);
+  RunFor(absl::Minutes(2));
+  Stall();
+  AppendNow("c", 0);
+  AppendNow("d", 1);
+  Resume();
+  EXPECT_THAT(store_.ids, UnorderedElementsAre("a", "b", "c", "d"));
+  EXPECT_EQ(store_.batches_written_ahead, 1);
+  EXPECT_EQ(counters().retries, 0);
+}
+
 TEST_F(TwoLanesTest, CompactionStillComparesATopicsPartitions) {
   config_.compact_by = {Select("value.n")};
   config_.compact_every = config_.batch.linger = absl::Seconds(1);

@@ -45,7 +45,7 @@ class TaskTest : public testing::Test {
     FakeGroup group;
     FakeReader reader;
     std::unique_ptr<Sink> sink;
-    std::unique_ptr<Sink> second_sink;  // There is one if `tasks` is 2.
+    std::unique_ptr<MemorySink> second_sink;  // There is one if `tasks` is 2.
     ManualExecutor sink_executor;
     ManualExecutor second_executor;
     ManualExecutor cluster_executor;
