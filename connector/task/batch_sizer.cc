@@ -105,8 +105,9 @@ size_t BatchSizer::ExploreFrom(size_t best) const {
   const double seconds = sizes_[best].seconds;
   const size_t largest = sizes_.size() - 1;
   if (best < largest && !is_known(best + 1)) {
+    // On a hot key, four times the records take sixteen times as long.
     if (IsMostlyOverhead(best))
-      return std::min(best + (8 * seconds <= kLongestCommitSeconds ? 2 : 1), largest);
+      return std::min(best + (16 * seconds <= kLongestCommitSeconds ? 2 : 1), largest);
     if (2 * seconds <= kLongestCommitSeconds) return best + 1;
   }
   if (best > 0 && !is_known(best - 1) && seconds > kShortCommitSeconds) return best - 1;

@@ -55,6 +55,11 @@ TEST_F(BatchSizerTest, HotKeyGetsNearlyItsBestSize) {
   EXPECT_GT(CommitBacklog(sizer_, HotKey, 200).rate(), 0.85 * best);
 }
 
+TEST_F(BatchSizerTest, SlowDiskAtTheStartDoesNotLeadToAHugeBatchOfOneKey) {
+  CommitBacklog(sizer_, [](double records) { return 0.1 + HotKey(records); }, 2);
+  EXPECT_LT(CommitBacklog(sizer_, HotKey, 50).longest, 1);
+}
+
 TEST_F(BatchSizerTest, FollowsTheLoadBothWays) {
   CommitBacklog(sizer_, FastTable, 20);
   CommitBacklog(sizer_, SlowTrigger, 4);
