@@ -45,6 +45,8 @@ class Arena {
     if (!held_.contains(owner.get())) held_.emplace(owner.get(), owner);
   }
 
+  // Counts bytes that pieces share, and that take room once they are written out.
+  void Charge(size_t bytes) { bytes_used_ += bytes; }
   size_t bytes_used() const { return bytes_used_; }
 
   // Keeps the blocks, which the next round would ask the system for again.

@@ -290,4 +290,17 @@ absl::StatusOr<absl::Time> ParseMoment(std::string_view text) {
          absl::Seconds(time.utc_offset_seconds.value_or(0));
 }
 
+absl::StatusOr<absl::TimeZone> ParseZone(std::string_view name) {
+  absl::TimeZone zone;
+  name = absl::StripAsciiWhitespace(name);
+  if (absl::EqualsIgnoreCase(name, "UTC")) return absl::UTCTimeZone();
+  // Abseil would also take a path, and "localtime", which differs between workers.
+  if (name.contains('/') && absl::ascii_isupper(name[0]) && !name.contains('.') &&
+      absl::LoadTimeZone(name, &zone))
+    return zone;
+  return BadData(
+      Quoted(name),
+      " is not in this machine's time zone database; write UTC or a name such as Europe/Berlin");
+}
+
 }  // namespace oncesink

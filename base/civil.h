@@ -30,4 +30,7 @@ std::optional<absl::Duration> ParseUsualMoment(std::string_view text);
 // Reads a date and a time with its zone, or a date alone for its midnight in UTC.
 absl::StatusOr<absl::Time> ParseMoment(std::string_view text);
 
+// Takes UTC, or a name such as Europe/Berlin.
+absl::StatusOr<absl::TimeZone> ParseZone(std::string_view name);
+
 }  // namespace oncesink

@@ -15,4 +15,14 @@ bool Regex::MatchesAll(std::string_view text) const { return RE2::FullMatch(text
 
 bool Regex::MatchesPart(std::string_view text) const { return RE2::PartialMatch(text, *compiled_); }
 
+std::optional<std::vector<std::string_view>> Regex::GroupsIn(std::string_view text) const {
+  std::vector<std::string_view> groups(group_count() + 1);
+  if (!compiled_->Match(text, 0, text.size(), RE2::ANCHOR_BOTH, groups.data(),
+                        static_cast<int>(groups.size())))
+    return std::nullopt;
+  return groups;
+}
+
+size_t Regex::group_count() const { return compiled_->NumberOfCapturingGroups(); }
+
 }  // namespace oncesink

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 
@@ -18,6 +20,9 @@ class Regex {
 
   bool MatchesAll(std::string_view text) const;
   bool MatchesPart(std::string_view text) const;
+  // If it matches all of the text, returns that and then each group.
+  std::optional<std::vector<std::string_view>> GroupsIn(std::string_view text) const;
+  size_t group_count() const;
 
  private:
   std::shared_ptr<const re2::RE2> compiled_;

@@ -17,7 +17,8 @@ std::string Blanked(std::string_view written, bool has_holes) {
     std::string_view closer;
     if (rest.starts_with("$${")) {
       at += 2;
-    } else if (rest.starts_with("${env:") || rest.starts_with("${file:")) {
+    } else if (rest.starts_with("${env:") || rest.starts_with("${file:") ||
+               rest.starts_with("${properties:")) {
       closer = "}";
     } else if (has_holes && rest.starts_with("{{") && !rest.starts_with("{{{")) {
       closer = "}}";

@@ -10,7 +10,8 @@
 
 namespace oncesink::config {
 
-// Fills in each ${env:NAME} and ${file:PATH}, and has their values masked in every message.
+// Fills in each ${env:NAME}, ${file:PATH} and ${properties:PATH:KEY}, and has their values masked
+// in every message.
 // "$${" stands for a plain "${". With no `allowance`, any reference is allowed.
 absl::StatusOr<std::string> Resolve(std::string_view written, const Allowance* allowance = nullptr);
 

@@ -12,6 +12,7 @@
 #include "clients/postgres/settings.h"
 #include "connector/config_checks.h"
 #include "connector/json.h"
+#include "record/transform/transformer.h"
 
 namespace oncesink {
 namespace {
@@ -33,7 +34,8 @@ A worker reads one JSON file. `oncesink config schema` prints its JSON Schema.
 - `{"dedup.ttl": "24h"}` means `{"dedup": {"ttl": "24h"}}`. `"5"`, `"true"` and `"a,b"` serve as a
   number, a boolean and a list, and so does a list's JSON in a string. `null` is the same as leaving a key out.
 - Durations look like `250ms`, `30s`, `5m`, `1h30m` or `7d`, and sizes like `512KiB` or `1GiB`.
-- `${env:NAME}` and `${file:PATH}` work in any string, and `$${` is a plain `${`. A relative path
+- `${env:NAME}` and `${file:PATH}` work in any string, and `$${` is a plain `${`. So does
+  `${properties:PATH:KEY}`, for one key of a Java properties file. A relative path
   starts at the working directory. A file loses its last newline, and is read again on reconnect.
   Where a value of four bytes or more would show in a message, the reference shows instead.
   A reference inside such a file or variable is not resolved, and the commands warn of it.
@@ -72,7 +74,8 @@ config::Type<SinkConfig> SinkConfigType(absl::Span<const SinkType> sinks) {
 }
 
 void DeclareSource(Options& options, ConnectorConfig& c) {
-  const auto format = config::Choice<Format>({"auto", "json", "text", "bytes", "avro", "protobuf"});
+  const auto format =
+      config::Choice<Format>({"auto", "json", "text", "bytes", "int", "long", "avro", "protobuf"});
   options.Add("name", c.name, config::Name(), Required(),
               "Names the connector in logs and commands.");
   options.Add("topics", c.topics, config::ListOf(config::Name()), Unset(),
@@ -96,7 +99,7 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "As for the value, but `auto` takes a key that it cannot read as text.");
   options.Add("format.value", c.format.value, format, Default("auto"),
               "`auto` reads JSON, with or without Connect's envelope, and with `schema_registry` "
-              "its [formats](formats.md) too.");
+              "its [formats](formats.md) too. `int` and `long` are big-endian.");
   options.Add(
       "format.binary", c.format.bytes_are_hex, config::Choice<bool>({"base64", "hex"}),
       Default("base64"),
@@ -122,6 +125,9 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "Debezium's `unavailable.value.placeholder`. It counts in flattened events too.");
   options.Add("filter", c.filter, Filter::Type(), Unset(),
               "Only records for which every [condition](#condition) holds are delivered.");
+  options.Add("transform", c.transform, transform::Config::Type(), Unset(),
+              "[Steps](#steps) that change each record before the sink gets it. `filter` and "
+              "`dedup.id` see it as it was.");
 }
 
 void DeclareDelivery(Options& options, ConnectorConfig& c) {
@@ -237,12 +243,15 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
   SinkContext context = {
       .ledger = ledger,
       .log = Log(name),
-      .value_has_fields = (format.value != Format::kText && format.value != Format::kBytes) ||
+      .value_has_fields = !IsScalar(format.value) || transform.Changes(Selector::Root::kValue) ||
                           std::ranges::contains(format.json_fields, "value", &Selector::text),
       .is_replica = format.envelope == EnvelopeKind::kDebezium,
       .bytes_are_hex = format.bytes_are_hex,
       .unavailable = {format.debezium.unavailable_value, format.bytes_are_hex},
       .kafka = kafka,
+      .lineage = transform.lineage(),
+      .topics_vary = transform.topics_vary(),
+      .topics_come_from_records = transform.topics_come_from_records(),
       .only_checking = only_checking};
   context.objection_to_topic = [this](const std::string& topic) -> std::string {
     if (topic == error_topic)
@@ -253,9 +262,15 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
                         ", so the output would come back without end");
   };
   for (const Selector& part : dedup.id) {
-    if (const auto field = part.value_field()) context.id_fields.emplace_back(*field);
+    for (const transform::Path& path : transform.Follow(transform::PathOf(part))) {
+      if (path.size() > 1 && path[0] == "value") context.id_fields.push_back(path[1]);
+    }
   }
   return sink.make(context);
+}
+
+std::vector<std::string> ConnectorConfig::TopicsAtSink(absl::Span<const std::string> read) const {
+  return transform::Transformer(transform, format).TopicsAtSink(read);
 }
 
 bool ConnectorConfig::Reads(const std::string& topic) const {
@@ -331,8 +346,9 @@ std::string ConfigReference(absl::Span<const SinkType> sinks) {
   std::string text =
       absl::StrCat(kReferenceIntro, "\n## The file\n\n", file.Markdown(), "\n## API\n\n",
                    config::MarkdownOf(api::DeclareConfig), "\n## Connector\n\n", keys.Markdown(),
-                   "\n## Condition\n\n", config::MarkdownOf(DeclareCondition),
-                   "\n## Schema registry\n\n", config::MarkdownOf(DeclareRegistry));
+                   "\n## Condition\n\n", config::MarkdownOf(DeclareCondition), "\n## Steps\n\n",
+                   transform::Config::Markdown(), "\n## Schema registry\n\n",
+                   config::MarkdownOf(DeclareRegistry));
   for (const SinkType& sink : sinks)
     absl::StrAppend(&text, "\n## Sink `", sink.name, "`\n\n", sink.reference);
   return text;

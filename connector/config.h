@@ -14,6 +14,7 @@
 #include "record/decoder.h"
 #include "record/filter.h"
 #include "record/formats/registry_client.h"
+#include "record/transform/config.h"
 #include "sinks/sink_type.h"
 
 namespace oncesink {
@@ -42,6 +43,7 @@ struct ConnectorConfig {
   DecoderConfig format;
   std::optional<RegistryConfig> registry;
   Filter filter;
+  transform::Config transform;
   DedupConfig dedup;
   std::optional<absl::Duration> compact_every;  // It is also the batch's linger.
   std::vector<Selector> compact_by;
@@ -57,6 +59,8 @@ struct ConnectorConfig {
   std::string command_target = "FILE";  // How a command line names this connector.
 
   std::unique_ptr<Sink> MakeSink(bool only_checking = false) const;
+  // Returns the topics for Sink::Check, as the steps rename them.
+  std::vector<std::string> TopicsAtSink(absl::Span<const std::string> read) const;
   // Returns how many of the `tasks` connections share a task loop, and so a scope. Partitions that
   // are scopes of their own need not wait for each other's commits, and get several loops instead.
   int64_t lanes_per_task() const {

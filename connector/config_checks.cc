@@ -54,7 +54,7 @@ void FinishFormat(const Options& options, ConnectorConfig& c) {
       options.Fail("sink." + key, problem);
     return;
   }
-  if (c.format.value == Format::kText || c.format.value == Format::kBytes)
+  if (IsScalar(c.format.value))
     options.Fail("format.value", "cannot read the fields of a change event");
   // A replica cannot have gaps.
   if (!options.Has("errors.on_reject")) c.rejects.stop = true;

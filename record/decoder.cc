@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "base/bytes.h"
 #include "base/text.h"
 #include "record/decimal.h"
 #include "record/envelopes/cloudevents.h"
@@ -12,7 +13,16 @@
 namespace oncesink {
 namespace {
 
-bool MayBeFramed(Format format) { return format != Format::kText && format != Format::kBytes; }
+bool MayBeFramed(Format format) { return !IsScalar(format); }
+
+template <typename Integer>
+absl::StatusOr<Value> DecodeInteger(std::string_view bytes, DeclaredType type, ValueMaker& make) {
+  if (bytes.size() != sizeof(Integer)) {
+    return BadData("it has ", bytes.size(),
+                   " bytes; an int has 4 and a long 8, and digits are read by format auto");
+  }
+  return make.Integer(LoadBigEndian<Integer>(bytes.data()), {type});
+}
 
 // Whether data with a foreign framing was read all the same. Apicurio's headers also go with plain
 // JSON, and a stream processor may have passed them on from its input.
@@ -133,6 +143,7 @@ absl::StatusOr<Value> Decoder::DecodeKey(Record& record, ValueMaker& make) {
   bool unwrapped = false;
   if (key_.format != Format::kAuto) {
     absl::StatusOr<Value> key = DecodePlain(key_.format, bytes, make, unwrapped);
+    record.key_is_verbatim = !IsInteger(key_.format);
     if (foreign && MayBeFramed(key_.format) && !IsPlainJson(key, *foreign))
       return BadData(foreign->reason());
     return key;
@@ -195,10 +206,11 @@ absl::StatusOr<Value> Decoder::DecodeValue(Record& record, ValueMaker& make) {
   absl::StatusOr<Value> value = DecodePlain(format, bytes, make, unwrapped);
   if (foreign && MayBeFramed(format) && !unwrapped && !IsPlainJson(value, *foreign))
     return BadData(foreign->reason());
-  record.is_verbatim = !unwrapped;
+  record.is_verbatim = !unwrapped && !IsInteger(format);
   // Connect takes a null payload for a tombstone, and has written them so.
   record.deletes = unwrapped && value.ok() && value->is_nullish();
-  if (!value.ok() && schemas_ == nullptr && bytes.starts_with('\0') && StartsWithSchemaId(bytes))
+  if (!value.ok() && !IsInteger(format) && schemas_ == nullptr && bytes.starts_with('\0') &&
+      StartsWithSchemaId(bytes))
     return BadData("it starts as data with a registry's schema does; set schema_registry.url");
   return value;
 }
@@ -215,6 +227,10 @@ absl::StatusOr<Value> Decoder::DecodePlain(Format format, std::string_view bytes
       return Value::String(bytes);
     case Format::kBytes:
       return Value::Bytes(bytes);
+    case Format::kInt:
+      return DecodeInteger<int32_t>(bytes, DeclaredType::kInt32, make);
+    case Format::kLong:
+      return DecodeInteger<int64_t>(bytes, DeclaredType::kInt64, make);
     case Format::kAvro:
     case Format::kProtobuf:
       return BadData(

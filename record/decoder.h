@@ -16,7 +16,13 @@
 
 namespace oncesink {
 
-enum class Format { kAuto, kJson, kText, kBytes, kAvro, kProtobuf };
+enum class Format { kAuto, kJson, kText, kBytes, kInt, kLong, kAvro, kProtobuf };
+inline bool IsInteger(Format format) { return format == Format::kInt || format == Format::kLong; }
+// Returns whether it gives one value, with no fields.
+inline bool IsScalar(Format format) {
+  return format == Format::kText || format == Format::kBytes || IsInteger(format);
+}
+
 enum class EnvelopeKind { kNone, kDebezium, kCloudEvents };
 
 // The config's `format` object.

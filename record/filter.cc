@@ -109,6 +109,25 @@ absl::Status Filter::CheckReach(const Record& record) const {
   return std::ranges::any_of(conditions, decides) ? absl::OkStatus() : reach;
 }
 
+std::optional<bool> Filter::Decide(const Record& record, const Value& row) const {
+  const bool may_lack_fields = record.envelope != nullptr && record.envelope->may_hold_fillers;
+  std::optional<bool> holds = true;
+  for (const Condition& condition : conditions) {
+    const Selector& field = condition.field;
+    Selector::Scratch scratch;
+    Value value = field.Pick(record, scratch);
+    if (record.is_tombstone() && field.root() == Selector::Root::kValue) {
+      value = field.is_whole() ? Value::Null() : field.PickFrom(row);
+      if (!field.is_whole() && (row.is_nullish() || (may_lack_fields && value.is_nullish()))) {
+        holds.reset();
+        continue;
+      }
+    }
+    if (Test(condition, value) == condition.negated) return false;
+  }
+  return holds;
+}
+
 bool Filter::Passes(const Record& record) const {
   return std::ranges::all_of(conditions,
                              [&](const Condition& condition) { return Holds(condition, record); });

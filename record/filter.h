@@ -34,6 +34,9 @@ struct Filter {
   // Does Selector::CheckReach for every condition. If that fails, Passes says nothing of the
   // record.
   absl::Status CheckReach(const Record& record) const;
+  // Is stricter than Passes with a tombstone: it tests the row that one carries, and returns
+  // nothing if the answer depends on a field that it lacks.
+  std::optional<bool> Decide(const Record& record, const Value& row) const;
 
   std::vector<Condition> conditions;
 };

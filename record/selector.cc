@@ -13,8 +13,8 @@
 namespace oncesink {
 namespace {
 
-constexpr std::array<std::string_view, 8> kRoots = {"key",       "value",  "headers",   "topic",
-                                                    "partition", "offset", "timestamp", "envelope"};
+constexpr std::array<std::string_view, 9> kRoots = {
+    "key", "value", "headers", "topic", "partition", "offset", "timestamp", "envelope", "item"};
 
 // What a name after a dot cannot hold.
 constexpr std::string_view kNeedsQuotes = ".[]{}\"'?*, \t\r\n\f\v\\";
@@ -57,12 +57,18 @@ std::string_view Print(int64_t number, Selector::Scratch& scratch) {
 }  // namespace
 
 absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
+  return ParseIn(Dialect::kUsual, text);
+}
+
+absl::StatusOr<Selector> Selector::ParseIn(Dialect dialect, std::string_view text) {
   if (text.starts_with("{{")) return BadData("a selector has no braces; write it as in value.id");
   text = absl::StripAsciiWhitespace(text);
   const std::string_view root = text.substr(0, text.find_first_of(".["));
-  const auto* found = std::ranges::find(kRoots, absl::AsciiStrToLower(root));
-  if (found == kRoots.end()) {
-    std::string hint = Suggestion(root, std::vector<std::string>(kRoots.begin(), kRoots.end()));
+  const auto roots = absl::MakeConstSpan(kRoots).first(kRoots.size() -
+                                                       (dialect == Dialect::kWithItemRoot ? 0 : 1));
+  const auto* found = std::ranges::find(roots, absl::AsciiStrToLower(root));
+  if (found == roots.end()) {
+    std::string hint = Suggestion(root, std::vector<std::string>(roots.begin(), roots.end()));
     if (hint.empty() || !text.contains('.')) {
       hint = absl::StrCat("; did you mean ",
                           Quoted(absl::StrCat("value.", absl::StripPrefix(text, "$."))), "?");
@@ -74,8 +80,9 @@ absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
   }
 
   Selector selector;
-  selector.root_ = static_cast<Root>(found - kRoots.begin());
-  absl::Status status = selector.ParseSteps(text.substr(root.size()));
+  selector.root_ = static_cast<Root>(found - roots.begin());
+  selector.root_name_ = *found;
+  absl::Status status = selector.ParseSteps(dialect, text.substr(root.size()));
   status.Update(selector.CheckSteps());
   RETURN_IF_ERROR(At(absl::StrCat("the selector ", Quoted(text)), status));
 
@@ -84,10 +91,12 @@ absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
 }
 
 std::string Selector::TextUpTo(size_t depth) const {
-  std::string text(kRoots.at(std::to_underlying(root_)));
+  std::string text(root_name_);
   for (const Step& step : absl::MakeConstSpan(steps_).first(depth)) {
     const auto* name = std::get_if<std::string>(&step);
-    if (name == nullptr) {
+    if (std::holds_alternative<EveryItem>(step)) {
+      text += "[*]";
+    } else if (name == nullptr) {
       absl::StrAppend(&text, "[", std::get<size_t>(step), "]");
     } else if (name->empty() || name->find_first_of(kNeedsQuotes) != std::string::npos) {
       absl::StrAppend(&text, "[\"", absl::StrReplaceAll(*name, {{"\\", "\\\\"}, {"\"", "\\\""}}),
@@ -99,7 +108,7 @@ std::string Selector::TextUpTo(size_t depth) const {
   return text;
 }
 
-absl::Status Selector::ParseSteps(std::string_view text) {
+absl::Status Selector::ParseSteps(Dialect dialect, std::string_view text) {
   // A header has no parts, so its dots need no quotes.
   if (root_ == Root::kHeaders && text.size() > 1 && text[0] == '.') {
     steps_.emplace_back(std::string(text.substr(1)));
@@ -120,6 +129,10 @@ absl::Status Selector::ParseSteps(std::string_view text) {
     if (text.starts_with('"') || text.starts_with('\'')) {
       ASSIGN_OR_RETURN(std::string name, TakeQuotedName(text));
       steps_.emplace_back(std::move(name));
+    } else if (absl::ConsumePrefix(&text, "*")) {
+      if (dialect != Dialect::kWithEveryItem)
+        return BadData("[*] serves only in the fields that a step of transform changes");
+      steps_.emplace_back(EveryItem());
     } else {
       const std::string_view digits = text.substr(0, text.find(']'));
       size_t index = 0;
@@ -139,6 +152,7 @@ absl::Status Selector::CheckSteps() const {
     case Root::kKey:
     case Root::kValue:
     case Root::kEnvelope:
+    case Root::kItem:
       return absl::OkStatus();
     case Root::kHeaders:
       if (one && std::holds_alternative<std::string>(steps_[0])) return absl::OkStatus();
@@ -152,8 +166,9 @@ absl::Status Selector::CheckSteps() const {
   }
 }
 
-config::Type<Selector> Selector::Type() {
-  return config::Plain(config::Parsed<Selector>({"selector"}, Parse));
+config::Type<Selector> Selector::TypeIn(Dialect dialect) {
+  return config::Plain(config::Parsed<Selector>(
+      {"selector"}, [dialect](std::string_view text) { return ParseIn(dialect, text); }));
 }
 
 Selector Selector::Identity() {
@@ -170,19 +185,46 @@ Selector Selector::OfField(std::string_view name) {
   return selector;
 }
 
+Selector Selector::OfParentKey(size_t place, std::string text) {
+  Selector selector;
+  selector.root_ = Root::kParentKey;
+  selector.steps_.emplace_back(place);
+  selector.text_ = std::move(text);
+  return selector;
+}
+
+Selector Selector::OfPosition() {
+  Selector selector;
+  selector.root_ = Root::kPosition;
+  selector.text_ = "position";
+  return selector;
+}
+
+Selector Selector::ForItem() const {
+  Selector selector = *this;
+  if (root_ == Root::kItem) selector.root_ = Root::kValue;
+  if (root_ == Root::kValue) selector.root_ = Root::kOuterValue;
+  return selector;
+}
+
 Value Selector::Pick(const Record& record, Scratch& scratch) const {
   switch (root_) {
     case Root::kKey:
     case Root::kValue:
     case Root::kEnvelope:
+    case Root::kItem:
+    case Root::kOuterValue:
+    case Root::kParentKey:
       return PickFrom(RootOf(record));
+    case Root::kPosition:
+      return Value::Number(Print(record.item->position, scratch)).As(DeclaredType::kInt32);
     case Root::kIdentity:
       return record.envelope != nullptr ? record.envelope->identity : Value();
     case Root::kHeaders:
       return PickHeader(record, std::get<std::string>(steps_[0]));
     case Root::kTopic:
-      return steps_.empty() ? Value::String(record.partition->topic)
-                            : PickTopicPart(record.partition->topic, std::get<size_t>(steps_[0]));
+      return steps_.empty() ? Value::String(record.topic())
+                            : PickTopicPart(record.topic(), std::get<size_t>(steps_[0]));
     case Root::kPartition:
       return Value::Number(Print(record.partition->index, scratch));
     case Root::kOffset:
@@ -198,6 +240,8 @@ Value Selector::Pick(const Record& record, Scratch& scratch) const {
 Value Selector::RootOf(const Record& record) const {
   if (root_ == Root::kValue) return record.value;
   if (root_ == Root::kKey) return record.key;
+  if (root_ == Root::kOuterValue) return record.item->outer_value;
+  if (root_ == Root::kParentKey) return Value::Array(record.item->parent_key);
   return root_ == Root::kEnvelope && record.envelope != nullptr ? record.envelope->fields : Value();
 }
 
@@ -253,13 +297,20 @@ bool Selector::is_per_event() const {
 Value Selector::Descend(Value value, size_t depth) const {
   for (const Step& step : absl::MakeConstSpan(steps_).first(depth)) {
     const auto* name = std::get_if<std::string>(&step);
-    value = name != nullptr ? value.Field(*name) : value.Item(std::get<size_t>(step));
+    const auto* index = std::get_if<size_t>(&step);
+    value = name != nullptr ? value.Field(*name) : index != nullptr ? value.Item(*index) : Value();
   }
   return value;
 }
 
-std::optional<std::string_view> Selector::value_field() const {
-  if (root_ != Root::kValue || steps_.empty()) return std::nullopt;
+std::optional<std::string_view> Selector::value_field() const { return FieldUnder(Root::kValue); }
+
+std::optional<std::string_view> Selector::outer_field() const {
+  return FieldUnder(Root::kOuterValue);
+}
+
+std::optional<std::string_view> Selector::FieldUnder(Root root) const {
+  if (root_ != root || steps_.empty()) return std::nullopt;
   const auto* name = std::get_if<std::string>(&steps_.front());
   if (name == nullptr) return std::nullopt;
   return *name;

@@ -66,6 +66,7 @@ absl::Status Template::Render(const Record& record, std::string& out) const {
 
 absl::Status Template::CheckFindsDeleted(const Record& tombstone) const {
   constexpr std::string_view kWayOn = "; build it from the record's key, or leave tombstones out";
+  RETURN_IF_ERROR(tombstone.CheckFollowsItsWrite());
   Selector::Scratch scratch;
   for (const Part& part : parts_) {
     if (!part.hole) continue;

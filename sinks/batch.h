@@ -30,7 +30,8 @@ inline bool SpendsId(Verdict verdict) {
   return verdict == Verdict::kWrite || verdict == Verdict::kReplaced;
 }
 
-// A record that has been decoded, filtered and identified, but not compared with any other.
+// A record that has been decoded, filtered, identified and transformed, but not compared with any
+// other.
 struct Arrival {
   Record record;
   uint32_t slot = 0;  // Its partition's place in the lease.
@@ -38,7 +39,8 @@ struct Arrival {
   bool halts = false;  // It is rejected, and stops the connector whatever the policy.
   std::optional<Fingerprint> id;
   std::optional<Fingerprint> subject;  // Of records that share one, only the last is written.
-  std::string_view reason;             // Why it is rejected.
+  // Why it is rejected. A write has one if a step has failed, which does not matter to a duplicate.
+  std::string_view reason;
 };
 
 // A partition has no record for us before `next`: only transaction markers and aborted records.

@@ -8,6 +8,7 @@
 #include "clients/kafka/settings.h"
 #include "idempotency/ledger/ledger.h"
 #include "record/envelopes/unavailable.h"
+#include "record/transform/lineage.h"
 
 namespace oncesink {
 
@@ -21,6 +22,10 @@ struct SinkContext {
   bool bytes_are_hex = false;     // Inside JSON strings.
   UnavailableMarker unavailable;  // The decoder has left it out of the value's own fields only.
   kafka::Properties kafka;        // The source's.
+  transform::Lineage lineage;
+  // Steps may give the records of one topic different ones, so Check is told of none.
+  bool topics_vary = false;
+  bool topics_come_from_records = false;  // They can make up any number of names.
   // Why the sink must not write to this topic of the source's cluster; empty if it may.
   std::function<std::string(const std::string&)> objection_to_topic = [](const std::string&) {
     return "";

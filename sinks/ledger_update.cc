@@ -73,7 +73,7 @@ class UpdateBuilder {
   }
 
   DeadLetter LetterOf(size_t i) const {
-    const Record& record = batch_.record(i);
+    const Record& record = batch_.record(i).as_read();
     return {
         .partition = *record.partition,
         .topic_id = batch_.position_of(i).topic_id,

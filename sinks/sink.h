@@ -87,7 +87,10 @@ class Sink {
   // Returns what the record would become, for people, or nothing if it would be ignored. It is bad
   // data if the record would be rejected for what it holds. It changes nothing.
   virtual absl::StatusOr<std::string> Preview(const Record& record, const Position& /*position*/) {
-    return std::string(record.value_bytes.value_or("(tombstone)"));
+    if (record.shaping == nullptr) return std::string(record.value_bytes.value_or("(tombstone)"));
+    std::string text = record.is_tombstone() ? "(tombstone)" : "";
+    if (!record.is_tombstone()) AppendJson(record.value, text);
+    return text;
   }
 
   // Makes the current call, and every later one, fail soon.

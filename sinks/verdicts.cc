@@ -67,6 +67,7 @@ Verdicts Judge(const Batch& batch, const JudgeRules& rules) {
   Verdicts verdicts(batch, rules);
   if (rules.unfinished) verdicts.KeepEarlierVerdicts(batch.lease, rules.unfinished);
   if (!batch.windows.empty()) verdicts.FindDuplicates(batch, rules.in_flight);
+  verdicts.RejectUnshaped();
   verdicts.Compact(rules.succession);
   for (size_t i = 0; i < verdicts.size(); ++i) {
     if (verdicts[i] == Verdict::kRejected) verdicts.ApplyPolicy(i, verdicts.RejectsBefore(i + 1));
@@ -85,6 +86,7 @@ Verdicts::Verdicts(const Batch& batch, const JudgeRules& rules)
   for (const Arrival& arrival : arrivals_) {
     items_.emplace_back().verdict = arrival.verdict;
     has_subjects_ |= arrival.subject.has_value();
+    has_reasons_ |= !arrival.reason.empty();
   }
 }
 
@@ -170,6 +172,21 @@ bool Verdicts::FollowRejects(int64_t earlier_rejects) {
          (leading == 0 || earlier_rejects + leading < policy_->max_consecutive);
 }
 
+// What may have been sent before stays a write. Its sink then finds that the request has changed.
+bool Verdicts::IsUnshapedWrite(size_t i) const {
+  return is_write(i) && !arrivals_[i].reason.empty() && !items_[i].earlier_verdict;
+}
+
+void Verdicts::RejectUnshaped() {
+  if (!has_reasons_) return;
+  // Judge applies it afterwards, to all rejects in their order.
+  const std::optional<RejectPolicy> policy = std::exchange(policy_, std::nullopt);
+  for (size_t i = 0; i < size_; ++i) {
+    if (IsUnshapedWrite(i)) Withdraw(i, Verdict::kRejected);
+  }
+  policy_ = policy;
+}
+
 // Keeps each subject's last record. If only a part of the batch is committed, that record is still
 // ahead of the stored offset, so it is not lost.
 void Verdicts::Compact(const SuccessionRule& rule) {
@@ -192,7 +209,10 @@ void Verdicts::Compact(const SuccessionRule& rule) {
     const auto [entry, is_first] = last.try_emplace(subject, i);
     if (is_first) continue;
     const size_t earlier = entry->second;
-    const Succession succession = rule ? rule(record(earlier), record(i)) : Succession::kReplaces;
+    Succession succession = rule ? rule(record(earlier), record(i)) : Succession::kReplaces;
+    // A step has sent them to different places.
+    if (succession == Succession::kReplaces && record(earlier).topic() != record(i).topic())
+      succession = Succession::kFollows;
     if (succession != Succession::kHasNoEffect) entry->second = i;
     if (succession != Succession::kReplaces) continue;
     items_[earlier].verdict = Verdict::kReplaced;
@@ -229,14 +249,19 @@ void Verdicts::JudgeAgainstDelivery(size_t i) {
 void Verdicts::Withdraw(size_t i, Verdict verdict) {
   CHECK(i < size_ && is_write(i));
   items_[i].verdict = verdict;
-  for (size_t at = i; items_[at].next_copy != kNone; at = items_[at].next_copy)
-    JudgeAfter(at, items_[at].next_copy);
+  for (size_t at = i; items_[at].next_copy != kNone; at = items_[at].next_copy) {
+    const size_t copy = items_[at].next_copy;
+    JudgeAfter(at, copy);
+    if (!IsUnshapedWrite(copy)) continue;
+    items_[copy].verdict = Verdict::kRejected;
+    if (copy < size_) ApplyPolicy(copy, RejectsAround(copy));
+  }
 }
 
 void Verdicts::Reject(size_t i, std::string_view reason) {
   Withdraw(i, Verdict::kRejected);
-  reasons_[i] = reason;
-  ApplyPolicy(i, RejectsAround(i));
+  reasons_[i] = record(i).Conceal(reason);
+  if (i < size_) ApplyPolicy(i, RejectsAround(i));
 }
 
 bool Verdicts::RejectAffectsLater(size_t i) const {

@@ -142,6 +142,8 @@ class Verdicts {
   std::optional<int64_t> FindDelivery(const Window& window, const Fingerprint& id,
                                       absl::Span<const Verdicts* const> in_flight);
   std::optional<int64_t> DeliveryUpTo(uint32_t copy) const;
+  bool IsUnshapedWrite(size_t i) const;
+  void RejectUnshaped();
   void Compact(const SuccessionRule& rule);
   void JudgeAfter(size_t earlier, size_t copy);
   void JudgeAgainstDelivery(size_t i);
@@ -161,6 +163,7 @@ class Verdicts {
   absl::flat_hash_map<size_t, std::string> reasons_;
   size_t size_;
   bool has_subjects_ = false;
+  bool has_reasons_ = false;
   bool is_whole_ = true;
   absl::Status halt_;
   bool halts_for_a_run_ = false;

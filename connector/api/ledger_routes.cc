@@ -51,6 +51,12 @@ bool Abridge(std::string& bytes) {
 
 absl::StatusOr<Json> AbridgedView(const ConnectorConfig& config, DeadLetter letter) {
   constexpr size_t kMostHeaders = 20;
+  // A letter keeps its original bytes, in which nothing is hashed or masked yet.
+  const bool is_withheld = config.transform.hides();
+  if (is_withheld) {
+    letter.key = letter.value = std::nullopt;
+    letter.packed_headers.clear();
+  }
   bool is_cut = letter.key && Abridge(*letter.key);
   is_cut |= letter.value && Abridge(*letter.value);
   ASSIGN_OR_RETURN(std::vector<Header> headers, UnpackHeaders(letter.packed_headers));
@@ -67,6 +73,7 @@ absl::StatusOr<Json> AbridgedView(const ConnectorConfig& config, DeadLetter lett
   letter.packed_headers = std::move(packed);
   ASSIGN_OR_RETURN(Json view, ViewLetter(config, letter));
   view["truncated"] = is_cut;
+  if (is_withheld) view["withheld"] = true;
   return view;
 }
 

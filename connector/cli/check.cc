@@ -66,7 +66,7 @@ absl::Status Check(const ConnectorConfig& config) {
   }
 
   const absl::StatusOr<std::vector<std::string>> notes =
-      clients.sink->Check(topics.ok() ? NamesOf(*topics) : config.topics);
+      clients.sink->Check(config.TopicsAtSink(topics.ok() ? NamesOf(*topics) : config.topics));
   report("sink", notes.ok() ? absl::StatusOr<std::string>("ready for records") : notes.status());
   std::ranges::for_each(notes.value_or(std::vector<std::string>()), note);
 

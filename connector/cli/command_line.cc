@@ -235,6 +235,8 @@ class CommandLine {
     preview->add_option("--limit", preview_.limit, "The most records to show")
         ->capture_default_str()
         ->check(CLI::Range(1, 100'000));
+    preview->add_flag("--steps", preview_.steps,
+                      "Also show the record after each step of transform");
     preview->add_flag("--json", preview_.json, "One JSON object a record");
   }
 
@@ -331,13 +333,16 @@ class CommandLine {
   }
 
   void AddConfig() {
-    CLI::App* import = Plain(&app_, {"import", "Translate the config of a Kafka Connect JDBC sink",
-                                     "import jdbc-sink.json > worker.json"});
+    CLI::App* import =
+        Plain(&app_, {"import", "Translate the config of a Kafka Connect JDBC, HTTP or Redis sink",
+                      "import jdbc-sink.json > worker.json"});
     import
         ->add_option("CONNECT.json", file_,
                      "As Connect's API takes or gives it, or a .properties file")
         ->required();
-    import->callback([this] { exit_ = ExitFor(file_, Import(file_)); });
+    import->add_option("--name", import_name_,
+                       "The connector's name in Connect, if the file lacks it");
+    import->callback([this] { exit_ = ExitFor(file_, Import(file_, import_name_)); });
     CLI::App* config = Family({"config", "Describe the config file", "config reference"});
     Plain(config, {"reference", "Print every key, as Markdown", "config reference | less"})
         ->callback([this] { absl::PrintF("%s", ConfigReference(sinks_)); });
@@ -359,6 +364,7 @@ class CommandLine {
   ResetRequest reset_;
   Consent consent_;
   std::optional<std::string> retired_topic_;
+  std::optional<std::string> import_name_;
   bool until_idle_ = false;
   bool verbose_ = false;
   bool offline_ = false;

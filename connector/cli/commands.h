@@ -37,12 +37,13 @@ struct PreviewRequest {
   std::optional<LogPlace> from;
   int64_t limit = 20;
   bool json = false;
+  bool steps = false;
 };
 
 absl::Status Preview(const ConnectorConfig& config, const PreviewRequest& request);
 
-// Prints the worker's file for a JDBC sink's config, and fails if that is not all carried over.
-absl::Status Import(const std::string& path);
+// Prints the worker's file for a Connect sink's config, and fails if that is not all carried over.
+absl::Status Import(const std::string& path, const std::optional<std::string>& name);
 
 // Says whether a command that changes a ledger may go ahead without asking.
 struct Consent {

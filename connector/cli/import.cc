@@ -1,9 +1,10 @@
+#include "connector/import/import.h"
+
 #include "absl/strings/str_format.h"
 #include "config/node.h"
 #include "connector/api/submission.h"
 #include "connector/cli/commands.h"
 #include "connector/cli/sinks.h"
-#include "connector/import/jdbc.h"
 
 namespace oncesink::cli {
 namespace {
@@ -24,10 +25,11 @@ absl::Status NoteSecrets(const std::string& worker_file) {
 
 }  // namespace
 
-absl::Status Import(const std::string& path) {
+absl::Status Import(const std::string& path, const std::optional<std::string>& name) {
   ASSIGN_OR_RETURN(const std::string text, config::ReadSmallFile(path));
   ASSIGN_OR_RETURN(ConnectConfig keys, ParseConnectConfig(text));
-  ASSIGN_OR_RETURN(const Imported imported, ImportJdbcSink(std::move(keys)));
+  if (name) keys["name"] = *name;
+  ASSIGN_OR_RETURN(const Imported imported, ImportSink(std::move(keys)));
   absl::PrintF("%s", imported.worker_file);
   for (const std::string& note : imported.notes) Complain("note", note);
   RETURN_IF_ERROR(NoteSecrets(imported.worker_file));

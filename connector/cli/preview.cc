@@ -12,6 +12,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "connector/cli/commands.h"
+#include "connector/cli/step_trace.h"
 #include "connector/json.h"
 #include "connector/repair/clients.h"
 #include "connector/source/kafka_reader.h"
@@ -194,13 +195,21 @@ class Previewer {
     return verdicts.halt();
   }
 
+  bool HasReachedSteps(const Arrival& arrival) const {
+    const Record& read = arrival.record.as_read();
+    return arrival.verdict != Verdict::kRejected && !read.value.is_absent() &&
+           config_.filter.Passes(read) &&
+           (read.envelope != nullptr || !read.is_tombstone() ||
+            config_.format.envelope != EnvelopeKind::kDebezium);
+  }
+
   // As JSON: a list if it has several parts.
   std::string IdOf(const Arrival& arrival) const {
     std::string id;
     for (size_t i = 0; arrival.id && i < config_.dedup.id.size(); ++i) {
       Selector::Scratch scratch;
       if (i > 0) id += ',';
-      AppendJson(config_.dedup.id[i].Pick(arrival.record, scratch), id);
+      AppendJson(config_.dedup.id[i].Pick(arrival.record.as_read(), scratch), id);
     }
     return arrival.id && config_.dedup.id.size() > 1 ? absl::StrCat("[", id, "]") : id;
   }
@@ -213,23 +222,30 @@ class Previewer {
     const std::string id = IdOf(batch.arrivals[i]);
     const std::string reason =
         verdicts[i] == Verdict::kRejected ? Presentable(verdicts.reason(i)) : "";
+    std::vector<ShownStep> steps;
+    if (request_.steps && HasReachedSteps(batch.arrivals[i])) steps = TraceSteps(config_, record);
     if (request_.json) {
       const auto or_null = [](const std::string& text) {
         return text.empty() ? Json() : Json(text);
       };
-      absl::PrintF("%s\n", Dump({{"topic", record.partition->topic},
-                                 {"partition", record.partition->index},
-                                 {"offset", record.offset},
-                                 {"id", or_null(id)},
-                                 {"verdict", verdict},
-                                 {"effect", or_null(effect)},
-                                 {"reason", or_null(reason)}}));
+      std::string line = Dump({{"topic", record.partition->topic},
+                               {"partition", record.partition->index},
+                               {"offset", record.offset},
+                               {"id", or_null(id)},
+                               {"verdict", verdict},
+                               {"effect", or_null(effect)},
+                               {"reason", or_null(reason)}});
+      // The steps' numbers stay text, so that they keep every digit.
+      if (request_.steps) line.insert(line.size() - 1, R"(,"steps":)" + StepsAsJson(steps));
+      absl::PrintF("%s\n", line);
       return;
     }
     absl::PrintF(
         "%s  %s%s%s\n",
         request_.file ? absl::StrCat("line ", record.offset) : Printable(record.place(), 300),
         verdict, id.empty() ? "" : "  ID ", Printable(id, 200));
+    for (const ShownStep& step : steps)
+      absl::PrintF("    %s: %s\n", step.name, Printable(step.record, kLongestLineShown));
     const std::string& details = effect.empty() ? reason : effect;
     for (const std::string_view line : absl::StrSplit(details, '\n', absl::SkipEmpty()))
       absl::PrintF("    %s\n", Printable(line, kLongestLineShown));

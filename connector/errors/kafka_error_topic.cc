@@ -95,6 +95,7 @@ absl::Status KafkaErrorTopic::Send(const DeadLetter& letter, std::string_view om
 
 // The ledger keeps only the reason, so the record is decoded again.
 std::string_view KafkaErrorTopic::StageOf(const DeadLetter& letter) {
+  if (letter.reason.starts_with("transform[")) return "TRANSFORMATION";
   Arena arena;
   const std::vector<Header> headers =
       UnpackHeaders(letter.packed_headers).value_or(std::vector<Header>());

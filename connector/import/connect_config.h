@@ -1,14 +1,13 @@
 #pragma once
 
-#include <map>
-#include <string>
 #include <string_view>
 
 #include "base/status.h"
+#include "config/properties.h"
 
 namespace oncesink {
 
-using ConnectConfig = std::map<std::string, std::string, std::less<>>;
+using ConnectConfig = config::Properties;
 
 // Takes JSON, with or without {"name", "config"} around it, or Java's properties.
 absl::StatusOr<ConnectConfig> ParseConnectConfig(std::string_view text);

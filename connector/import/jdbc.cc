@@ -1,235 +1,79 @@
-#include "connector/import/jdbc.h"
+// The JDBC sinks of Confluent, Aiven and Debezium, into Postgres.
 
 #include <algorithm>
+#include <map>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "base/regex.h"
-#include "clients/kafka/settings.h"
 #include "clients/postgres/settings.h"
-#include "connector/json.h"
+#include "connector/import/translation.h"
 #include "re2/re2.h"
+#include "record/transform/transformer.h"
 
-namespace oncesink {
+namespace oncesink::importer {
 namespace {
 
-// They tune retries, pools, logs and batches, which work otherwise here and change no row.
-constexpr LazyRE2 kMoot = {
-    R"(max\.retries|retry\.backoff\.ms|flush\..*|connection\.(attempts|backoff\.ms|restart\.on\.errors|pool\..*|provider))"
-    R"(|errors\.(log\..*|retry\..*|deadletterqueue\..*)|batch\.size|table\.types|dialect\.(name|postgres\.unnest\..*))"
-    R"(|use\.reduction\.buffer|quote\.(sql\.)?identifiers|config\.action\.reload|header\.converter|tasks\.max\.enforce)"
-    R"(|(key|value)\.converter\.(schemas\.enable|enhanced\..*|connect\.meta\.data|auto\.register\.schemas|.*subject\.name\.strategy))"
-    R"(|consumer\.override\.(max\.poll\..*|isolation\.level|enable\.auto\.commit|.*fetch\..*|session\.timeout\.ms|heartbeat\.interval\.ms))"};
-
-class Translator {
+class JdbcTranslator {
  public:
-  Translator(ConnectConfig keys, bool is_debezium)
-      : keys_(std::move(keys)), is_debezium_(is_debezium) {}
+  JdbcTranslator(Translation& t, bool is_debezium) : t_(t), is_debezium_(is_debezium) {}
 
-  absl::StatusOr<Imported> Translate() && {
-    CheckReferences();
-    RETURN_IF_ERROR(Source());
-    Converter("key");
-    Converter("value");
-    Transforms();
-    Errors();
+  absl::Status Translate() {
     RETURN_IF_ERROR(Connection());
+    Envelope();
     Table();
     Writes();
     Key();
-    Consumer();
-    for (const auto& [key, value] : keys_) {
-      if (!value.empty() && !RE2::FullMatch(key, *kMoot)) Lose(key, Advice(key));
-    }
-    result_.notes.emplace_back(
-        "dedup: add its id and ttl, to also drop the copies that producers have sent");
-    connector_["sink"] = sink_;
-    result_.worker_file = Dump({{"kafka", {{"bootstrap.servers", "${env:KAFKA_BOOTSTRAP}"}}},
-                                {"connectors", Json::array({connector_})}},
-                               2) +
-                          "\n";
-    return std::move(result_);
+    FieldLists();
+    return absl::OkStatus();
   }
 
  private:
-  std::optional<std::string> Take(std::string_view key) {
-    const auto found = keys_.find(key);
-    if (found == keys_.end()) return std::nullopt;
-    const std::string value(absl::StripAsciiWhitespace(keys_.extract(found).mapped()));
-    return value.empty() ? std::nullopt : std::optional(value);
-  }
   // By Confluent's name or by Debezium's.
   std::string_view Named(std::string_view confluent, std::string_view debezium) const {
     return is_debezium_ ? debezium : confluent;
   }
-  std::string TakeWord(std::string_view key, const char* otherwise) {
-    return absl::AsciiStrToLower(Take(key).value_or(otherwise));
-  }
-  bool TakeFlag(std::string_view key) {
-    const std::string word = TakeWord(key, "false");
-    if (word != "true" && word != "false") Lose(key, "is neither true nor false");
-    return word == "true";
-  }
-  std::vector<std::string> TakeList(std::string_view key) {
-    std::vector<std::string> items =
-        absl::StrSplit(Take(key).value_or(""), ',', absl::SkipWhitespace());
-    for (std::string& item : items) absl::StripAsciiWhitespace(&item);
-    return items;
-  }
-  void Lose(std::string_view key, std::string_view why) {
-    result_.not_carried.push_back(absl::StrCat(key, ": ", why));
-  }
-
-  static std::string_view Advice(std::string_view key) {
-    if (key == "fields.whitelist" || key.starts_with("field."))
-      return "give the table only the columns that you want, and set sink.on_unknown_field to "
-             "ignore";
-    if (key.starts_with("timestamp.")) return "name each column's unit in sink.time_units";
-    return "has no counterpart";
-  }
-
-  void CheckReferences() {
-    static constexpr LazyRE2 kOfProvider = {R"(\$\{(\w+):([^}]*)\})"};
-    for (const auto& [key, value] : keys_) {
-      std::string provider;
-      std::string place;
-      if (RE2::PartialMatch(value, *kOfProvider, &provider, &place) &&
-          (provider != "env" || place.contains(':')))
-        Lose(key,
-             "uses one of Connect's config providers; write ${env:NAME}, or ${file:PATH} for a "
-             "file that holds only the value");
-    }
-  }
-
-  absl::Status Source() {
-    const std::optional<std::string> name = Take("name");
-    if (!name) return BadData("name: is required, since the sink's group is named after it");
-    connector_["name"] = *name;
-    if (!config::CheckName(*name).ok())
-      Lose("name", "choose one of letters, digits, '.', '_' and '-'");
-    topics_ = TakeList("topics");
-    const std::optional<std::string> regex = Take("topics.regex");
-    if (topics_.empty() == !regex)
-      return BadData("topics: set exactly one of topics and topics.regex");
-    regex ? connector_["topics_regex"] = *regex : connector_["topics"] = topics_;
-    if (regex && !Regex::Parse(*regex).ok())
-      Lose("topics.regex", "is not an RE2 pattern, which has no lookaround and no back references");
-    connector_["start"] =
-        "group:" + Take("consumer.override.group.id").value_or("connect-" + *name);
-    int tasks = 1;
-    if (!absl::SimpleAtoi(Take("tasks.max").value_or("1"), &tasks))
-      Lose("tasks.max", "is not a number");
-    if (tasks > 1) connector_["tasks"] = std::min(tasks, 64);
-    return absl::OkStatus();
-  }
-
-  void Converter(const std::string& part) {
-    const std::string key = part + ".converter";
-    const std::string converter = Take(key).value_or("");
-    const std::string_view kind = std::string_view(converter).substr(converter.rfind('.') + 1);
-    if (converter.empty()) {
-      result_.notes.push_back(key +
-                              ": is left to Connect's worker; JSON is assumed, and Avro or "
-                              "Protobuf would need schema_registry.url");
-    } else if (kind == "StringConverter" || kind == "ByteArrayConverter") {
-      connector_["format"][part] = kind == "StringConverter" ? "text" : "bytes";
-    } else if (converter.starts_with("io.confluent.") &&
-               (kind == "AvroConverter" || kind == "ProtobufConverter" ||
-                kind == "JsonSchemaConverter")) {
-      Registry(key);
-    } else if (kind != "JsonConverter") {
-      Lose(key,
-           "only JSON, String, ByteArray and Confluent's Avro, Protobuf and JSON Schema converters "
-           "have counterparts");
-    }
-  }
-
-  void Registry(const std::string& converter) {
-    const std::string key = converter + ".schema.registry.url";
-    Json registry = {{"url", TakeList(key)}};
-    if (registry["url"].empty()) return Lose(key, "is missing; add schema_registry.url");
-    Take(converter + ".basic.auth.credentials.source");
-    for (const char* name : {".basic.auth.user.info", ".schema.registry.basic.auth.user.info"}) {
-      const std::optional<std::string> login = Take(converter + name);
-      if (!login) continue;
-      const std::pair<std::string, std::string> parts =
-          absl::StrSplit(*login, absl::MaxSplits(':', 1));
-      if (parts.first.contains("${"))
-        Lose(converter + name, "write the user and the password apart, in schema_registry.auth");
-      registry["auth"] = {{"user", parts.first}, {"password", parts.second}};
-    }
-    if (connector_.value("schema_registry", registry)["url"] != registry["url"])
-      Lose(key, "keys and values must share one registry");
-    connector_["schema_registry"].update(registry);
-  }
-
-  void Transforms() {
-    bool unwraps = false;
-    for (const std::string& name : TakeList("transforms")) {
-      const std::string prefix = absl::StrCat("transforms.", name, ".");
-      const std::string type = Take(prefix + "type").value_or("");
-      if (type.ends_with(".ExtractNewRecordState") && !keys_.contains(prefix + "predicate")) {
-        unwraps = true;
-        Unwrap(prefix);
-        continue;
-      }
-      Lose(absl::StrCat("transforms.", name),
-           absl::StrCat("the transform ", type.substr(type.rfind('.') + 1),
-                        " has no counterpart; sink.table, sink.columns and filter do much of what "
-                        "transforms do"));
-      std::erase_if(keys_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
-    }
-    for (const std::string& name : TakeList("predicates"))
-      std::erase_if(keys_, [&](const auto& entry) {
-        return entry.first.starts_with(absl::StrCat("predicates.", name, "."));
-      });
-    if (!unwraps && !is_debezium_) return;
-    connector_["envelope"] = "debezium";
-    if (!unwraps)
-      result_.notes.emplace_back(
-          "envelope: records are taken for Debezium's change events; remove it if they are flat");
-    if (TakeFlag("truncate.enabled")) {
-      Lose("truncate.enabled",
-           "a truncate stops the connector, since other partitions may be ahead of it");
-    } else {
-      connector_["on_truncate"] = "ignore";
-    }
-  }
-
-  // With delete.enabled, deletes are applied in every mode but those that hide or rewrite them.
-  void Unwrap(const std::string& prefix) {
-    const std::string newer = TakeWord(prefix + "delete.tombstone.handling.mode", "");
-    const std::string older = TakeWord(prefix + "delete.handling.mode", "");
-    const std::string drops = TakeWord(prefix + "drop.tombstones", "");
-    if (newer.starts_with("rewrite") || older == "rewrite")
-      Lose(prefix + (newer.empty() ? "delete.handling.mode" : "delete.tombstone.handling.mode"),
-           "use sink.soft_delete in place of a __deleted field");
-    hides_deletes_ = newer == "drop" || (newer.empty() && drops == "true" && older != "none");
-  }
-
-  void Errors() {
-    connector_["errors"]["on_reject"] =
-        TakeWord("errors.tolerance", "none") == "all" ? "dead_letter" : "stop";
-    if (const std::optional<std::string> topic = Take("errors.deadletterqueue.topic.name"))
-      connector_["errors"]["topic"] = *topic;
-  }
 
   absl::Status Connection() {
-    const std::optional<std::string> url = Take("connection.url");
+    const std::optional<std::string> url = t_.Take("connection.url");
     if (!url) return BadData("connection.url: is required");
     if (!url->starts_with("jdbc:postgresql:") && !url->starts_with("${"))
       return BadData("connection.url: only a sink into Postgres can be imported");
-    sink_ = {{"type", "postgres"}, {"url", *url}};
+    t_.sink = {{"type", "postgres"}, {"url", *url}};
     if (!url->contains("${") && !postgres::ToLibpqUrl(*url).ok())
-      Lose("connection.url", postgres::ToLibpqUrl(*url).status().message());
-    if (const auto user = Take(Named("connection.user", "connection.username")))
-      sink_["user"] = *user;
-    if (const auto password = Take("connection.password")) sink_["password"] = *password;
+      t_.Lose("connection.url", postgres::ToLibpqUrl(*url).status().message());
+    if (const auto user = t_.Take(Named("connection.user", "connection.username")))
+      t_.sink["user"] = *user;
+    if (const auto password = t_.Take("connection.password")) t_.sink["password"] = *password;
     return absl::OkStatus();
+  }
+
+  void Envelope() {
+    if (!t_.has_envelope()) return;
+    if (!t_.is_unwrapped)
+      t_.Note("envelope",
+              "records are taken for Debezium's change events; remove it if they are flat");
+    if (is_debezium_ && t_.TakeFlag("truncate.enabled")) {
+      t_.Lose("truncate.enabled",
+              "a truncate stops the connector, since other partitions may be ahead of it");
+    } else {
+      t_.connector["on_truncate"] = "ignore";
+    }
+  }
+
+  // Returns the topics as the sink sees them, or none if they cannot be told.
+  std::vector<std::string> TopicsAtSink() const {
+    Json routers = Json::array();
+    for (const Json& step : t_.steps) {
+      if (step["type"] == "topic") routers.push_back(step);
+    }
+    const std::string text = Dump(routers);
+    const absl::StatusOr<config::Node> node = config::ParseJson(text);
+    const auto is_deferred = [](const std::string& topic) { return topic.contains("${"); };
+    if (!node.ok() || is_deferred(text) || std::ranges::any_of(t_.topics, is_deferred)) return {};
+    config::Problems problems;
+    const auto steps = transform::Config::Type().parse({*node, "", problems});
+    if (!steps) return {};
+    return transform::Transformer(*steps, {}).TopicsAtSink(t_.topics);
   }
 
   // A dot that fills a hole is part of the name here. Confluent's sink takes it for the end of a
@@ -243,128 +87,203 @@ class Translator {
 
   void Table() {
     const std::string_view key =
-        keys_.contains("collection.name.format") ? "collection.name.format" : "table.name.format";
-    const std::string format = Take(key).value_or("${topic}");
+        t_.keys.contains("collection.name.format") ? "collection.name.format" : "table.name.format";
+    const std::string format = t_.Take(key).value_or("${topic}");
     const std::string table =
         absl::StrReplaceAll(format, {{"${topic}", "{{topic}}"},
                                      {"${source.schema}", "{{envelope.source.schema}}"},
                                      {"${source.table}", "{{envelope.source.table}}"}});
-    sink_["table"] = table;
-    if (table.contains("${"))
-      Lose(key, "only ${topic}, ${source.schema} and ${source.table} have counterparts");
-    const bool folds = is_debezium_ ? !TakeFlag("quote.identifiers")
-                                    : TakeWord("quote.sql.identifiers", "always") == "never";
-    if (folds)
-      result_.notes.emplace_back(
-          "identifiers: Connect left them unquoted, and so in lower case. Such tables and columns "
-          "are found, but new ones keep the case of their names");
-    if (!format.contains("${topic}")) return;
-    for (const std::string& topic : topics_) {
-      if (topic.contains('.')) sink_["tables"][topic]["table"] = TableFor(format, topic);
+    t_.sink["table"] = table;
+    if (table.contains("${source.") || table.contains("${key}") ||
+        RE2::PartialMatch(table, R"(\{\{envelope.*\}\}[^.]*\.)")) {
+      t_.Lose(key,
+              "only ${topic}, ${source.schema} and ${source.table} have counterparts, and a record "
+              "may not choose its schema");
     }
-    if (!topics_.empty()) return;
-    const std::string problem =
+    const bool folds = is_debezium_ ? !t_.TakeFlag("quote.identifiers")
+                                    : t_.TakeWord("quote.sql.identifiers", "always") == "never";
+    if (folds) {
+      t_.Note(
+          "identifiers",
+          "Connect left them unquoted, and so in lower case. Such tables and columns are found, "
+          "but new ones keep the case of their names");
+    }
+    TablesOfTopics(key, format);
+  }
+
+  void TablesOfTopics(std::string_view key, const std::string& format) {
+    // These two are Aiven's.
+    for (const std::string& entry : t_.TakeList("topics.to.tables.mapping")) {
+      const std::pair<std::string, std::string> names = absl::StrSplit(entry, ':');
+      t_.sink["tables"][names.first]["table"] = names.second;
+    }
+    const bool normalizes = t_.TakeFlag("table.name.normalize");
+    if (!format.contains("${topic}")) return;
+    const std::vector<std::string> topics = TopicsAtSink();
+    for (const std::string& topic : topics) {
+      const std::string own =
+          normalizes ? absl::StrReplaceAll(topic, {{".", "_"}, {"-", "_"}}) : topic;
+      if ((own != topic || own.contains('.')) && !t_.sink.value("tables", Json()).contains(topic))
+        t_.sink["tables"][topic]["table"] = TableFor(format, own);
+    }
+    if (!topics.empty()) return;
+    if (is_debezium_ || normalizes) {
+      Json replacements = {{".", "_"}};
+      if (normalizes) replacements["-"] = "_";
+      return t_.AddStep({{"type", "topic"}, {"replace", replacements}});
+    }
+    constexpr std::string_view kProblem =
         "a dot in a topic's name stays in its table's name here; name the table by parts, as in "
         "{{topic[2]}}, or list the topics in sink.tables";
-    if (is_debezium_ || connector_["topics_regex"].get<std::string>().contains("\\.")) {
-      Lose(key, problem);
+    const auto routes = [](const Json& step) { return step["type"] == "topic"; };
+    if (t_.connector.value("topics_regex", "").contains("\\.") &&
+        std::ranges::none_of(t_.steps, routes)) {
+      t_.Lose(key, kProblem);
     } else {
-      result_.notes.push_back(absl::StrCat(key, ": ", problem));
+      t_.Note(key, kProblem);
     }
   }
 
   void Writes() {
-    const std::string mode = TakeWord("insert.mode", "insert");
+    Json& sink = t_.sink;
+    const std::string mode = t_.TakeWord("insert.mode", "insert");
     if (mode != "insert" && mode != "upsert" && mode != "update" && mode != "multi")
-      Lose("insert.mode", "is not insert, upsert or update");
-    sink_["mode"] = mode == "upsert" || mode == "update" ? mode : "insert";
-    if (mode == "update") sink_["on_no_rows"] = "ignore";
-    sink_["on_tombstone"] = TakeFlag("delete.enabled") && !hides_deletes_ ? "delete" : "ignore";
-    const bool evolves =
-        is_debezium_ ? TakeWord("schema.evolution", "none") == "basic" : TakeFlag("auto.evolve");
-    if (is_debezium_ ? evolves : TakeFlag("auto.create")) sink_["create"] = true;
-    sink_["on_unknown_field"] = evolves ? "add_column" : "reject";
+      t_.Lose("insert.mode", "is not insert, upsert or update");
+    sink["mode"] = mode == "upsert" || mode == "update" ? mode : "insert";
+    if (mode == "update") sink["on_no_rows"] = "ignore";
+    sink["on_tombstone"] = t_.sink_deletes && !t_.hides_deletes ? "delete" : "ignore";
+    const bool evolves = is_debezium_ ? t_.TakeWord("schema.evolution", "none") == "basic"
+                                      : t_.TakeFlag("auto.evolve");
+    if (is_debezium_ ? evolves : t_.TakeFlag("auto.create")) sink["create"] = true;
+    sink["on_unknown_field"] = evolves ? "add_column" : "reject";
     // Connect lets the server round.
-    sink_["on_precision_loss"] = "round";
+    sink["on_precision_loss"] = "round";
     // The JDBC sinks let the server read a string as the document that it holds.
-    sink_["on_json_text"] = "parse";
-    sink_["time_zone"] = Take(Named("db.timezone", "use.time.zone"))
-                             .or_else([this] { return Take("database.time_zone"); })
-                             .value_or("UTC");
-    if (TakeFlag("replace.null.with.default"))
-      Lose("replace.null.with.default", "a null is stored as NULL");
+    sink["on_json_text"] = "parse";
+    sink["time_zone"] = t_.Take(Named("db.timezone", "use.time.zone"))
+                            .or_else([this] { return t_.Take("database.time_zone"); })
+                            .value_or("UTC");
+    if (t_.TakeFlag("replace.null.with.default"))
+      t_.Lose("replace.null.with.default", "a null is stored as NULL");
+
+    std::vector<std::string> times = t_.TakeList("timestamp.fields.list");
+    const bool are_nanos = t_.TakeWord("timestamp.precision.mode", "microseconds") == "nanoseconds";
+    if (times.empty()) return;
+    for (std::string& name : times) name = SelectorFor("value", name);
+    t_.AddStep({{"type", "time"},
+                {"fields", times},
+                {"from", Json::array({are_nanos ? "ns" : "us", "iso"})}});
   }
 
   void Key() {
     const std::string_view mode_key = Named("pk.mode", "primary.key.mode");
-    const std::string_view fields_key = Named("pk.fields", "primary.key.fields");
-    const std::string mode = TakeWord(mode_key, "none");
-    std::vector<std::string> fields = TakeList(fields_key);
+    const std::string mode = t_.TakeWord(mode_key, "none");
+    std::vector<std::string> fields = t_.TakeList(Named("pk.fields", "primary.key.fields"));
+    const bool creates = t_.sink.contains("create");
     if (mode == "none") return;
     if (mode == "kafka") {
       constexpr std::array kSelectors = {"topic", "partition", "offset"};
       if (fields.size() != kSelectors.size())
         fields = {"__connect_topic", "__connect_partition", "__connect_offset"};
-      for (size_t i = 0; i < kSelectors.size(); ++i) sink_["columns"][fields[i]] = kSelectors.at(i);
+      for (size_t i = 0; i < kSelectors.size(); ++i)
+        t_.sink["columns"][fields[i]] = kSelectors.at(i);
     } else if (mode == "record_header" && !fields.empty()) {
-      for (const std::string& field : fields) sink_["columns"][field] = "headers." + field;
-    } else if (mode != "record_key" && mode != "record_value") {
-      return Lose(mode_key,
-                  "name the key's columns in sink.key, and where they come from in sink.columns");
+      for (const std::string& field : fields)
+        t_.sink["columns"][field] = SelectorFor("headers", field);
+    } else if (mode == "record_key") {
+      // Otherwise a field of the value that has the same name is as good, and serves deletes
+      // better.
+      const auto shapes = [](const Json& step) {
+        return step["type"] != "topic" && step["type"] != "skip";
+      };
+      if (std::ranges::any_of(t_.steps, shapes) ||
+          (fields.empty() && creates && !t_.has_envelope()))
+        t_.sink["key_from"] = "key";
+    } else if (mode == "record_value") {
+      if (fields.empty() && creates) t_.sink["key_from"] = "value";
+      value_key_ = fields;
+    } else {
+      return t_.Lose(
+          mode_key, "name the key's columns in sink.key, and where they come from in sink.columns");
     }
-    if (!fields.empty()) {
-      sink_["key"] = fields;
-    } else if (sink_.contains("create") && !connector_.contains("envelope")) {
-      Lose(fields_key, "is needed to create a table; name the columns in sink.key");
-    }
+    if (!fields.empty()) t_.sink["key"] = fields;
   }
 
-  void Consumer() {
-    if (TakeWord("consumer.override.auto.offset.reset", "earliest") != "earliest")
-      result_.notes.emplace_back(
-          "consumer.override.auto.offset.reset: a partition for which the group has no offset is "
-          "read from its start");
-    const config::Type<kafka::Properties> type = kafka::PropertiesType();
-    std::erase_if(keys_, [&](const auto& entry) {
-      std::string_view name = entry.first;
-      if (!absl::ConsumePrefix(&name, "consumer.override.") || RE2::FullMatch(entry.first, *kMoot))
-        return false;
-      const config::Node property = {
-          .kind = config::Node::Kind::kObject,
-          .children = {{config::Node::Kind::kString, std::string(name), entry.second}}};
-      config::Problems problems;
-      if (entry.second.contains("${") || type.parse({property, "", problems})) {
-        connector_["kafka"][name] = entry.second;
-      } else {
-        Lose(entry.first,
-             "librdkafka has no such property or value; a JAAS config becomes sasl.username and "
-             "sasl.password, and a trust store ssl.ca.location");
+  // An entry of Debezium's is "field", or "topic:field". Key columns are written in any case.
+  void FieldLists() {
+    for (const bool keeps : {true, false}) {
+      const std::string_view key =
+          keeps ? Named("fields.whitelist", "field.include.list") : "field.exclude.list";
+      if (!keeps && !is_debezium_) continue;
+      std::map<std::string, std::vector<std::string>> by_topic;
+      for (const std::string& entry : t_.TakeList(key)) {
+        const size_t colon = is_debezium_ ? entry.find(':') : std::string::npos;
+        by_topic[colon != std::string::npos ? entry.substr(0, colon) : ""].push_back(
+            entry.substr(colon + 1));
       }
-      return true;
-    });
+      AddListSteps(keeps, by_topic);
+    }
   }
 
-  ConnectConfig keys_;  // Those that are left.
+  void AddListSteps(bool keeps, const std::map<std::string, std::vector<std::string>>& by_topic) {
+    Json named = Json::array();
+    for (const auto& [topic, names] : by_topic) {
+      if (!topic.empty()) named.push_back(topic);
+    }
+    for (const auto& [topic, own] : by_topic) {
+      std::vector<std::string> names = own;
+      if (!topic.empty() && by_topic.contains("")) names.append_range(by_topic.at(""));
+      std::erase_if(
+          names, [&](const std::string& name) { return std::ranges::contains(value_key_, name); });
+      if (keeps) names.append_range(value_key_);
+      if (names.empty()) continue;
+      for (std::string& name : names) name = SelectorFor("value", name);
+      Json step = {{"type", keeps ? "keep" : "drop"}, {"fields", names}};
+      if (!topic.empty()) {
+        step["filter"].push_back({{"field", "topic"}, {"equals", topic}});
+      } else if (!named.empty()) {
+        step["filter"].push_back({{"field", "topic"}, {"in", named}, {"not", true}});
+      }
+      // The topic still has its dots before the last step.
+      const bool is_before_last = !t_.steps.empty() && t_.steps.back().contains("replace");
+      t_.steps.insert(t_.steps.end() - (is_before_last ? 1 : 0), step);
+    }
+  }
+
+  Translation& t_;
   const bool is_debezium_;
-  std::vector<std::string> topics_;
-  bool hides_deletes_ = false;
-  Json connector_;
-  Json sink_;
-  Imported result_;
+  std::vector<std::string> value_key_;  // These fields of the value are key columns.
 };
+
+void NoteWhetherItDeletes(Translation& t) { t.sink_deletes = t.TakeFlag("delete.enabled"); }
 
 }  // namespace
 
-absl::StatusOr<Imported> ImportJdbcSink(ConnectConfig keys) {
-  const auto entry = keys.extract("connector.class");
-  if (!entry)
-    return BadData("connector.class: is required; give the config of one Kafka Connect connector");
-  const std::string_view name = absl::StripAsciiWhitespace(entry.mapped());
-  if (name.starts_with('"') || name.starts_with('\''))
-    return BadData("connector.class: remove the quotes; in properties they are part of a value");
-  if (!name.ends_with("JdbcSinkConnector") && name != "JdbcSink")
-    return BadData("connector.class: only a JdbcSinkConnector can be imported");
-  return Translator(std::move(keys), name.starts_with("io.debezium.")).Translate();
+SinkTranslator ConfluentJdbc() {
+  return {
+      .prepare = NoteWhetherItDeletes,
+      .translate =
+          [](Translation& t) { return JdbcTranslator(t, /*is_debezium=*/false).Translate(); },
+      .moot_keys =
+          R"(max\.retries|retry\.backoff\.ms|connection\.(attempts|backoff\.ms)|batch\.size|table\.types)"
+          R"(|dialect\.name|sql\.quote\.identifiers|mssql\..*|trim\.sensitive\.log)",
+      .effective_keys =
+          R"(date\..*|timestamp\..*|connection\.(ssl.*|oracle.*)|jdbc\.credentials\..*)"};
 }
 
-}  // namespace oncesink
+SinkTranslator DebeziumJdbc() {
+  return {
+      .prepare =
+          [](Translation& t) {
+            NoteWhetherItDeletes(t);
+            t.connector["envelope"] = "debezium";
+          },
+      .translate =
+          [](Translation& t) { return JdbcTranslator(t, /*is_debezium=*/true).Translate(); },
+      .moot_keys =
+          R"(flush\..*|connection\.(restart\.on\.errors|pool\..*|provider)|batch\.size|use\.reduction\.buffer)"
+          R"(|dialect\.(postgres\.unnest|sqlserver)\..*|hibernate\..*)",
+      .effective_keys = R"((table|column|collection)\.naming\..*|dialect\..*|cloud\.events\..*)"};
+}
+
+}  // namespace oncesink::importer

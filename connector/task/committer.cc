@@ -140,7 +140,8 @@ absl::Status Committer::Accept(Lease claimed, const Assignment& assignment) {
 // Later on, a right that is missing is an outage and not a wrong config.
 absl::Status Committer::CheckSinkOnce(const Assignment& assignment) {
   if (checked_) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::vector<std::string> notes, sink_.Check(NamesOf(assignment.topics)));
+  ASSIGN_OR_RETURN(const std::vector<std::string> notes,
+                   sink_.Check(config_.TopicsAtSink(NamesOf(assignment.topics))));
   for (const std::string& note : notes) log_.Warning(note);
   checked_ = true;
   return absl::OkStatus();

@@ -16,6 +16,7 @@ Intake::Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* sche
       reader_(reader),
       clock_(clock),
       decoder_(config.format, schemas),
+      transformer_(config.transform, config.format),
       message_id_(config.dedup.id),
       subject_(config.compact_by),
       lanes_in_use_(lanes) {
@@ -138,6 +139,7 @@ void Intake::Add(const Record& read, uint32_t slot, Buffer& buffer) {
   record.headers = headers;
   record.last_reason = read.last_reason;
   Examine(arrival, arena);
+  if (arrival.verdict == Verdict::kWrite || gatherer_) Shape(arrival, arena);
 }
 
 void Intake::Examine(Arrival& arrival, Arena& arena) {
@@ -175,6 +177,14 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
   if (config_.dedup.on_missing_id == OnMissingId::kReject && !arrival.record.is_tombstone()) {
     reject(id.error());
   }
+}
+
+void Intake::Shape(Arrival& arrival, Arena& arena) {
+  if (arrival.record.value.is_absent()) return;
+  const absl::StatusOr<bool> is_wanted = transformer_.Apply(arrival.record, arena);
+  if (arrival.verdict != Verdict::kWrite) return;
+  if (!is_wanted.ok()) arrival.reason = arena.Copy(is_wanted.status().message());
+  if (!is_wanted.value_or(true)) arrival.verdict = Verdict::kFiltered;
 }
 
 bool Intake::HasRead(const Offsets& ends) const {
@@ -215,8 +225,9 @@ void Intake::TopUp() {
   const size_t before = sealed.arrivals.size();
   for (const Arrival& arrival : filling.arrivals) {
     // Its schema may have left the cache.
-    if (!decoder_.Prepare(arrival.record).ok()) return sealed.arrivals.resize(before);
-    Add(arrival.record, arrival.slot, sealed);
+    const Record& read = arrival.record.as_read();
+    if (!decoder_.Prepare(read).ok()) return sealed.arrivals.resize(before);
+    Add(read, arrival.slot, sealed);
   }
   for (const Skip& skip : filling.skips) sealed.Add(skip);
   filling.Clear();

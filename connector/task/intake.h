@@ -10,12 +10,13 @@
 #include "connector/task/unfinished_gatherer.h"
 #include "idempotency/message_id.h"
 #include "record/decoder.h"
+#include "record/transform/transformer.h"
 #include "sinks/batch.h"
 
 namespace oncesink {
 
-// Reads, decodes, filters and identifies records. Each partition's go to the buffers of one lane,
-// and reading stops when the next record's lane is full. One thread at a time uses it.
+// Reads, decodes, filters, identifies and transforms records. Each partition's go to the buffers of
+// one lane, and reading stops when the next record's lane is full. One thread at a time uses it.
 class Intake {
  public:
   Intake(const ConnectorConfig& config, Reader& reader, SchemaSource* schemas, const Clock& clock,
@@ -65,11 +66,13 @@ class Intake {
   absl::Status AcceptUnfinished(const Reader::Event& event);
   void Add(const Record& read, uint32_t slot, Buffer& buffer);
   void Examine(Arrival& arrival, Arena& arena);
+  void Shape(Arrival& arrival, Arena& arena);
 
   const ConnectorConfig& config_;
   Reader& reader_;
   const Clock& clock_;
   Decoder decoder_;
+  transform::Transformer transformer_;
   MessageId message_id_;
   MessageId subject_;
   std::vector<LaneBuffers> lanes_;

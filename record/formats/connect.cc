@@ -36,8 +36,7 @@ absl::StatusOr<Value> ApplyToScalar(const ConnectType& type, const Value& json, 
   const Meaning& meaning = type.meaning;
   if (json.kind() == Value::Kind::kString && type.is_base64) {
     std::string bytes;
-    if (!absl::Base64Unescape(json.text(), &bytes))
-      return BadData(Describe(json), " is not base64");
+    if (!absl::Base64Unescape(json.text(), &bytes)) return BadData("its text is not base64");
     return make.Bytes(make.arena().Copy(bytes), meaning);
   }
   if (json.kind() == Value::Kind::kString) return make.String(json.text(), meaning);
@@ -45,7 +44,7 @@ absl::StatusOr<Value> ApplyToScalar(const ConnectType& type, const Value& json, 
   if (json.kind() != Value::Kind::kNumber || (meaning.unit == TimeUnit::kNone && !has_wrapped))
     return json.As(meaning.type == kJson ? kStructure : meaning.type);
   const std::optional<int64_t> count = ParseInt64(json.text());
-  if (!count) return BadData(Describe(json), " is not a whole number of 64 bits");
+  if (!count) return BadData("it is not a whole number of 64 bits");
   return make.Integer(*count, meaning);
 }
 

@@ -68,7 +68,9 @@ class CustomSink final : public Sink {
     bool has_restored = false;
     for (size_t i = 0; i < verdicts.size(); ++i) {
       if (!verdicts.is_write(i)) continue;
-      const absl::StatusOr<bool> written = connection_.Write(batch.record(i));
+      const absl::Status follows = batch.record(i).CheckFollowsItsWrite();
+      const absl::StatusOr<bool> written =
+          follows.ok() ? connection_.Write(batch.record(i)) : follows;
       if (IsBadData(written.status())) {
         verdicts.Reject(i, written.status().message());
         continue;

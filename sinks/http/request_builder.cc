@@ -38,6 +38,7 @@ absl::Status Address(const Route& route, const Record& record, Message& message)
   RETURN_IF_ERROR(At(
       "method",
       (record.is_tombstone() ? route.delete_method : route.method).Render(record, message.method)));
+  RETURN_IF_ERROR(record.CheckFollowsItsWrite());
   if (record.is_tombstone() && message.method == "DELETE")
     RETURN_IF_ERROR(At("url", CheckFindsDeleted(route.url->text, record)));
   RETURN_IF_ERROR(RenderLine("url", route.url->text, record, message.url));

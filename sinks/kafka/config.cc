@@ -21,7 +21,8 @@ void DeclareConfig(config::Options& options, Config& config) {
               "The destination. The default suits only another cluster.");
   options.Add("key", config.key, JsonOrTextType(), Unset("the record's bytes"),
               "It picks the partition, as it does for Java's producer.");
-  options.Add("value", config.value, JsonOrTextType(), Unset("the record's bytes"),
+  options.Add("value", config.value, JsonOrTextType(),
+              Unset("the record's bytes, or its JSON after a `transform`"),
               "A tombstone stays a tombstone.");
   options.Add("kafka", config.kafka, kafka::PropertiesType(), Unset(),
               "The producer's properties. With `bootstrap.servers` they name another cluster, and "

@@ -23,6 +23,11 @@ absl::StatusOr<bool> Destinations::IsSourceCluster(kafka::Admin& destination) co
   return source_id == destination_id;
 }
 
+bool Destinations::IsNamedByRecords() const {
+  return !config_.topic.depends_only_on_topic() ||
+         (config_.topic.has_holes() && context_.topics_come_from_records);
+}
+
 // Bad data if the name may not be written, and nothing if there is no such topic.
 absl::StatusOr<std::optional<kafka::TopicSettings>> Destinations::Find(const std::string& name) {
   RETURN_IF_ERROR(At("sink.topic", config::CheckName(name)));
@@ -49,7 +54,7 @@ Destinations::Entry Destinations::Look(const std::string& name) {
     return **std::move(found);
   }
   // A name from the config is wrong for every record, so it is none's fault.
-  const bool from_record = !config_.topic.depends_only_on_topic();
+  const bool from_record = IsNamedByRecords();
   if (IsBadData(found.status()) && !from_record) return NeedsOperator(found.status().message());
   RETURN_IF_ERROR(found.status());
   if (config_.create) return Create(name);
@@ -78,8 +83,13 @@ Destinations::Entry Destinations::Create(const std::string& name) {
 
 absl::StatusOr<std::vector<std::string>> Destinations::Check(absl::Span<const std::string> topics) {
   std::vector<std::string> notes;
-  if (!config_.topic.depends_only_on_topic()) return notes;
+  if (IsNamedByRecords() && config_.create) {
+    return NeedsOperator(
+        "sink.create would let records make any number of topics; create them beforehand");
+  }
+  if (IsNamedByRecords()) return notes;
   std::set<std::string> names;
+  if (!config_.topic.has_holes()) names.insert(config_.topic.parts().at(0).text);
   for (const std::string& topic : topics) {
     const Partition source = {topic};
     std::string name;

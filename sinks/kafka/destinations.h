@@ -34,6 +34,7 @@ class Destinations {
   absl::StatusOr<std::optional<kafka::TopicSettings>> Find(const std::string& name);
   Entry Look(const std::string& name);
   Entry Create(const std::string& name);
+  bool IsNamedByRecords() const;
   bool MayReturn(const std::string& name);
   absl::StatusOr<bool> IsSourceCluster(kafka::Admin& destination) const;
 

@@ -11,6 +11,11 @@ absl::StatusOr<kafka::Outgoing> RecordEncoder::Encode(const Record& record) {
                          .value = record.value_bytes,
                          .headers = record.headers,
                          .timestamp_ms = record.timestamp_ms};
+  if (!config_.value && record.shaping != nullptr && record.shaping->replaces_value_bytes) {
+    scratch_.clear();
+    AppendText(record.value, scratch_);
+    out.value = record.is_tombstone() ? std::nullopt : std::optional(rendered_.Copy(scratch_));
+  }
   if (config_.key) RETURN_IF_ERROR(At("sink.key", Render(*config_.key, record, out.key)));
   if (config_.value && record.is_tombstone()) out.value.reset();
   if (config_.value && out.value)

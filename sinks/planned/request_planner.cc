@@ -33,7 +33,8 @@ const Route* RequestPlanner::LikelyRouteOf(size_t i) const {
 absl::Status RequestPlanner::Changed(const Members& members) const {
   return NeedsOperator(
       "the request for ", batch_.record(members.front()).place(),
-      " may have been sent already, and would now have another key or body. Keep the earlier ones, "
+      " may have been sent already, and would now have another key or body. Keep the earlier ones "
+      "and the earlier transform, "
       "with any URL, until that record is delivered. Or send such requests anew under new keys, "
       "which doubles any that did take effect, with: oncesink ledger replan FILE");
 }

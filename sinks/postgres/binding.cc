@@ -43,11 +43,12 @@ absl::StatusOr<std::vector<std::string>> CheckFitness(const Binding& binding,
   const bool overwrites = config.mode == Mode::kUpsert || config.mode == Mode::kUpdate;
   const bool lacks_delete = binding.deletes && !binding.soft_delete && !table.can_delete;
   std::vector<std::string_view> missing;
-  if (!table.can_select && (config.mode == Mode::kInsert ? binding.deletes : !binding.key.empty()))
-    missing.emplace_back("SELECT");
+  const bool finds_rows = config.mode == Mode::kInsert ? binding.deletes : !binding.key.empty();
+  if (!table.can_select && (finds_rows || config.is_child())) missing.emplace_back("SELECT");
   if (!table.can_insert && config.mode != Mode::kUpdate) missing.emplace_back("INSERT");
   if (!table.can_update && (overwrites || binding.soft_delete)) missing.emplace_back("UPDATE");
-  if (lacks_delete && config.on_tombstone) missing.emplace_back("DELETE");
+  if ((lacks_delete && config.on_tombstone) || (config.is_child() && !table.can_delete))
+    missing.emplace_back("DELETE");
   if (!missing.empty()) {
     return NeedsOperator("this role lacks rights; run: GRANT ", absl::StrJoin(missing, ", "),
                          " ON ", InSql(table.name), " TO <role>");

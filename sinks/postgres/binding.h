@@ -16,6 +16,11 @@ struct Binding : table::Mapping {
   static absl::StatusOr<Binding> Make(const TableConfig& config, const SinkContext& context,
                                       Table table);
 
+  // Returns the type of the elements, where the column's cells go as an array.
+  Oid ArrayTypeOf(size_t column) const {
+    return encodings[column].binary ? table.columns[column].type.oid : postgres::oid::kText;
+  }
+
   Table table;
   std::vector<Encoding> encodings;  // They are by column.
 };

@@ -146,7 +146,9 @@ absl::StatusOr<Table> Catalog::Load(const TableName& name) {
   RETURN_IF_ERROR(LoadTraits(table));
   RETURN_IF_ERROR(LoadColumns(table));
   RETURN_IF_ERROR(LoadIndexes(table));
-  if (table.has_foreign_keys) RETURN_IF_ERROR(LoadParents(table));
+  if (!table.has_foreign_keys) return table;
+  RETURN_IF_ERROR(LoadParents(table));
+  RETURN_IF_ERROR(LoadReferences(table));
   return table;
 }
 
@@ -170,6 +172,7 @@ absl::Status Catalog::LoadTraits(Table& table) {
       current_setting('wal_level') = 'logical' OR EXISTS (
         SELECT FROM pg_index JOIN family ON indrelid = id JOIN pg_class i ON i.oid = indexrelid
         JOIN pg_am am ON am.oid = i.relam WHERE indexprs IS NOT NULL OR indpred IS NOT NULL OR amname <> 'btree'),
+      EXISTS (SELECT FROM pg_index JOIN family ON indrelid = id WHERE indisexclusion),
       has_table_privilege(oid, 'SELECT'), has_table_privilege(oid, 'INSERT'),
       has_table_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), pg_has_role(relowner, 'USAGE')
     FROM pg_class WHERE oid = $1::regclass)",
@@ -179,10 +182,10 @@ absl::Status Catalog::LoadTraits(Table& table) {
                    " is a view or a foreign table; name the table behind it, or use mode sql");
   }
   int column = 1;
-  for (bool* trait :
-       {&table.unlogged, &table.row_security, &table.has_foreign_keys, &table.has_triggers,
-        &table.order_matters, &table.statements_matter, &table.versions_matter, &table.can_select,
-        &table.can_insert, &table.can_update, &table.can_delete, &table.is_owner}) {
+  for (bool* trait : {&table.unlogged, &table.row_security, &table.has_foreign_keys,
+                      &table.has_triggers, &table.order_matters, &table.statements_matter,
+                      &table.versions_matter, &table.has_exclusion, &table.can_select,
+                      &table.can_insert, &table.can_update, &table.can_delete, &table.is_owner}) {
     *trait = row.Bool(0, column++);
   }
   return absl::OkStatus();
@@ -249,6 +252,23 @@ absl::Status Catalog::LoadParents(Table& table) {
                                               {TextParam(InSql(table.name))}));
   for (int i = 0; i < rows.rows(); ++i)
     table.parents.push_back({PlacesOf(rows.Bytes(i, 0), table), rows.String(i, 1)});
+  return absl::OkStatus();
+}
+
+absl::Status Catalog::LoadReferences(Table& table) {
+  ASSIGN_OR_RETURN(const Result rows, db_.Run(R"(
+    SELECT c.oid, nspname, relname, convalidated, own.attname, theirs.attname
+    FROM pg_constraint c CROSS JOIN unnest(conkey, confkey) pair(own_number, their_number)
+    JOIN pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, own_number)
+    JOIN pg_attribute theirs ON (theirs.attrelid, theirs.attnum) = (confrelid, their_number)
+    JOIN pg_class other ON other.oid = confrelid JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE conrelid = $1::regclass AND conparentid = 0 ORDER BY c.oid)",
+                                              {TextParam(InSql(table.name))}));
+  for (int i = 0; i < rows.rows(); ++i) {
+    if (i == 0 || rows.Int(i, 0) != rows.Int(i - 1, 0))
+      table.references.push_back({{rows.String(i, 1), rows.String(i, 2)}, {}, rows.Bool(i, 3)});
+    table.references.back().columns[rows.String(i, 4)] = rows.String(i, 5);
+  }
   return absl::OkStatus();
 }
 

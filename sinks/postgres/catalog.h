@@ -61,6 +61,13 @@ struct Parent {
   std::string is_orphan;  // It is a condition on a row named s.
 };
 
+// Any foreign key of a table.
+struct Reference {
+  TableName to;
+  std::map<std::string, std::string> columns;  // They lead from its own to the other table's.
+  bool is_valid = false;
+};
+
 // One table, as it was when the catalog was read.
 struct Table {
   TableName name;
@@ -71,6 +78,7 @@ struct Table {
   std::vector<table::UniqueIndex> unique_indexes;
 
   std::vector<Parent> parents;
+  std::vector<Reference> references;
   bool unlogged = false;
   bool row_security = false;
   bool has_foreign_keys = false;  // To it, or from it.
@@ -81,6 +89,7 @@ struct Table {
   bool statements_matter = false;
   // An index computes on each version of a row, or logical replication shows each to its readers.
   bool versions_matter = false;
+  bool has_exclusion = false;
   bool can_select = false, can_insert = false, can_update = false, can_delete = false,
        is_owner = false;
 };
@@ -115,6 +124,7 @@ class Catalog {
   absl::Status LoadColumns(Table& table);
   absl::Status LoadIndexes(Table& table);
   absl::Status LoadParents(Table& table);
+  absl::Status LoadReferences(Table& table);
 
   postgres::Connection& db_;
   const std::string ledger_schema_;

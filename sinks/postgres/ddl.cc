@@ -21,8 +21,8 @@ std::string DefinitionOf(const table::NewColumn& column) {
 
 }  // namespace
 
-std::string CreateTableSql(const TableName& name, const table::NewTable& table) {
-  if (table.columns.empty()) return "";
+std::vector<std::string> CreateTableSql(const TableName& name, const table::NewTable& table) {
+  if (table.columns.empty()) return {};
   std::vector<std::string> parts;
   parts.reserve(table.columns.size() + 1);
   for (const table::NewColumn& column : table.columns) parts.push_back(DefinitionOf(column));
@@ -31,8 +31,13 @@ std::string CreateTableSql(const TableName& name, const table::NewTable& table) 
   };
   if (!table.key.empty())
     parts.push_back(absl::StrCat("PRIMARY KEY (", absl::StrJoin(table.key, ", ", quote), ")"));
-  return absl::StrCat("CREATE TABLE IF NOT EXISTS ", InSql(name), " (", absl::StrJoin(parts, ", "),
-                      ")");
+  std::vector<std::string> statements = {absl::StrCat("CREATE TABLE IF NOT EXISTS ", InSql(name),
+                                                      " (", absl::StrJoin(parts, ", "), ")")};
+  if (!table.index.empty()) {
+    statements.push_back(absl::StrCat("CREATE INDEX ON ", InSql(name), " (",
+                                      absl::StrJoin(table.index, ", ", quote), ")"));
+  }
+  return statements;
 }
 
 std::string AddColumnsSql(const TableName& name, absl::Span<const table::NewColumn> columns) {

@@ -10,7 +10,7 @@
 namespace oncesink::postgres_sink {
 
 // Both return nothing if there are no columns.
-std::string CreateTableSql(const TableName& name, const table::NewTable& table);
+std::vector<std::string> CreateTableSql(const TableName& name, const table::NewTable& table);
 std::string AddColumnsSql(const TableName& name, absl::Span<const table::NewColumn> columns);
 
 }  // namespace oncesink::postgres_sink

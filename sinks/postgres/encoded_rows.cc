@@ -1,6 +1,14 @@
 #include "sinks/postgres/encoded_rows.h"
 
+#include <limits>
+
 namespace oncesink::postgres_sink {
+namespace {
+
+// Each of a record's items may repeat its other fields, so rows can be far larger than the batch.
+constexpr size_t kMostBytes = 256 << 20;
+
+}  // namespace
 
 EncodedRows::EncodedRows(const Batch& batch, Verdicts& verdicts, std::vector<Target*> targets,
                          Cells& cells)
@@ -10,15 +18,18 @@ EncodedRows::EncodedRows(const Batch& batch, Verdicts& verdicts, std::vector<Tar
       cells_(cells),
       rows_(verdicts_.size()) {
   cells_.Clear();
+  most_bytes_ = kMostBytes;
   for (size_t i = 0; i < verdicts_.size(); ++i) WriteAt(i);
+  // Later rows may have been written by the time that a copy is encoded.
+  most_bytes_ = std::numeric_limits<size_t>::max();
 }
 
 const Row* EncodedRows::WriteAt(size_t i) {
   if (i >= verdicts_.size() || !verdicts_.is_write(i)) return nullptr;
   Row& row = rows_[i];
   if (row.shape != nullptr) return &row;
-  if (targets_[i] == nullptr) {
-    // It became a write after routing, so the next commit must route it.
+  // With no target it became a write after routing, so the next commit must route it.
+  if (targets_[i] == nullptr || cells_.bytes_used() > most_bytes_) {
     verdicts_.EndBefore(i);
     return nullptr;
   }

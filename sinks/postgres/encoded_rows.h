@@ -36,6 +36,7 @@ class EncodedRows {
   const std::vector<Target*> targets_;
   Cells& cells_;
   std::vector<Row> rows_;
+  size_t most_bytes_ = 0;     // The commit ends once the cells have passed it.
   std::set<size_t> refused_;  // Some may have been undone since.
 };
 

@@ -1,5 +1,7 @@
 #include "sinks/postgres/encoder.h"
 
+#include "sinks/postgres/family_target.h"
+#include "sinks/postgres/items_target.h"
 #include "sinks/postgres/table_target.h"
 
 namespace oncesink::postgres_sink {
@@ -49,7 +51,11 @@ Target& Encoder::TargetFor(const table::Route& route, const SharedDefinition& de
   Entry& entry = targets_[route];
   if (entry.definition == definition) return *entry.target;
   History& history = definition->history;
-  if (definition->table) {
+  if (!definition->children.empty()) {
+    entry.target = std::make_unique<FamilyTarget>(*definition, context_, misleading_keys_);
+  } else if (definition->table && route.config->each) {
+    entry.target = std::make_unique<ItemsTarget>(*definition, context_, misleading_keys_);
+  } else if (definition->table) {
     entry.target =
         std::make_unique<TableTarget>(*definition->table, history, context_, misleading_keys_);
   } else if (definition->statement) {

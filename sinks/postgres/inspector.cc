@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "idempotency/ledger/postgres_transaction.h"
+#include "sinks/table/items.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -21,8 +23,7 @@ std::string Sketch(const TableName& table, const Record& record) {
 }  // namespace
 
 absl::StatusOr<std::string> Inspector::Preview(const Record& record) {
-  if (tables_config_.For(record.partition->topic).ignores_tombstones() && record.is_tombstone())
-    return "";
+  if (tables_config_.For(record.topic()).ignores_tombstones() && record.is_tombstone()) return "";
   ASSIGN_OR_RETURN(const Route route, table::RouteOf(tables_config_, record));
   if (route.config->mode != Mode::kSql) return PreviewRow(route, record);
   const absl::Cleanup rollback = [this] { db_.Rollback(); };
@@ -33,31 +34,62 @@ absl::StatusOr<std::string> Inspector::Preview(const Record& record) {
   return StatementTarget(*route.config, types, history, context_).Preview(record);
 }
 
-absl::StatusOr<std::string> Inspector::PreviewRow(const Route& route, const Record& record) {
-  const TableConfig& config = *route.config;
-  if (targets_.Known(route) == nullptr) {
+// Returns a definition with no table if that would first have to be made or altered. The statements
+// for that are added to `ddl`, the first time.
+absl::StatusOr<SharedDefinition> Inspector::Look(const Route& route, TargetCache::Records records,
+                                                 std::string& ddl) {
+  SharedDefinition definition = targets_.Known(route);
+  if (definition == nullptr) {
     bool exists = false;
     const absl::StatusOr<TableName> name = targets_.Locate(route, exists);
-    RETURN_IF_ERROR(table::Blame(config, name.status()));
-    if (!exists && !previewed_ddl_.contains(name->shown())) {
-      if (record.is_tombstone()) return "";
-      ASSIGN_OR_RETURN(const std::string create, targets_.NewTable(config, *name, {&record}));
+    RETURN_IF_ERROR(table::Blame(route, name.status()));
+    if (!exists) {
+      const auto is_write = [](const Record* record) { return !record->is_tombstone(); };
+      if (previewed_ddl_.contains(name->shown()) || std::ranges::none_of(records, is_write))
+        return std::make_shared<const Definition>();
+      ASSIGN_OR_RETURN(const std::vector<std::string> create,
+                       targets_.NewTable(*route.config, *name, records));
       if (create.empty()) return MissingTableProblem();
       previewed_ddl_.insert(name->shown());
-      return absl::StrCat(create, "\n", Sketch(*name, record));
+      absl::StrAppend(&ddl, absl::StrJoin(create, "\n"), "\n");
+      return std::make_shared<const Definition>();
     }
-    if (!exists) return Sketch(*name, record);
     ASSIGN_OR_RETURN(Table table, targets_.catalog().Load(*name));
-    RETURN_IF_ERROR(table::Blame(config, targets_.Bind(route, std::move(table)).status()));
+    const absl::StatusOr<SharedDefinition> bound = targets_.Bind(route, std::move(table));
+    RETURN_IF_ERROR(table::Blame(route, bound.status()));
+    definition = *bound;
   }
-  const SharedDefinition definition = targets_.Known(route);
-  if (config.on_unknown_field == OnUnknownField::kAddColumn) {
-    ASSIGN_OR_RETURN(const std::string alter,
-                     targets_.MissingColumns(*definition->table, {&record}));
-    if (!alter.empty()) {
-      return absl::StrCat(previewed_ddl_.insert(alter).second ? alter + "\n" : "",
-                          Sketch(definition->table->table.name, record));
-    }
+  ASSIGN_OR_RETURN(const std::string alter, targets_.MissingColumns(*definition->table, records));
+  if (alter.empty()) return definition;
+  if (previewed_ddl_.insert(alter).second) absl::StrAppend(&ddl, alter, "\n");
+  return std::make_shared<const Definition>();
+}
+
+absl::StatusOr<std::string> Inspector::PreviewRow(const Route& route, const Record& record) {
+  const TableConfig& config = *route.config;
+  const std::array records = {&record};
+  std::string ddl;
+  ASSIGN_OR_RETURN(SharedDefinition definition,
+                   Look(route, table::RowRecords(config, records).all(), ddl));
+  if (!definition->table) {
+    bool exists = false;
+    ASSIGN_OR_RETURN(const TableName name, targets_.Locate(route, exists));
+    if (!exists && !previewed_ddl_.contains(name.shown())) return "";
+    return ddl + Sketch(name, record);
+  }
+  std::vector<SharedDefinition> children;
+  bool needs_ddl = false;
+  for (size_t i = 0; i < config.children.size(); ++i) {
+    const table::RowRecords items(*definition->table, context_, config.children[i], records);
+    ASSIGN_OR_RETURN(children.emplace_back(), Look(route.OfChild(i), items.all(), ddl));
+    needs_ddl |= !children.back()->table && !items.all().empty();
+  }
+  if (needs_ddl) return ddl + Sketch(definition->table->table.name, record);
+  if (definition->children.size() < children.size()) {
+    const absl::StatusOr<SharedDefinition> family =
+        targets_.Join(route, *definition->table, children);
+    RETURN_IF_ERROR(table::Blame(route, family.status()));
+    definition = *family;
   }
   Target& target = encoder_.TargetFor(route, definition);
   absl::StatusOr<std::string> row = target.Preview(record);
@@ -68,12 +100,17 @@ absl::StatusOr<std::string> Inspector::PreviewRow(const Route& route, const Reco
 absl::StatusOr<std::vector<std::string>> Inspector::Check(absl::Span<const std::string> topics) {
   std::vector<std::string> notes;
   for (const auto& [topic, config] : tables_config_.by_topic) {
-    if (std::ranges::contains(topics, topic)) continue;
+    if (std::ranges::contains(topics, topic) || context_.topics_vary) continue;
     notes.push_back(absl::StrCat("sink.tables has an entry for ", topic,
                                  ", which is not among the topics", Suggestion(topic, topics)));
   }
+  // A table that no topic names can be checked whatever the steps make of them.
+  std::vector<std::string> sample(topics.begin(), topics.end());
+  if (context_.topics_vary && !tables_config_.base.table.has_holes() &&
+      tables_config_.by_topic.empty() && tables_config_.base.children.empty())
+    sample = {"any"};
   std::set<Route> checked;
-  for (const std::string& topic : topics) {
+  for (const std::string& topic : sample) {
     const TableConfig& config = tables_config_.For(topic);
     if (config.changes_schema() && !context_.ledger.create) {
       return NeedsOperator(
@@ -85,12 +122,17 @@ absl::StatusOr<std::vector<std::string>> Inspector::Check(absl::Span<const std::
     const Partition partition = {topic};
     ASSIGN_OR_RETURN(const Route route, table::RouteOf(tables_config_, {.partition = &partition}));
     if (!checked.insert(route).second) continue;
-    const absl::StatusOr<std::vector<std::string>> more = CheckOne(route);
-    // Here a missing right is a wrong config. Only a right that is taken away later is an outage.
-    if (IsBadData(more.status()) || db_.last_error().sqlstate == "42501")
-      return NeedsOperator(more.status().message());
-    RETURN_IF_ERROR(more.status());
-    notes.append_range(*more);
+    std::vector<Route> routes = {route};
+    for (size_t i = 0; i < route.children.size(); ++i) routes.push_back(route.OfChild(i));
+    if (config.for_tombstones != nullptr) routes.push_back({config.for_tombstones.get()});
+    for (const Route& own : routes) {
+      const absl::StatusOr<std::vector<std::string>> more = CheckOne(own);
+      // Here a missing right is a wrong config. Only a right that is taken away later is an outage.
+      if (IsBadData(more.status()) || db_.last_error().sqlstate == "42501")
+        return NeedsOperator(more.status().message());
+      RETURN_IF_ERROR(more.status());
+      notes.append_range(*more);
+    }
   }
   return notes;
 }
@@ -123,6 +165,8 @@ absl::StatusOr<std::vector<std::string>> Inspector::CheckOne(const Route& route)
   }
   ASSIGN_OR_RETURN(Table table, targets_.catalog().Load(name));
   ASSIGN_OR_RETURN(const Binding binding, Binding::Make(config, context_, std::move(table)));
+  for (const TableConfig& child : config.children)
+    RETURN_IF_ERROR(table::ParentColumnsOf(binding, child).status());
   return CheckFitness(binding, context_.value_has_fields);
 }
 

@@ -28,6 +28,8 @@ class Inspector {
   using Route = table::Route;
 
   absl::StatusOr<std::vector<std::string>> CheckOne(const Route& route);
+  absl::StatusOr<SharedDefinition> Look(const Route& route, TargetCache::Records records,
+                                        std::string& ddl);
   absl::StatusOr<std::string> PreviewRow(const Route& route, const Record& record);
 
   const table::Tables& tables_config_;

@@ -37,15 +37,17 @@ absl::StatusOr<Definitions> Opener::Open(const Batch& batch, absl::Span<const Po
   // Or a null in an array would become the word.
   statements.emplace_back("SET LOCAL array_nulls = on");
   std::vector<TableName> tables;
+  bool has_statements = false;
   for (const auto& [route, definition] : definitions) {
-    if (definition->table) tables.push_back(definition->table->table.name);
+    for (const Table* table : definition->tables()) tables.push_back(table->name);
+    has_statements |= !definition->table;
   }
   if (!tables.empty()) {
     statements.push_back(Catalog::PinStatement(tables));
     statements.push_back(Catalog::SignaturesStatement(tables));
   }
 
-  const bool begins_copy = !copy.empty() && tables.size() == definitions.size();
+  const bool begins_copy = !copy.empty() && !has_statements;
   const absl::StatusOr<std::vector<postgres::Result>> results =
       begins_copy ? RunBeforeCopy(statements, copy) : RunWithQuestions(statements, definitions);
   RETURN_IF_ERROR(ledger_.OrFenced(results.status()));
@@ -58,8 +60,10 @@ absl::StatusOr<Definitions> Opener::Open(const Batch& batch, absl::Span<const Po
   auto answers = absl::MakeConstSpan(*results).subspan(statements.size());
   for (const auto& [route, definition] : definitions) {
     if (definition->table) {
-      if (definition->table->table.signature == signatures.Bytes(row++, 0))
-        unchanged[route] = definition;
+      bool is_same = true;
+      for (const Table* table : definition->tables())
+        is_same &= table->signature == signatures.Bytes(row++, 0);
+      if (is_same) unchanged[route] = definition;
     } else {
       if (definition->statement->AreAsIn(answers)) unchanged[route] = definition;
       answers.remove_prefix(StatementTypes::kQuestions);
@@ -91,7 +95,12 @@ absl::StatusOr<std::vector<postgres::Result>> Opener::RunWithQuestions(
   }
   absl::StatusOr<std::vector<postgres::Result>> results = db_.Flush();
   if (results.ok() || db_.last_error().statement < statements.size()) return results;
-  return ExplainDescribing(results.status(), db_.last_error());
+  size_t failed = (db_.last_error().statement - statements.size()) / StatementTypes::kQuestions;
+  for (const auto& [route, definition] : definitions) {
+    if (definition->statement && failed-- == 0)
+      return ExplainDescribing(*route.config, results.status(), db_.last_error());
+  }
+  return results;
 }
 
 // An earlier batch may also wait for somebody else, who waits for this one.

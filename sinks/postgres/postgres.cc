@@ -9,6 +9,7 @@
 #include "sinks/postgres/recheck.h"
 #include "sinks/postgres/target_cache.h"
 #include "sinks/postgres/writer.h"
+#include "sinks/table/item_config.h"
 #include "sinks/table/succession.h"
 
 namespace oncesink::postgres_sink {
@@ -196,13 +197,17 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
       .writes_side_by_side = true,
       .succession =
           [config](const Record& earlier, const Record& later) {
-            return table::SuccessionOf(config->tables.For(later.partition->topic), earlier, later);
+            return table::SuccessionOf(config->tables.For(later.topic()), earlier, later);
           },
   };
 }
 
 }  // namespace
 
-SinkType Type() { return MakeSinkType<Config>("postgres", DeclareConfig, CheckConfig, Configure); }
+SinkType Type() {
+  SinkType type = MakeSinkType<Config>("postgres", DeclareConfig, CheckConfig, Configure);
+  absl::StrAppend(&type.reference, "\n### `children`\n\n", table::ChildMarkdown(kPostgresRules));
+  return type;
+}
 
 }  // namespace oncesink::postgres_sink

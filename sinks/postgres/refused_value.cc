@@ -6,6 +6,8 @@
 namespace oncesink::postgres_sink {
 namespace {
 
+constexpr size_t kMostPartsTried = 100;
+
 struct Candidate {
   const Destination* destination;
   std::optional<std::string_view> bytes;
@@ -68,10 +70,14 @@ absl::Status NameRefusedValues(postgres::Connection& db, const std::string& undo
   for (Refusal& refusal : refusals) {
     // A table's constraint is named in the error, and is no matter of one value's type.
     if (refusal.error.sqlstate.empty() || !refusal.error.table.empty()) continue;
-    const Target* target = refusal.row->target;
-    const auto [own, is_new] = destinations.try_emplace(target);
-    if (is_new) own->second = target->Destinations();
-    trials.push_back({&refusal, CandidatesOf(own->second, cells.Of(*refusal.row), cells)});
+    Trial& trial = trials.emplace_back(&refusal);
+    const auto add = [&](const Row& row) {
+      const auto [own, is_new] = destinations.try_emplace(row.target);
+      if (is_new) own->second = row.target->Destinations();
+      trial.left.append_range(CandidatesOf(own->second, cells.Of(row), cells));
+    };
+    add(*refusal.row);
+    std::ranges::for_each(refusal.row->parts.subspan(0, kMostPartsTried), add);
   }
   while (!trials.empty()) {
     for (const Trial& trial : trials) {

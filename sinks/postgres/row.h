@@ -34,6 +34,18 @@ struct CopyPlan {
   bool may_conflict = false;  // It stands in for an upsert, and fails where that would not.
 };
 
+// What a shape of a child table has beside the rest.
+struct ChildShape {
+  size_t place = 0;     // Among the config's children.
+  bool clears = false;  // It removes a parent's rows. Otherwise it adds one.
+  bool has_sequence = false;
+  bool is_empty_for_new_parent = false;  // A foreign key makes sure that there are no rows yet.
+  // The parent's cells of these columns follow as parameters, and say whether it was held back.
+  std::vector<uint32_t> parent_columns;
+  // It fails if another parent has a row that these would conflict with. It may be empty.
+  std::string taken_sql;
+};
+
 // What all rows that do the same to the same columns share.
 struct Shape {
   std::string sql;
@@ -53,17 +65,30 @@ struct Shape {
   std::string no_rows_reason;
   bool linked = true;     // Its effect may depend on other tables.
   bool sortable = false;  // Sorting by key does no harm, and averts deadlocks.
+  bool removes = false;   // It is a tombstone's.
+  ChildShape child;
 };
 
 class Target;
 
 // One encoded record. Its values are in the batch's Cells.
 struct Row {
+  // Returns the rows of the record's own table.
+  absl::Span<const Row> own_rows() const { return is_group ? parts : absl::MakeConstSpan(this, 1); }
+  absl::Span<const Row> child_rows() const { return is_group ? absl::Span<const Row>() : parts; }
+  // Returns whether finding nothing to change may still have had an effect. An update of no row has
+  // had none, but a user's statement, a trigger or the record's other rows may have.
+  bool may_leave_trace() const { return is_joint || shape->order == Order::kOneByOne; }
+
   size_t index = 0;  // In the batch.
   Target* target = nullptr;
   const Shape* shape = nullptr;
   uint32_t first_cell = 0;
   uint32_t cell_count = 0;
+  uint32_t parents_first_cell = 0;  // A child table's row has it.
+  bool is_group = false;            // It has no cells, and stands for its parts.
+  bool is_joint = false;            // Its record has other rows too.
+  absl::Span<const Row> parts;
 };
 
 // The encoded values of one batch's rows. Each follows its size, as in a binary COPY.
@@ -101,7 +126,16 @@ class Cells {
     return {bytes_.data() + first.offset - kSizeBytes,
             bytes_.data() + last.offset + std::max(last.size, 0)};
   }
+  // Returns the cell of a child row's parent for that column, which it must have.
+  const Cell& OfParent(const Row& child, uint32_t column) const {
+    return *std::ranges::find(cells_.begin() + child.parents_first_cell, cells_.end(), column,
+                              &Cell::column);
+  }
+  // The copies last until Clear.
+  absl::Span<const Row> Keep(absl::Span<const Row> parts) { return parts_.CopyAll(parts); }
+  size_t bytes_used() const { return bytes_.size() + parts_.bytes_used(); }
   void Clear() {
+    parts_.Clear();
     cells_.clear();
     bytes_.clear();
   }
@@ -111,6 +145,7 @@ class Cells {
 
   std::vector<Cell> cells_;
   std::string bytes_;
+  Arena parts_;
 };
 
 // What a cell fills: a column, or a hole of a user's statement.

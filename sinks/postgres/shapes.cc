@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/substitute.h"
+#include "sinks/postgres/table_sql.h"
 
 namespace oncesink::postgres_sink {
 namespace {
 
 namespace oid = postgres::oid;
-using postgres::QuoteName;
 
 constexpr size_t kMaxCachedShapes = 500;
 
@@ -35,108 +34,6 @@ Order OrderOf(const Binding& binding) {
   }
   return by_key ? Order::kByKey : Order::kInOrder;
 }
-
-// The table is "t", and the rows to write are "s", with the table's names for their columns.
-class Sql {
- public:
-  Sql(const Binding& binding, const std::vector<uint32_t>& columns, Action action = Action::kWrite)
-      : binding_(binding),
-        columns_(columns),
-        stored_(columns),
-        table_(InSql(binding.table.name) + " AS t") {
-    if (action != Action::kSnapshot) return;
-    std::erase(stored_, *binding.version);
-    stores_lowest_version_ = binding.table.columns[*binding.version].not_null;
-  }
-
-  std::string Insert() const {
-    return absl::Substitute("INSERT INTO $0 ($1$2) OVERRIDING SYSTEM VALUE SELECT $1$3 FROM s",
-                            table_, Join(stored_, ", ", "$0"),
-                            stores_lowest_version_ ? ", " + Name(*binding_.version) : "",
-                            stores_lowest_version_ ? ", 0" : "");
-  }
-
-  std::string OnConflict(bool overwrite) const {
-    const std::string target =
-        binding_.key.empty() ? "" : absl::StrCat("(", Join(binding_.key, ", ", "$0"), ") ");
-    const std::string sets = overwrite ? Sets("excluded") : "";
-    return absl::StrCat(" ON CONFLICT ", target,
-                        sets.empty()
-                            ? "DO NOTHING"
-                            : absl::StrCat("DO UPDATE SET ", sets, " WHERE ", Guard("excluded")));
-  }
-
-  // Empty if there is nothing to set.
-  std::string Update() const {
-    const std::string sets = Sets("s");
-    return sets.empty() ? ""
-                        : absl::Substitute("UPDATE $0 SET $1 FROM s WHERE $2 AND $3", table_, sets,
-                                           Match(), Guard("s"));
-  }
-
-  std::string Delete() const {
-    return absl::Substitute("DELETE FROM $0 USING s WHERE $1 AND $2", table_, Match(), Guard("s"));
-  }
-
-  std::string IsMissing() const {
-    return absl::Substitute("NOT EXISTS (SELECT FROM $0 WHERE $1)", table_, Match());
-  }
-
-  std::string IsChangeable() const {
-    return absl::Substitute("EXISTS (SELECT FROM $0 WHERE $1 AND $2)", table_, Match(), Guard("s"));
-  }
-
-  // Several unnest calls in a select list advance together, and unlike in FROM store nothing.
-  std::string Source(bool with_ordinal) const {
-    std::vector<std::string> items;
-    for (const uint32_t column : columns_) {
-      const SqlType& type = binding_.table.columns[column].type;
-      items.push_back(absl::StrCat("unnest($", items.size() + 1,
-                                   "::", binding_.encodings[column].binary ? type.name : "text",
-                                   "[])::", type.name, " AS ", Name(column)));
-    }
-    // No table has a column named ctid.
-    if (with_ordinal) items.emplace_back("generate_series(0, cardinality($1) - 1) AS ctid");
-    return absl::StrCat("WITH s AS (SELECT ", absl::StrJoin(items, ", "), ") ");
-  }
-
-  std::string Copy() const {
-    return absl::Substitute("COPY $0 ($1) FROM STDIN (FORMAT binary)", InSql(binding_.table.name),
-                            Join(columns_, ", ", "$0"));
-  }
-
- private:
-  std::string Name(size_t column) const { return QuoteName(binding_.table.columns[column].name); }
-
-  template <typename Columns>
-  std::string Join(const Columns& columns, std::string_view separator, std::string_view pattern,
-                   std::string_view from = "") const {
-    return absl::StrJoin(columns, separator, [&](std::string* out, size_t column) {
-      absl::SubstituteAndAppend(out, pattern, Name(column), from);
-    });
-  }
-
-  std::string Match() const { return Join(binding_.key, " AND ", "t.$0 = s.$0"); }
-
-  std::string Sets(std::string_view from) const {
-    std::vector<uint32_t> settable = stored_;
-    std::erase_if(settable, [&](size_t column) {
-      return binding_.is_key(column) || binding_.table.columns[column].always_identity;
-    });
-    return Join(settable, ", ", "$0 = $1.$0", from);
-  }
-
-  std::string Guard(std::string_view from) const {
-    if (!binding_.version || !std::ranges::contains(columns_, *binding_.version)) return "true";
-    return absl::Substitute("(t.$0 IS NULL OR t.$0 <= $1.$0)", Name(*binding_.version), from);
-  }
-
-  const Binding& binding_;
-  const std::vector<uint32_t>& columns_;
-  std::vector<uint32_t> stored_;
-  bool stores_lowest_version_ = false;
-  const std::string table_;
-};
 
 }  // namespace
 
@@ -189,17 +86,17 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
   const Table& table = binding_.table;
   Shape shape = {.order = order_,
                  .linked = table.has_foreign_keys,
-                 .sortable = order_ == Order::kByKey && mode != Mode::kInsert};
+                 .sortable = order_ == Order::kByKey && mode != Mode::kInsert,
+                 .removes = !Writes(action)};
   for (const uint32_t column : columns) {
-    shape.array_types.push_back(binding_.encodings[column].binary ? table.columns[column].type.oid
-                                                                  : oid::kText);
+    shape.array_types.push_back(binding_.ArrayTypeOf(column));
     // Foreign keys are checked when a statement ends, by when another row may have taken the old
     // value.
     if (table.columns[column].referenced && !binding_.is_key(column) && mode == Mode::kUpsert)
       shape.order = Order::kOneByOne;
   }
 
-  const Sql sql(binding_, columns);
+  const TableSql sql(binding_, columns);
   const auto has = [&](size_t column) { return Has(columns, table.columns[column]); };
   const bool finds_rows = !Writes(action) || mode == Mode::kUpdate;
   if (finds_rows || action == Action::kSnapshot ||
@@ -242,7 +139,7 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
 // Deletes, updates, and upserts that update first.
 void Shapes::SetJoinSql(Action action, const std::vector<uint32_t>& columns, Shape& shape) const {
   const TableConfig& config = *binding_.config;
-  const Sql sql(binding_, columns, action);
+  const TableSql sql(binding_, columns, action);
   const std::string change = !Writes(action) && !binding_.soft_delete ? sql.Delete() : sql.Update();
   const bool writes = Writes(action);
 
@@ -293,7 +190,7 @@ const CopyPlan* Shapes::CopyFor(const std::vector<uint32_t>& columns) {
   }
   CopyPlan& plan = copies_[copied];
   if (plan.sql.empty())
-    plan = {Sql(binding_, copied).Copy(), copied,
+    plan = {TableSql(binding_, copied).Copy(), copied,
             absl::StrCat("COPY ", binding_.table.name.name, ", line "),
             binding_.config->mode != Mode::kInsert};
   return &plan;

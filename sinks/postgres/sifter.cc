@@ -116,8 +116,10 @@ absl::Status Sifter::FindOrphans(size_t begin, size_t end, std::vector<std::stri
     // The parents may be among these rows.
     if (target != nullptr && row->target != target) return absl::OkStatus();
     target = row->target;
-    if (!row->shape->orphans_sql.empty())
-      by_shape.try_emplace(row->shape, &row->shape->orphans_sql).first->second.rows.push_back(row);
+    for (const Row& own : row->own_rows()) {
+      if (!own.shape->orphans_sql.empty())
+        by_shape.try_emplace(own.shape, &own.shape->orphans_sql).first->second.rows.push_back(&own);
+    }
   }
   if (by_shape.empty()) return absl::OkStatus();
 
@@ -242,8 +244,7 @@ absl::Status Sifter::TakeAnswer(const Piece& piece, const postgres::Connection::
   }
   for (const Row* row :
        FindIdleRows(piece.statements, absl::MakeConstSpan(part.results).subspan(1))) {
-    // An update of no row has done nothing, but a user's statement or a trigger may have.
-    const bool may_leave_trace = row->shape->order == Order::kOneByOne;
+    const bool may_leave_trace = row->may_leave_trace();
     notes_[row->index] = {
         .piece_size = 1, .is_sent = true, .has_failed = true, .is_idle = may_leave_trace};
     round.has_left_trace |= is_kept && may_leave_trace;

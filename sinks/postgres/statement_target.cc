@@ -23,10 +23,12 @@ std::string StatementSql(const TableConfig& config) {
   return sql;
 }
 
-absl::Status ExplainDescribing(const absl::Status& failure, const postgres::ServerError& error) {
+absl::Status ExplainDescribing(const TableConfig& config, const absl::Status& failure,
+                               const postgres::ServerError& error) {
   if (OutcomeOf(failure) == Outcome::kUnavailable) return failure;
   const bool about_a_hole = error.sqlstate == "42P18" || error.message.contains('$');
-  return NeedsOperator("sink.statement: ", failure.message(), about_a_hole ? kAboutHoles : "");
+  return NeedsOperator(config.statement_key(), ": ", failure.message(),
+                       about_a_hole ? kAboutHoles : "");
 }
 
 void StatementTypes::QueueQuestions(const TableConfig& config, postgres::Connection& db) {
@@ -43,13 +45,13 @@ absl::StatusOr<StatementTypes> StatementTypes::Ask(const TableConfig& config,
                                                    postgres::Connection& db, Catalog& catalog) {
   QueueQuestions(config, db);
   const absl::StatusOr<std::vector<postgres::Result>> results = db.Flush();
-  if (!results.ok()) return ExplainDescribing(results.status(), db.last_error());
+  if (!results.ok()) return ExplainDescribing(config, results.status(), db.last_error());
   const auto answers = absl::MakeConstSpan(*results).last(kQuestions);
   StatementTypes found = {answers[1].ParameterTypes(), answers[2].String(0, 0)};
   const auto holes = std::ranges::count_if(
       config.statement->parts(), [](const Template::Part& part) { return part.hole.has_value(); });
   if (std::ssize(found.oids) != holes) {
-    return NeedsOperator("sink.statement has ", holes, " holes, but Postgres sees ",
+    return NeedsOperator(config.statement_key(), " has ", holes, " holes, but Postgres sees ",
                          found.oids.size(), " parameters", kAboutHoles);
   }
   ASSIGN_OR_RETURN(found.types, catalog.Types(found.oids, {}));
@@ -61,14 +63,17 @@ absl::Status Rehearse(const TableConfig& config, const StatementTypes& types,
   const absl::Status status =
       db.Run("EXPLAIN " + StatementSql(config), postgres::Params(types.oids.size())).status();
   if (db.last_error().sqlstate == "42501")
-    return NeedsOperator("sink.statement: ", status.message());
+    return NeedsOperator(config.statement_key(), ": ", status.message());
   // CALL cannot be explained, and the NULLs may not suit a domain.
   return OutcomeOf(status) == Outcome::kUnavailable ? status : absl::OkStatus();
 }
 
 StatementTarget::StatementTarget(const TableConfig& config, const StatementTypes& types,
                                  History& history, const SinkContext& context)
-    : Target(history), context_(context), types_(types.types) {
+    : Target(history),
+      context_(context),
+      takes_tombstones_(config.is_for_tombstones),
+      types_(types.types) {
   for (const Template::Part& part : config.statement->parts()) {
     if (!part.hole) continue;
     // As text: the server infers the types anew for each run, and binary would be misread if one
@@ -85,6 +90,11 @@ StatementTarget::StatementTarget(const TableConfig& config, const StatementTypes
 }
 
 absl::Status StatementTarget::Build(const Record& record, Row& row, Cells& cells) {
+  if (record.is_tombstone() && record.value.is_nullish() && !record.deleted_row().is_nullish()) {
+    Record with_row = record;
+    with_row.value = record.deleted_row();
+    return Build(with_row, row, cells);
+  }
   Selector::Scratch scratch;
   for (uint32_t i = 0; i < parameters_.size(); ++i) {
     const auto& [hole, encoding] = parameters_[i];

@@ -12,7 +12,8 @@ namespace oncesink::postgres_sink {
 // Returns the user's statement, with a parameter in place of each hole.
 std::string StatementSql(const TableConfig& config);
 // Returns what to tell the operator if the server has failed to describe that.
-absl::Status ExplainDescribing(const absl::Status& failure, const postgres::ServerError& error);
+absl::Status ExplainDescribing(const TableConfig& config, const absl::Status& failure,
+                               const postgres::ServerError& error);
 
 // The types that the parameters of a user's statement have.
 struct StatementTypes {
@@ -40,7 +41,9 @@ class StatementTarget final : public Target {
   StatementTarget(const TableConfig& config, const StatementTypes& types, History& history,
                   const SinkContext& context);
 
-  bool Ignores(const Record& record) const override { return record.is_tombstone(); }
+  bool Ignores(const Record& record) const override {
+    return record.is_tombstone() && !takes_tombstones_;
+  }
   absl::Status Build(const Record& record, Row& row, Cells& cells) override;
   std::string KeyOf(const Row&, const Cells&) const override { return ""; }
   std::vector<Destination> Destinations() const override;
@@ -53,6 +56,7 @@ class StatementTarget final : public Target {
   };
 
   const SinkContext& context_;
+  const bool takes_tombstones_;
   Shape shape_;
   std::vector<Parameter> parameters_;
   const std::vector<SqlType>& types_;

@@ -1,6 +1,7 @@
 #include "sinks/postgres/statements.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -38,9 +39,8 @@ void MarkOverwritten(std::vector<Keyed>& keyed, const Cells& cells) {
 
 bool StandsAlone(const Row& row) { return row.shape->order == Order::kByKey && !row.shape->linked; }
 
-}  // namespace
-
-std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, const Cells& cells) {
+// No statement has a key twice, unless it overwrites nothing.
+std::vector<Statement> GroupOwnRows(absl::Span<const Row* const> rows, const Cells& cells) {
   std::vector<Keyed> keyed;
   keyed.reserve(rows.size());
   for (const Row* row : rows)
@@ -96,6 +96,68 @@ std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, co
   return statements;
 }
 
+}  // namespace
+
+std::vector<Statement> GroupIntoStatements(absl::Span<const Row* const> rows, const Cells& cells) {
+  const auto has_parts = [](const Row* row) { return !row->parts.empty(); };
+  if (std::ranges::none_of(rows, has_parts)) return GroupOwnRows(rows, cells);
+
+  std::vector<const Row*> own_rows;
+  for (const Row* row : rows) {
+    for (const Row& own : row->own_rows()) own_rows.push_back(&own);
+  }
+  std::vector<Statement> statements;
+  for (Statement& own : GroupOwnRows(own_rows, cells)) {
+    std::vector<Statement> family = GroupChildRows(own.rows, Parents::kMayHaveExisted);
+    const bool children_go_first = own.rows[0]->shape->removes;
+    family.insert(children_go_first ? family.end() : family.begin(), std::move(own));
+    std::ranges::move(family, std::back_inserter(statements));
+  }
+  return statements;
+}
+
+std::vector<Statement> GroupChildRows(absl::Span<const Row* const> parents, Parents state) {
+  // All old rows go before any new one comes, and a later child may refer to an earlier one.
+  std::map<int64_t, std::vector<Statement>> by_stage;
+  absl::flat_hash_map<const void*, size_t> place_of_kind;
+  for (const Row* parent : parents) {
+    for (const Row& row : parent->child_rows()) {
+      const Shape& shape = *row.shape;
+      const bool is_new = state == Parents::kWereCopied;
+      if (is_new && shape.child.clears && shape.child.is_empty_for_new_parent) continue;
+      const auto number = static_cast<int64_t>(shape.child.place) + 1;
+      std::vector<Statement>& stage = by_stage[shape.child.clears ? -number : number];
+      const CopyPlan* copy = is_new ? shape.copy : nullptr;
+      const void* kind = copy != nullptr ? static_cast<const void*>(copy) : &shape;
+      const auto place = place_of_kind.try_emplace(kind, stage.size()).first;
+      // Readers take a sequence for the order of arrival.
+      if (shape.child.has_sequence && place->second + 1 < stage.size())
+        place->second = stage.size();
+      if (place->second == stage.size()) stage.push_back({&shape.sql, {}, copy});
+      stage[place->second].rows.push_back(&row);
+    }
+  }
+  // One by one, a record could not take a row that a later one gives up. A check that fails leaves
+  // it to the sifter to tell them apart.
+  const bool clears = !by_stage.empty() && by_stage.begin()->first < 0;
+  std::vector<Statement> checks;
+  std::vector<Statement> statements;
+  for (auto& [number, stage] : by_stage) {
+    for (Statement& statement : stage) {
+      std::map<const Shape*, std::vector<const Row*>> to_check;
+      for (const Row* row : statement.rows) {
+        if (clears && parents.size() > 1 && !row->shape->child.taken_sql.empty())
+          to_check[row->shape].push_back(row);
+      }
+      for (auto& [shape, own] : to_check)
+        checks.push_back({&shape->child.taken_sql, std::move(own)});
+      statements.push_back(std::move(statement));
+    }
+  }
+  std::ranges::move(statements, std::back_inserter(checks));
+  return checks;
+}
+
 void QueueStatement(const Statement& statement, const Cells& cells, postgres::Connection& db) {
   const Shape& shape = *statement.rows[0]->shape;
   postgres::Params params;
@@ -103,9 +165,13 @@ void QueueStatement(const Statement& statement, const Cells& cells, postgres::Co
     for (const Cells::Cell& cell : cells.Of(*statement.rows[0]))
       params.push_back({std::optional<std::string>(cells.Bytes(cell))});
   }
+  const std::vector<uint32_t>& of_parent = shape.child.parent_columns;
+  const size_t own = shape.array_types.size() - of_parent.size();
   for (size_t i = 0; i < shape.array_types.size(); ++i) {
     postgres::Array array(shape.array_types[i]);
-    for (const Row* row : statement.rows) array.Add(cells.Bytes(cells.Of(*row)[i]));
+    for (const Row* row : statement.rows)
+      array.Add(
+          cells.Bytes(i < own ? cells.Of(*row)[i] : cells.OfParent(*row, of_parent[i - own])));
     params.push_back(std::move(array).Finish());
   }
   db.Queue(*statement.sql, params);
@@ -123,6 +189,7 @@ std::vector<const Row*> FindIdleRows(absl::Span<const Statement> statements,
       idle.push_back(statements[i].rows.at(results[i].Int(row, 0)));
   }
   std::ranges::sort(idle, {}, &Row::index);
+  idle.erase(std::ranges::unique(idle, {}, &Row::index).begin(), idle.end());
   return idle;
 }
 

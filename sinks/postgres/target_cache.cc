@@ -4,6 +4,8 @@
 
 #include "idempotency/ledger/postgres_schema.h"
 #include "sinks/postgres/ddl.h"
+#include "sinks/postgres/family.h"
+#include "sinks/table/items.h"
 
 namespace oncesink::postgres_sink {
 namespace {
@@ -63,14 +65,14 @@ absl::StatusOr<Definitions> TargetCache::Update(const Batch& batch, Verdicts& ve
       for (const size_t i : writes) records.push_back(&batch.record(i));
     }
     const auto known = pinned.find(route);
-    const absl::StatusOr<SharedDefinition> definition =
-        known != pinned.end() ? AddColumns(route, known->second, records)
-                              : DefineOrUndo(route, records);
+    const absl::StatusOr<SharedDefinition> definition = known != pinned.end()
+                                                            ? Extend(route, known->second, records)
+                                                            : DefineOrUndo(route, records);
     if (definition.ok()) {
       definitions[route] = *definition;
       continue;
     }
-    if (absl::Status status = table::Blame(*route.config, definition.status()); !IsBadData(status))
+    if (absl::Status status = table::Blame(route, definition.status()); !IsBadData(status))
       return status;
     for (const size_t i : writes) without_table[i] = definition.status();
   }
@@ -83,8 +85,7 @@ absl::StatusOr<Definitions> TargetCache::Update(const Batch& batch, Verdicts& ve
 // A table that a record names may fail a query, and the other records need the transaction.
 absl::StatusOr<SharedDefinition> TargetCache::DefineOrUndo(const Route& route, Records records) {
   Drop(route);
-  if (route.config->mode == Mode::kSql || route.config->table.is_per_topic())
-    return Define(route, records);
+  if (!route.is_named_by_record) return Define(route, records);
   db_.Queue("SAVEPOINT routing");
   absl::StatusOr<SharedDefinition> definition = Define(route, records);
   if (!IsBadData(definition.status())) RETURN_IF_ERROR(definition.status());
@@ -102,12 +103,49 @@ absl::StatusOr<SharedDefinition> TargetCache::Define(const Route& route, Records
     ASSIGN_OR_RETURN(StatementTypes types, StatementTypes::Ask(config, db_, catalog_));
     return Keep(route, {.statement = std::move(types)});
   }
+  ASSIGN_OR_RETURN(SharedDefinition parent,
+                   DefineTable(route, table::RowRecords(config, records).all()));
+  if (config.children.empty() || !parent->table) return parent;
+  std::vector<SharedDefinition> children;
+  for (size_t i = 0; i < config.children.size(); ++i) {
+    const table::RowRecords items(*parent->table, context_, config.children[i], records);
+    ASSIGN_OR_RETURN(children.emplace_back(), DefineTable(route.OfChild(i), items.all()));
+  }
+  return Join(route, *parent->table, children);
+}
+
+absl::StatusOr<SharedDefinition> TargetCache::Extend(const Route& route, SharedDefinition known,
+                                                     Records records) {
+  if (!known->table || records.empty()) return known;
+  const Binding& parent = *known->table;
+  if (known->children.empty())
+    return AddColumns(route, std::move(known), table::RowRecords(*route.config, records).all());
+  ASSIGN_OR_RETURN(std::string missing, MissingColumns(parent, records));
+  for (const Child& child : known->children) {
+    if (child.config->on_unknown_field != OnUnknownField::kAddColumn || !missing.empty()) continue;
+    const table::RowRecords items(parent, context_, *child.config, records);
+    ASSIGN_OR_RETURN(missing, MissingColumns(*child.definition->table, items.all()));
+  }
+  return missing.empty() ? known : DefineOrUndo(route, records);
+}
+
+absl::StatusOr<SharedDefinition> TargetCache::Join(const Route& route, const Binding& parent,
+                                                   absl::Span<const SharedDefinition> children) {
+  ASSIGN_OR_RETURN(Definition family, DefineFamily(parent, children));
+  // The next records may have items from which to make it.
+  const auto is_missing = [](const SharedDefinition& child) { return !child->table; };
+  if (std::ranges::any_of(children, is_missing))
+    return std::make_shared<const Definition>(std::move(family));
+  return Keep(route, std::move(family));
+}
+
+absl::StatusOr<SharedDefinition> TargetCache::DefineTable(const Route& route, Records records) {
   bool exists = false;
   ASSIGN_OR_RETURN(const TableName name, Locate(route, exists));
   if (!exists) {
-    ASSIGN_OR_RETURN(const std::string create, NewTable(config, name, records));
+    ASSIGN_OR_RETURN(const std::vector<std::string> create, NewTable(*route.config, name, records));
     if (create.empty()) return std::make_shared<const Definition>();
-    RETURN_IF_ERROR(RunDdl(create));
+    for (const std::string& statement : create) RETURN_IF_ERROR(RunDdl(statement));
   }
   ASSIGN_OR_RETURN(SharedDefinition definition, Open(route, name));
   return AddColumns(route, std::move(definition), records);
@@ -116,8 +154,6 @@ absl::StatusOr<SharedDefinition> TargetCache::Define(const Route& route, Records
 absl::StatusOr<SharedDefinition> TargetCache::AddColumns(const Route& route,
                                                          SharedDefinition definition,
                                                          Records records) {
-  if (!definition->table || route.config->on_unknown_field != OnUnknownField::kAddColumn)
-    return definition;
   ASSIGN_OR_RETURN(const std::string alter, MissingColumns(*definition->table, records));
   if (alter.empty()) return definition;
   RETURN_IF_ERROR(RunDdl(alter));
@@ -128,9 +164,10 @@ table::NewColumns::CanBeColumn TargetCache::CanBeColumn() {
   return [this](std::string_view name) { return names_.CanBeColumn(name); };
 }
 
-// Returns the statement that makes it, if any of the records can.
-absl::StatusOr<std::string> TargetCache::NewTable(const TableConfig& config, const TableName& name,
-                                                  Records records) {
+// Returns the statements that make it, if any of the records can.
+absl::StatusOr<std::vector<std::string>> TargetCache::NewTable(const TableConfig& config,
+                                                               const TableName& name,
+                                                               Records records) {
   table::NewColumns columns(config, 0, CanBeColumn());
   for (const Record* record : records)
     RETURN_IF_ERROR(columns.Observe(*record, [](std::string_view) { return false; }));
@@ -139,6 +176,7 @@ absl::StatusOr<std::string> TargetCache::NewTable(const TableConfig& config, con
 
 // Returns the statement that adds them, if there are any.
 absl::StatusOr<std::string> TargetCache::MissingColumns(const Binding& binding, Records records) {
+  if (binding.config->on_unknown_field != OnUnknownField::kAddColumn) return "";
   table::MisleadingKeys unused;
   table::RowMapper mapper(binding, context_, unused, nullptr);
   const auto has_column = [&](std::string_view name) {
@@ -164,7 +202,7 @@ absl::StatusOr<TableName> TargetCache::Locate(const Route& route, bool& exists) 
   TableName wanted = route.name;
   RETURN_IF_ERROR(At("sink.table", names_.Check(wanted.name)));
   // A name from a record stays in one schema, and does not roam the search path.
-  if (wanted.schema.empty() && !config.table.is_per_topic()) {
+  if (wanted.schema.empty() && route.is_named_by_record) {
     ASSIGN_OR_RETURN(wanted.schema, catalog_.DefaultSchema());
   }
   ASSIGN_OR_RETURN(const std::optional<TableName> found, catalog_.Find(wanted));
@@ -206,7 +244,10 @@ absl::StatusOr<SharedDefinition> TargetCache::Open(const Route& route, const Tab
 
 absl::StatusOr<SharedDefinition> TargetCache::Bind(const Route& route, Table table) {
   ASSIGN_OR_RETURN(Binding binding, Binding::Make(*route.config, context_, std::move(table)));
-  return Keep(route, {.table = std::move(binding)});
+  Definition definition = {.table = std::move(binding)};
+  // A parent is of no use until it is joined with its children.
+  if (route.children.empty()) return Keep(route, std::move(definition));
+  return std::make_shared<const Definition>(std::move(definition));
 }
 
 absl::Status TargetCache::RunDdl(const std::string& sql) {

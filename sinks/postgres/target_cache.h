@@ -38,8 +38,10 @@ class TargetCache {
   Catalog& catalog() { return catalog_; }
   absl::StatusOr<TableName> Locate(const Route& route, bool& exists);
   absl::StatusOr<SharedDefinition> Bind(const Route& route, Table table);
-  absl::StatusOr<std::string> NewTable(const TableConfig& config, const TableName& name,
-                                       Records records);
+  absl::StatusOr<SharedDefinition> Join(const Route& route, const Binding& parent,
+                                        absl::Span<const SharedDefinition> children);
+  absl::StatusOr<std::vector<std::string>> NewTable(const TableConfig& config,
+                                                    const TableName& name, Records records);
   absl::StatusOr<std::string> MissingColumns(const Binding& binding, Records records);
 
  private:
@@ -47,6 +49,9 @@ class TargetCache {
   void Drop(const Route& route);
   absl::StatusOr<SharedDefinition> DefineOrUndo(const Route& route, Records records);
   absl::StatusOr<SharedDefinition> Define(const Route& route, Records records);
+  absl::StatusOr<SharedDefinition> DefineTable(const Route& route, Records records);
+  absl::StatusOr<SharedDefinition> Extend(const Route& route, SharedDefinition known,
+                                          Records records);
   absl::StatusOr<SharedDefinition> AddColumns(const Route& route, SharedDefinition definition,
                                               Records records);
   absl::StatusOr<SharedDefinition> Open(const Route& route, const TableName& name);

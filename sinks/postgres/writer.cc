@@ -36,6 +36,12 @@ bool IsRowsOwnFault(const postgres::ServerError& error, const CopyPlan& plan) {
          error.context.rfind(plan.line_mark) == 0;
 }
 
+// Returns the COPY that takes all the record's rows of its own table, if there is one.
+const CopyPlan* CopyOf(const Row& row) {
+  const auto goes_alike = [&](const Row& own) { return own.shape->copy == row.shape->copy; };
+  return !row.is_group || std::ranges::all_of(row.parts, goes_alike) ? row.shape->copy : nullptr;
+}
+
 }  // namespace
 
 Writer::Writer(postgres::Connection& db, EncodedRows& rows)
@@ -139,10 +145,12 @@ const Row* Writer::CopyStart(size_t end) {
     const Row* row = rows_.WriteAt(i);
     if (row == nullptr) continue;
     if (first == nullptr) first = row;
-    if (row->shape->copy == nullptr || row->shape->copy != first->shape->copy ||
+    if (CopyOf(*row) == nullptr || row->shape->copy != first->shape->copy ||
         row->target->history().copy_is_resting())
       break;
-    ++count;
+    // Each child table's COPY takes round trips of its own.
+    if (!row->child_rows().empty() && !is_near()) break;
+    count += row->own_rows().size();
   }
   if (db_.is_copying()) return first;
   if (count < kFewestToCopy) return nullptr;
@@ -172,23 +180,18 @@ Writer::Attempt Writer::Copy(const Row& first, size_t end) {
   if (IsBadData(attempt.status)) attempt.status = NeedsOperator(attempt.status.message());
 
   std::vector<const Row*> lines;
-  copy_data_.clear();
   for (; attempt.end < end && attempt.status.ok(); ++attempt.end) {
     const Row* row = rows_.WriteAt(attempt.end);
     if (row == nullptr) continue;
-    if (row->shape->copy != &plan) break;
-    AppendTuple(*row, plan);
-    lines.push_back(row);
-    if (copy_data_.size() < kCopyFlushBytes) continue;
-    attempt.status = db_.Copy(copy_data_);
-    copy_data_.clear();
+    if (CopyOf(*row) != &plan) break;
+    for (const Row& own : row->own_rows()) lines.push_back(&own);
   }
   attempt.rows = lines.size();
-  if (attempt.status.ok()) attempt.status = db_.Copy(copy_data_);
-  if (attempt.status.ok()) attempt.status = db_.EndCopy();
+  if (attempt.status.ok()) attempt.status = SendTuples(lines, plan);
 
   if (attempt.status.ok()) {
     first.target->history().OnCopySuccess();
+    attempt.status = WriteChildren(lines);
   } else if (plan.may_conflict && db_.last_error().sqlstate == kUniqueViolation) {
     first.target->history().OnCopyConflict();
     attempt.conflict = true;
@@ -198,6 +201,34 @@ Writer::Attempt Writer::Copy(const Row& first, size_t end) {
     attempt.refused = lines[line - 1];
   }
   return attempt;
+}
+
+// Ends the COPY that has been begun.
+absl::Status Writer::SendTuples(absl::Span<const Row* const> rows, const CopyPlan& plan) {
+  copy_data_.clear();
+  for (const Row* row : rows) {
+    AppendTuple(*row, plan);
+    if (copy_data_.size() < kCopyFlushBytes) continue;
+    RETURN_IF_ERROR(db_.Copy(copy_data_));
+    copy_data_.clear();
+  }
+  RETURN_IF_ERROR(db_.Copy(copy_data_));
+  return db_.EndCopy();
+}
+
+absl::Status Writer::WriteChildren(absl::Span<const Row* const> copied) {
+  bool has_queued = false;
+  for (const Statement& statement : GroupChildRows(copied, Parents::kWereCopied)) {
+    if (statement.copy == nullptr) {
+      QueueStatement(statement, cells_, db_);
+      has_queued = true;
+      continue;
+    }
+    if (std::exchange(has_queued, false)) RETURN_IF_ERROR(db_.Flush().status());
+    RETURN_IF_ERROR(db_.BeginCopy(statement.copy->sql));
+    RETURN_IF_ERROR(SendTuples(statement.rows, *statement.copy));
+  }
+  return has_queued ? db_.Flush().status() : absl::OkStatus();
 }
 
 void Writer::AppendTuple(const Row& row, const CopyPlan& plan) {
@@ -236,8 +267,7 @@ Writer::Attempt Writer::RunStatements(size_t end) {
   const std::vector<const Row*> idle =
       FindIdleRows(statements, absl::MakeConstSpan(*results).last(statements.size()));
   for (const Row* row : idle) {
-    // An update of no row has done nothing, but a user's statement or a trigger may have.
-    if (row->shape->order == Order::kOneByOne || verdicts_.RejectAffectsLater(row->index)) {
+    if (row->may_leave_trace() || verdicts_.RejectAffectsLater(row->index)) {
       attempt.status = BadData(row->shape->no_rows_reason);
       break;
     }

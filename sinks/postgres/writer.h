@@ -48,6 +48,8 @@ class Writer {
 
   const Row* CopyStart(size_t end);
   Attempt Copy(const Row& first, size_t end);
+  absl::Status SendTuples(absl::Span<const Row* const> rows, const CopyPlan& plan);
+  absl::Status WriteChildren(absl::Span<const Row* const> copied);
   void AppendTuple(const Row& row, const CopyPlan& plan);
   Attempt RunStatements(size_t end);
   std::vector<std::string> SavepointCommands() const;

@@ -6,7 +6,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "base/civil.h"
 #include "base/text.h"
+#include "sinks/table/item_config.h"
 
 namespace oncesink::table {
 namespace {
@@ -17,28 +19,6 @@ using config::Field;
 using config::Node;
 using config::Options;
 using config::Unset;
-
-config::Type<std::string> ColumnName(const StoreRules& store) {
-  return config::Parsed<std::string>(
-      {.name = "column", .exposure = {config::Visibility::kPlain}},
-      [&store](std::string_view name) -> absl::StatusOr<std::string> {
-        RETURN_IF_ERROR(store.check_name(name));
-        return std::string(name);
-      });
-}
-
-absl::StatusOr<absl::TimeZone> ParseZone(std::string_view name) {
-  absl::TimeZone zone;
-  name = absl::StripAsciiWhitespace(name);
-  if (absl::EqualsIgnoreCase(name, "UTC")) return absl::UTCTimeZone();
-  // Abseil would also take a path, and "localtime", which differs between workers.
-  if (name.contains('/') && absl::ascii_isupper(name[0]) && !name.contains('.') &&
-      absl::LoadTimeZone(name, &zone))
-    return zone;
-  return BadData(
-      Quoted(name),
-      " is not in this machine's time zone database; write UTC or a name such as Europe/Berlin");
-}
 
 std::string FirstKeyword(std::string_view sql) {
   for (;;) {
@@ -63,12 +43,7 @@ absl::StatusOr<Template> ParseStatement(std::string_view text) {
 
 void DeclareTable(Options& options, TableConfig& t) {
   const StoreRules& store = *t.store;
-  const auto parse_table = [&store](std::string_view text) {
-    return TableTemplate::Parse(text, store);
-  };
-  options.Add("table", t.table,
-              config::Plain(config::Parsed<TableTemplate>({"template"}, parse_table)),
-              Default("{{topic}}"),
+  options.Add("table", t.table, TableType(store), Default("{{topic}}"),
               "`table` or `schema.table`. A dot that fills a hole is part of the name.");
   options.Add("mode", t.mode, Choice<Mode>({"upsert", "insert", "insert_ignore", "update", "sql"}),
               Default("upsert"), "What a record does. `sql` runs `statement`.");
@@ -76,17 +51,19 @@ void DeclareTable(Options& options, TableConfig& t) {
               config::Plain(config::Parsed<Template>({"template"}, ParseStatement)), Unset(),
               "One SQL statement, run for each record. Its holes are bound parameters, so they "
               "take no quotes.");
+  options.Add("tombstone_statement", t.tombstone_statement,
+              config::Plain(config::Parsed<Template>({"template"}, ParseStatement)), Unset(),
+              "What mode `sql` runs for a tombstone. It need not find a row.");
   options.Add("on_no_rows", t.on_no_rows, Choice<OnNoRows>({"reject", "ignore"}), Default("reject"),
               "For an `update` or a `statement` that finds no row.");
   options.Add("key", t.key, config::ListOf(ColumnName(store)), Unset("the primary key"),
               "The columns of a unique index.");
-  options.Add("columns", t.columns, config::MapOf(Selector::Type()), Unset(),
-              "Where a column's value comes from. Other columns take the value's field of their "
-              "name, and key columns fall back to the record's key.");
   options.Add(
-      "time_units", t.time_units, config::MapOf(Choice<TimeUnit>({"s", "ms", "us", "ns", "days"})),
-      Unset(),
-      "By column, or by selector under `sql`: what a bare number counts. A unit is never guessed.");
+      "key_from", t.key_from, Choice<KeyFrom>({"either", "key", "value"}), Default("either"),
+      "Where key columns come from. With `key` or `value` and no `key` list, `create` makes "
+      "all fields of that part the primary key.");
+  DeclareColumns(options, t);
+  DeclareItems(options, t);
   options.Add("time_zone", t.time_zone,
               config::Plain(config::Parsed<absl::TimeZone>({"text"}, ParseZone)), Unset(),
               "The zone of times that are written without one, such as `UTC` or `Europe/Berlin`. "
@@ -116,30 +93,43 @@ void DeclareTable(Options& options, TableConfig& t) {
 }
 
 void CheckTable(const Options& options, const TableConfig& t) {
-  for (const auto& [column, selector] : t.columns) {
-    if (const absl::Status status = t.store->check_name(column); !status.ok())
-      options.Fail("columns", status.message());
-  }
+  CheckItems(options, t);
   if (t.mode == Mode::kSql) {
     if (!t.statement && !options.Has("statement"))
       options.Fail("statement", "is required with mode sql");
-    for (const char* key :
-         {"table", "key", "columns", "version", "soft_delete", "create", "on_unknown_field"}) {
+    for (const char* key : {"table", "key", "key_from", "columns", "each", "position", "children",
+                            "version", "soft_delete", "create", "on_unknown_field"}) {
       if (options.Has(key))
         options.Fail(key,
                      "has no effect with mode sql, where the statement says everything; remove it");
     }
-    if (options.Has("on_tombstone") && t.on_tombstone == OnTombstone::kDelete) {
-      options.Fail("on_tombstone", "mode sql has no table to delete from");
-    }
+    const bool has_statement = t.tombstone_statement || options.Has("tombstone_statement");
+    if (options.Has("on_tombstone") && t.on_tombstone == OnTombstone::kDelete && !has_statement)
+      options.Fail("on_tombstone", "mode sql has no table to delete from; set tombstone_statement");
+    if (options.Has("tombstone_statement") && t.on_tombstone == OnTombstone::kIgnore)
+      options.Fail("tombstone_statement", "has no effect when tombstones are ignored");
     return;
   }
-  if (options.Has("statement")) options.Fail("statement", "needs mode sql");
+  for (const char* key : {"statement", "tombstone_statement"}) {
+    if (options.Has(key)) options.Fail(key, "needs mode sql");
+  }
   if (options.Has("version") && t.mode != Mode::kUpsert && t.mode != Mode::kUpdate) {
     options.Fail("version", "needs mode upsert or update, since no other overwrites a row");
   }
   if (options.Has("soft_delete") && t.on_tombstone == OnTombstone::kIgnore)
     options.Fail("soft_delete", "has no effect when tombstones are ignored");
+}
+
+// Each entry of `tables` has started as a copy of the base, so this comes after them all.
+void Complete(TableConfig& t) {
+  if (t.mode != Mode::kSql) return CompleteItems(t);
+  t.children.clear();
+  if (t.ignores_tombstones() || !t.tombstone_statement) return;
+  TableConfig copy = t;
+  copy.statement = t.tombstone_statement;
+  copy.on_no_rows = OnNoRows::kIgnore;
+  copy.is_for_tombstones = true;
+  t.for_tombstones = std::make_shared<const TableConfig>(std::move(copy));
 }
 
 // Turns "orders.v1.mode" into topic "orders.v1" with key "mode".
@@ -200,7 +190,11 @@ void DeclareTables(Options& options, const StoreRules& store, Tables& tables) {
               "By topic: any of the keys from `table` on, in place of the values above.");
 }
 
-void CheckTables(const Options& options, const Tables& tables) { CheckTable(options, tables.base); }
+void CheckTables(const Options& options, Tables& tables) {
+  CheckTable(options, tables.base);
+  Complete(tables.base);
+  for (auto& [topic, table] : tables.by_topic) Complete(table);
+}
 
 std::vector<std::pair<std::string, std::string>> MissingKeys(const Tables& tables) {
   constexpr std::string_view kProblem =

@@ -28,6 +28,10 @@ Value FromRow(const Value& row, const Column& column, const Selector* selector) 
   return selector->PickFrom(selector->root() == Root::kValue ? row : Value::Object({&after, 1}));
 }
 
+transform::Path SourceOf(const std::string& column, const Selector* selector) {
+  return selector != nullptr ? transform::PathOf(*selector) : transform::Path{"value", column};
+}
+
 absl::Status LacksKey(const Column& column, const Value& pick) {
   return BadData("key column ", column.name,
                  pick.is_absent() ? " is in neither the value nor the record's key" : " is null");
@@ -57,6 +61,8 @@ Value PickFor(const Column& column, const Selector& selector, const Record& reco
 
 Value KeyFinder::FromRecordKey(const Record& record, size_t column) const {
   const Column& definition = mapping_.schema.columns[column];
+  // All items would get the same.
+  if (record.item != nullptr) return {};
   if (record.key.kind() != Value::Kind::kObject) {
     if (mapping_.key.size() != 1 || record.key.is_nullish()) return {};
     return definition.kind == ColumnKind::kBytes && record.key_is_verbatim
@@ -92,7 +98,10 @@ absl::Status KeyFinder::CompleteWrite(const Record& record, absl::Span<Value> pi
     const bool server_chooses =
         mode != Mode::kUpdate &&
         (definition.generated || (mode == Mode::kInsert && definition.has_default));
-    if (pick.is_absent() && !server_chooses) pick = FromRecordKey(record, column);
+    const KeyFrom from = mapping_.config->key_from;
+    if (from == KeyFrom::kKey ? mapping_.selectors[column] == nullptr
+                              : from == KeyFrom::kEither && pick.is_absent() && !server_chooses)
+      pick = FromRecordKey(record, column);
     if (!pick.is_nullish() || mode == Mode::kInsert) continue;
     if (pick.is_absent() && (definition.has_default || definition.generated) &&
         mode != Mode::kUpdate)
@@ -124,7 +133,8 @@ bool KeyFinder::FindsAnotherRow(const Value& guess, const Value& stored, size_t 
 }
 
 void KeyFinder::ObserveWrite(const Record& record, absl::Span<const Value> picks) {
-  if (!mapping_.deletes || record.key.is_nullish() || unusable_keys_ >= kMostUnusableKeys ||
+  if (!mapping_.deletes || record.key.is_nullish() || record.item != nullptr ||
+      unusable_keys_ >= kMostUnusableKeys ||
       (!misleading_.empty() && misleading_.contains(record.partition->topic)))
     return;
   for (const size_t column : mapping_.key) {
@@ -136,12 +146,30 @@ void KeyFinder::ObserveWrite(const Record& record, absl::Span<const Value> picks
       continue;
     const Value guess = GuessFromRecordKey(record, column);
     if (!FindsAnotherRow(guess, picks[column], column)) continue;
-    misleading_[record.partition->topic] = absl::StrCat(
+    // A delete is rejected for that step, whose name tells more.
+    if (!IfShapedAlike(guess, record, column).ok()) continue;
+    misleading_[record.partition->topic] = record.Conceal(absl::StrCat(
         "record ", record.place(), " has ", Describe(guess), " in its key, and its row has ",
         picks[column].is_absent() ? "a default" : Describe(picks[column]), " in column ",
-        definition.name);
+        definition.name));
     return;
   }
+}
+
+// The guess is from the record's key.
+absl::StatusOr<Value> KeyFinder::IfShapedAlike(const Value& guess, const Record& record,
+                                               size_t column) const {
+  if (lineage_.alterations.empty()) return guess;
+  const std::string& name = mapping_.schema.columns[column].name;
+  const Selector* selector = mapping_.selectors[column];
+  transform::Path in_key = {"key"};
+  if (record.key.kind() == Value::Kind::kObject && (selector == nullptr || selector->depth() == 1))
+    in_key.emplace_back(guess.name());
+  const std::optional<size_t> step = lineage_.FindUnshared(SourceOf(name, selector), in_key);
+  if (!step) return guess;
+  return BadData("key column ", name, " is changed by transform[", *step,
+                 "], which this delete's key has not been through; have the step change the key "
+                 "too, or set sink.on_tombstone to ignore");
 }
 
 absl::StatusOr<bool> KeyFinder::FindDeleted(const Record& record, absl::Span<Value> picks) {
@@ -163,22 +191,39 @@ absl::StatusOr<Value> KeyFinder::FindDeleted(const Record& record, size_t column
                    ", in which a delete differs from the write that it undoes; set "
                    "sink.on_tombstone to ignore, or choose another key");
   }
-  const Value row = record.envelope != nullptr ? record.envelope->deleted_row : Value();
+  const Value row = record.deleted_row();
+  const bool is_from_key = mapping_.config->key_from == KeyFrom::kKey && selector == nullptr;
+  if (is_from_key || record.item != nullptr) {
+    const Value pick = is_from_key ? FromRecordKey(record, column)
+                       : selector != nullptr
+                           ? PickFor(definition, *selector, record, scratch_[column])
+                           : FieldLike(row, definition.name);
+    if (pick.is_nullish()) return LacksKey(definition, pick);
+    return pick;
+  }
   const Value own = ReadsRow(selector) ? FromRow(row, definition, selector)
                                        : PickFor(definition, *selector, record, scratch_[column]);
+  if (const auto step = lineage_.alterations.empty()
+                            ? std::nullopt
+                            : lineage_.FindPerEvent(SourceOf(definition.name, selector))) {
+    return BadData("key column ", definition.name, " is filled by transform[", *step,
+                   "] with something in which a delete differs from the write that it undoes; set "
+                   "sink.on_tombstone to ignore, or choose another key");
+  }
   if (!own.is_nullish()) return own;
 
   // The write took the column from its row, so only the same field of the key can stand in.
   if (row.kind() == Value::Kind::kObject && ReadsRow(selector) &&
       (selector != nullptr || !own.is_absent())) {
     if (const Value field = FromRow(record.key, definition, selector); !field.is_nullish())
-      return field;
+      return IfShapedAlike(field, record, column);
     return BadData("the delete has key column ", definition.name,
                    " neither in the row before it nor in its key; have the source log whole rows, "
                    "as with REPLICA IDENTITY FULL, or set sink.key to the source's key");
   }
   const Value guess = GuessFromRecordKey(record, column);
   if (guess.is_nullish()) return LacksKey(definition, guess);
+  RETURN_IF_ERROR(IfShapedAlike(guess, record, column).status());
   // The worker that replays a letter may not have seen what the one that rejected it had.
   if (record.last_reason != nullptr && record.last_reason->starts_with(kIsKeyedOtherwise))
     return BadData(*record.last_reason);

@@ -27,8 +27,10 @@ Value PickFor(const Column& column, const Selector& selector, const Record& reco
 // `picks` are by column. Failures are bad data. One thread at a time uses it.
 class KeyFinder {
  public:
-  KeyFinder(const Mapping& mapping, MisleadingKeys& misleading, EncodeCell encode)
+  KeyFinder(const Mapping& mapping, const transform::Lineage& lineage, MisleadingKeys& misleading,
+            EncodeCell encode)
       : mapping_(mapping),
+        lineage_(lineage),
         misleading_(misleading),
         encode_(std::move(encode)),
         scratch_(mapping.schema.columns.size()) {}
@@ -45,8 +47,11 @@ class KeyFinder {
   Value GuessFromRecordKey(const Record& record, size_t column) const;
   absl::StatusOr<Value> FindDeleted(const Record& record, size_t column);
   bool FindsAnotherRow(const Value& guess, const Value& stored, size_t column);
+  absl::StatusOr<Value> IfShapedAlike(const Value& guess, const Record& record,
+                                      size_t column) const;
 
   const Mapping& mapping_;
+  const transform::Lineage& lineage_;
   MisleadingKeys& misleading_;
   const EncodeCell encode_;
   std::vector<Selector::Scratch> scratch_;  // By column.

@@ -89,17 +89,19 @@ absl::Status NewColumns::Observe(const Record& record,
     if (!config_.columns.contains(field.name()) && !IsReadElsewhere(field.name(), config_))
       found.push_back(field);
   }
-  if (record.envelope != nullptr) {
+  if (record.envelope != nullptr && record.item == nullptr) {
     for (const Value& field : record.envelope->unavailable.children()) {
       if (!has_column(field.name()))
         found.push_back(Value::Null().As(field.type()).Named(field.name()));
     }
   }
   std::vector<std::string> key_names = key_;
-  if (key_.empty() && config_.lacks_key_to_create()) {
-    for (const Value& field : record.key.children()) key_names.emplace_back(field.name());
+  if (key_.empty() && config_.infers_key()) {
+    const Value& part = config_.key_from == KeyFrom::kValue ? record.value : record.key;
+    for (const Value& field : part.children()) key_names.emplace_back(field.name());
     ASSIGN_OR_RETURN(const bool possible, CanBeKey(key_names));
-    if (!possible) return absl::OkStatus();
+    if (!possible || (key_names.empty() && config_.key_from != KeyFrom::kEither))
+      return absl::OkStatus();
   }
   // A record that will be rejected anyway should leave no column behind.
   for (const std::string& name : key_names) {
@@ -108,7 +110,7 @@ absl::Status NewColumns::Observe(const Record& record,
     };
     if (has_column(name) || std::ranges::any_of(found, fills)) continue;
     const Value key = record.key.is_container() ? record.key.Field(name) : record.key;
-    if (key.is_nullish()) return absl::OkStatus();
+    if (key.is_nullish() || record.item != nullptr) return absl::OkStatus();
     // A bare key that is all digits today need not be tomorrow.
     found.push_back((record.key.is_container() ? key : Value::String("")).Named(name));
   }
@@ -140,6 +142,9 @@ NewTable NewColumns::ToCreate() {
   }
   // The key takes its columns' spelling, which may differ in case.
   for (const std::string& name : key_) table.key.push_back(Want(name).name);
+  for (const auto& [name, parents] : config_.parent)
+    (config_.position ? table.key : table.index).push_back(Want(name).name);
+  if (config_.is_child() && config_.position) table.key.push_back(Want(*config_.position).name);
   return table;
 }
 

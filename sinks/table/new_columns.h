@@ -21,6 +21,7 @@ struct NewColumn {
 struct NewTable {
   std::vector<NewColumn> columns;
   std::vector<std::string> key;
+  std::vector<std::string> index;  // Rows are found by these, though they are not unique.
 };
 
 // Gathers the columns that records need and a table lacks, with the types of their schema. With

@@ -1,38 +1,54 @@
 #include "sinks/table/routing.h"
 
-#include "absl/container/flat_hash_map.h"
+#include <algorithm>
 
 namespace oncesink::table {
 
-absl::Status Blame(const TableConfig& config, const absl::Status& status) {
-  return IsBadData(status) && config.table.is_per_topic() ? NeedsOperator(status.message())
-                                                          : status;
+absl::Status Blame(const Route& route, const absl::Status& status) {
+  return IsBadData(status) && !route.is_named_by_record ? NeedsOperator(status.message()) : status;
 }
 
 absl::StatusOr<Route> RouteOf(const Tables& tables, const Record& record) {
-  const TableConfig& config = tables.For(record.partition->topic);
-  if (config.mode == Mode::kSql) return Route{&config, {}};
-  absl::StatusOr<TableName> name = config.table.Render(record);
-  if (!name.ok())
-    return Blame(config,
-                 At(absl::StrCat("sink.table for topic ", record.partition->topic), name.status()));
-  return Route{&config, *std::move(name)};
+  RETURN_IF_ERROR(record.CheckFollowsItsWrite());
+  const TableConfig& config = tables.For(record.topic());
+  if (config.mode == Mode::kSql) {
+    const bool has_own = record.is_tombstone() && config.for_tombstones != nullptr;
+    return Route{has_own ? config.for_tombstones.get() : &config};
+  }
+  const auto has_holes = [](const TableConfig& own) { return own.table.has_holes(); };
+  Route route = {&config};
+  route.is_named_by_record =
+      !config.table.is_per_topic() ||
+      (record.shaping != nullptr && record.shaping->topic_is_from_content &&
+       (has_holes(config) || std::ranges::any_of(config.children, has_holes)));
+  const auto render = [&](const TableConfig& own) -> absl::StatusOr<TableName> {
+    absl::StatusOr<TableName> name = own.table.Render(record);
+    if (name.ok()) return name;
+    return Blame(route, At(absl::StrCat("sink.table for topic ", record.topic()), name.status()));
+  };
+  ASSIGN_OR_RETURN(route.name, render(config));
+  for (const TableConfig& child : config.children) {
+    ASSIGN_OR_RETURN(route.children.emplace_back(), render(child));
+  }
+  return route;
 }
 
 absl::StatusOr<WritesByRoute> RouteWrites(const Tables& tables, const Batch& batch,
                                           size_t max_tables, Verdicts& verdicts) {
   WritesByRoute routed;
-  absl::flat_hash_map<const Partition*, std::vector<size_t>*> by_partition;
+  // Records nearly always go where the last one of their topic went.
+  std::string_view last_topic;
+  std::vector<size_t>* last_writes = nullptr;
   for (size_t i = 0; i < verdicts.size(); ++i) {
     if (!verdicts.is_write(i)) continue;
     const Record& record = batch.record(i);
-    if (const auto known = by_partition.find(record.partition); known != by_partition.end()) {
-      known->second->push_back(i);
+    if (last_writes != nullptr && !record.is_tombstone() && record.topic() == last_topic) {
+      last_writes->push_back(i);
       continue;
     }
     const absl::StatusOr<Route> route = RouteOf(tables, record);
     if (IsBadData(route.status())) {
-      if (record.is_tombstone() && tables.For(record.partition->topic).ignores_tombstones()) {
+      if (record.is_tombstone() && tables.For(record.topic()).ignores_tombstones()) {
         verdicts.Ignore(i);
       } else {
         verdicts.Reject(i, route.status().message());
@@ -46,7 +62,9 @@ absl::StatusOr<WritesByRoute> RouteWrites(const Tables& tables, const Batch& bat
     }
     std::vector<size_t>& writes = routed[*route];
     writes.push_back(i);
-    if (route->config->table.is_per_topic()) by_partition[record.partition] = &writes;
+    if (route->is_named_by_record || record.is_tombstone()) continue;
+    last_topic = record.topic();
+    last_writes = &writes;
   }
   return routed;
 }

@@ -13,6 +13,12 @@ namespace oncesink::table {
 struct Route {
   const TableConfig* config = nullptr;
   TableName name;
+  std::vector<TableName> children;  // They are by the config's.
+  bool is_named_by_record = false;  // Otherwise the config and the topic say what the names are.
+
+  Route OfChild(size_t i) const {
+    return {&config->children[i], children[i], {}, is_named_by_record};
+  }
 
   friend auto operator<=>(const Route&, const Route&) = default;
 };
@@ -21,7 +27,7 @@ absl::StatusOr<Route> RouteOf(const Tables& tables, const Record& record);
 
 // What is wrong with a table that only the topic names is the config's fault, and no record's. This
 // turns such bad data into a failure that needs an operator.
-absl::Status Blame(const TableConfig& config, const absl::Status& status);
+absl::Status Blame(const Route& route, const absl::Status& status);
 
 // The places of a batch's writes, in order.
 using WritesByRoute = std::map<Route, std::vector<size_t>>;

@@ -34,7 +34,13 @@ bool IsReadElsewhere(std::string_view field, const TableConfig& config) {
     return selector.value_field() == field ||
            (selector.root() == Selector::Root::kValue && selector.is_whole());
   };
-  return std::ranges::any_of(config.columns,
+  const auto child_reads = [&](const TableConfig& child) {
+    return reads(*child.each) || std::ranges::any_of(child.columns, [&](const auto& entry) {
+             return entry.second.outer_field() == field;
+           });
+  };
+  return std::ranges::any_of(config.children, child_reads) ||
+         std::ranges::any_of(config.columns,
                              [&](const auto& entry) { return reads(entry.second); }) ||
          std::ranges::any_of(config.table.name().parts(), [&](const Template::Part& part) {
            return part.hole && reads(part.hole->selector);
@@ -45,7 +51,7 @@ RowMapper::RowMapper(const Mapping& mapping, const SinkContext& context,
                      MisleadingKeys& misleading_keys, EncodeCell encode)
     : mapping_(mapping),
       context_(context),
-      key_finder_(mapping, misleading_keys, std::move(encode)),
+      key_finder_(mapping, context.lineage, misleading_keys, std::move(encode)),
       picks_(mapping.schema.columns.size()),
       scratch_(picks_.size()) {}
 
@@ -204,12 +210,17 @@ void RowMapper::PickSoftDelete(const Record& record) {
 
 // For a value that is no object, and so fills no column by name.
 absl::Status RowMapper::CheckIsMapped(const Record& record) const {
-  bool wants_a_field = mapping_.config->columns.empty();
+  bool wants_a_field = mapping_.config->columns.empty() || record.item != nullptr;
   for (size_t i = 0; i < picks_.size() && !record.value.is_nullish(); ++i) {
     const Selector* selector = mapping_.selectors[i];
     if (selector == nullptr || selector->root() != Selector::Root::kValue) continue;
     if (!picks_[i].is_absent()) return absl::OkStatus();
     wants_a_field |= selector->value_field().has_value();
+  }
+  if (record.item != nullptr) {
+    return BadData(Describe(record.value),
+                   " is not an object whose fields could be columns; to store an item whole, "
+                   "select item in columns");
   }
   if (record.value.is_nullish())
     return BadData(

@@ -9,6 +9,8 @@ namespace {
 
 Value VersionOf(const TableConfig& config, const Record& record, Selector::Scratch& scratch) {
   const Selector* selector = config.SelectorOf(*config.version);
+  // Each item has a version of its own.
+  if (config.each) return {};
   return selector != nullptr ? selector->Pick(record, scratch)
                              : FieldLike(record.value, *config.version);
 }
@@ -31,6 +33,16 @@ bool IsSurelyNoLower(const Value& later, const Value& earlier) {
 
 Succession SuccessionOf(const TableConfig& config, const Record& earlier, const Record& later) {
   if (later.is_tombstone() && config.ignores_tombstones()) return Succession::kHasNoEffect;
+  const auto items_of = [](const TableConfig& own, const Record& record) {
+    Selector::Scratch scratch;
+    return own.each->Pick(record, scratch);
+  };
+  if (config.each && !later.is_tombstone() && items_of(config, later).children().empty())
+    return Succession::kHasNoEffect;
+  // It leaves a child's rows as the earlier one has made them.
+  const auto is_left = [&](const TableConfig& child) { return items_of(child, later).is_absent(); };
+  if (!later.is_tombstone() && std::ranges::any_of(config.children, is_left))
+    return Succession::kFollows;
   // It marks the row that the write makes, and does nothing if there is none.
   if (later.is_tombstone() && config.soft_delete) return Succession::kFollows;
   // An update does nothing to a row that is gone, and an insert nothing to one that is still there.

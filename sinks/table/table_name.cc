@@ -46,12 +46,13 @@ absl::StatusOr<TableTemplate> TableTemplate::Parse(std::string_view text, const 
 }
 
 absl::StatusOr<TableName> TableTemplate::Render(const Record& record) const {
-  if (record.is_tombstone() && record.envelope != nullptr &&
-      !record.envelope->deleted_row.is_nullish() && record.value.is_nullish()) {
+  if (record.is_tombstone() && record.value.is_nullish() && !record.deleted_row().is_nullish()) {
     Record with_row = record;
-    with_row.value = record.envelope->deleted_row;
+    with_row.value = record.deleted_row();
     return Render(with_row);
   }
+  if (schema_.has_holes() && record.shaping != nullptr && record.shaping->topic_is_from_content)
+    return BadData("the schema may not come from a topic that is named by a record's content");
   if (record.is_tombstone()) RETURN_IF_ERROR(name_.CheckFindsDeleted(record));
   TableName table;
   RETURN_IF_ERROR(schema_.Render(record, table.schema));

@@ -33,6 +33,7 @@ class TableTemplate {
 
   // Returns whether each topic has one table, which then is known before the first record.
   bool is_per_topic() const { return name_.depends_only_on_topic(); }
+  bool has_holes() const { return name_.has_holes() || schema_.has_holes(); }
   bool has_fixed_schema() const { return !schema_.has_holes(); }
   const Template& name() const { return name_; }
 

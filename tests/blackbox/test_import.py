@@ -166,24 +166,50 @@ def test_properties_are_read_as_java_reads_them(tmp_path, end, encoding):
 
 def test_each_key_and_transform_that_is_lost_is_named(translate):
     more = {
-        "transforms": "unwrap,route",
+        "transforms": "early,unwrap,own,route",
+        "transforms.early.type": "org.apache.kafka.connect.transforms.Flatten$Value",
         "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
-        "transforms.unwrap.add.fields": "op",
+        "transforms.unwrap.drop.fields.header.name": "h",
+        "transforms.own.type": "com.example.Filter",
+        "transforms.own.key": "1",
         "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
-        "transforms.route.regex": ".*",
-        "fields.whitelist": "a",
+        "transforms.route.regex": "(?!a).*",
+        "transforms.route.replacement": "b",
+        "date.timezone": "UTC",
         "consumer.override.sasl.jaas.config": "secret",
-        "made.up": "1",
     }
     connector, lost = translate(CONFLUENT | more, status=1)
     assert connector["envelope"] == "debezium"
     assert sorted(lost) == [
         "consumer.override.sasl.jaas.config",
-        "fields.whitelist",
-        "made.up",
-        "transforms.route",
-        "transforms.unwrap.add.fields",
+        "date.timezone",
+        "transforms.early",
+        "transforms.own",
+        "transforms.route.regex",
+        "transforms.unwrap.drop.fields.header.name",
     ]
+
+
+def test_key_that_the_sink_ignores_is_only_noted(tmp_path):
+    more = {"name": "sink", "made.up": "1", "primary.key.mode": "kafka", "transforms.old.type": "x"}
+    (tmp_path / "connect.json").write_text(json.dumps(CONFLUENT | more))
+    notes = oncesink("import", tmp_path / "connect.json").stderr
+    assert re.findall(r"note: (\S+): is left out", notes) == sorted(more.keys() - {"name"})
+
+
+def test_providers_and_placeholders_become_references(tmp_path):
+    more = {
+        "name": "sink",
+        "connection.url": "jdbc:postgresql://${DB_HOST}/${env:DB}",
+        "connection.user": "${directory:/run/secrets:user}",
+        "connection.password": "${vault:db:password}",
+    }
+    (tmp_path / "connect.json").write_text(json.dumps(CONFLUENT | more))
+    result = oncesink("import", tmp_path / "connect.json", status=1)
+    sink = json.loads(result.stdout)["connectors"][0]["sink"]
+    assert sink["url"] == "jdbc:postgresql://${env:DB_HOST}/${env:DB}"
+    assert sink["user"] == "${file:/run/secrets/user}"
+    assert re.findall(r"not carried over: (\S+):", result.stderr) == ["connection.password"]
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,13 @@
 #include "connector/api/submission.h"
 #include "connector/cli/sinks.h"
 #include "connector/config.h"
-#include "connector/import/jdbc.h"
+#include "connector/import/import.h"
 #include "idempotency/ledger/rows.h"
 #include "idempotency/message_id.h"
 #include "record/formats/avro.h"
 #include "record/formats/protobuf.h"
 #include "record/json_template.h"
+#include "record/transform/transformer.h"
 #include "sinks/planned/plan.h"
 #include "sinks/postgres/codec.h"
 
@@ -62,7 +63,7 @@ void CheckWritesJson(const Value& value) {
 void Config(std::string_view input) {
   static const std::vector<SinkType> sinks = cli::BuiltInSinks();
   if (absl::StatusOr<ConnectConfig> keys = ParseConnectConfig(input); keys.ok()) {
-    const absl::StatusOr<Imported> imported = ImportJdbcSink(*std::move(keys));
+    const absl::StatusOr<Imported> imported = ImportSink(*std::move(keys));
     if (imported.ok()) CHECK_OK(config::ParseJson(imported->worker_file).status());
   }
   const absl::StatusOr<config::Node> node = config::ParseJson(input);
@@ -102,6 +103,30 @@ void Templates(std::string_view input) {
   out.clear();
   const absl::StatusOr<Template> json = AsJson(*plain);
   if (json.ok() && json->Render(sample.record, out).ok()) CheckIsJson(out);
+}
+
+// The steps, and a record to take through them.
+void Transforms(std::string_view input) {
+  const auto [text, value] = Halve(input);
+  const absl::StatusOr<config::Node> node = config::ParseJson(text);
+  if (!node.ok()) return;
+  config::Problems problems;
+  const config::Allowance nothing;
+  const auto steps = transform::Config::Type().parse({*node, "", problems, &nothing});
+  CHECK_EQ(steps.has_value(), problems.empty());
+  if (!steps) return;
+  for (const EnvelopeKind kind : {EnvelopeKind::kNone, EnvelopeKind::kDebezium}) {
+    const DecoderConfig format = {.envelope = kind, .debezium = {.unavailable_value = "__marker"}};
+    Sample sample(value, value, format);
+    transform::Transformer transformer(*steps, format);
+    transformer.TopicsAtSink({sample.partition.topic});
+    if (!sample.decoded.value_or(false)) continue;
+    const absl::Status status = transformer.Apply(sample.record, sample.arena).status();
+    CHECK(status.ok() || IsBadData(status)) << status;
+    CheckWritesJson(sample.record.key);
+    CheckWritesJson(sample.record.value);
+    CheckWritesJson(sample.record.deleted_row());
+  }
 }
 
 // With the rest of what a ledger stores as bytes.
@@ -197,8 +222,14 @@ void (*parser)(std::string_view) = nullptr;
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   using namespace oncesink;
   const std::map<std::string_view, void (*)(std::string_view)> parsers = {
-      {"config", Config}, {"selectors", Selectors}, {"templates", Templates},  {"chunks", Chunks},
-      {"avro", Avro},     {"envelopes", Envelopes}, {"timestamps", Timestamps}};
+      {"config", Config},
+      {"selectors", Selectors},
+      {"templates", Templates},
+      {"chunks", Chunks},
+      {"avro", Avro},
+      {"envelopes", Envelopes},
+      {"timestamps", Timestamps},
+      {"transforms", Transforms}};
   for (std::string_view argument : absl::MakeSpan(*argv, *argc)) {
     if (absl::ConsumePrefix(&argument, "--parser=")) parser = parsers.at(argument);
   }

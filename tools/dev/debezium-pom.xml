@@ -1,4 +1,4 @@
-<!-- Kafka Connect with Debezium's Postgres connector, for one slow test. -->
+<!-- Kafka Connect with Debezium's Postgres connector, for the slow tests. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>oncesink</groupId>

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A standalone Kafka Connect that runs DIR/connector.properties, and lives in that folder.
+#   debezium.sh fetch    prints the folder of the jars
 #   debezium.sh start DIR BOOTSTRAP
 #   debezium.sh stop DIR [SIGNAL]
 set -euo pipefail
@@ -9,9 +10,14 @@ source "$here/common.sh"
 
 jars="$ONCESINK_DEV_HOME/debezium-$(digest <"$here/debezium-pom.xml")"
 
+fetch() {
+  fetch_jars "$here/debezium-pom.xml" "$jars"
+  echo "$jars"
+}
+
 start() {
   local dir=$1
-  fetch_jars "$here/debezium-pom.xml" "$jars"
+  fetch >/dev/null
   # Offsets are saved seldom, so that a kill makes the connector send events again.
   cat >"$dir/worker.properties" <<TEXT
 bootstrap.servers=$2

@@ -123,14 +123,16 @@ function showPartitions(partitions) {
 
 function letterItem(letter) {
   const bytes = (part, name) => (part[name] ?? "null") + (part[`${name}_encoding`] ? " (base64)" : "");
-  const more = [`key: ${bytes(letter, "key")}`, ...letter.headers.map((header) => `${bytes(header, "key")}: ${bytes(header, "value")}`)];
+  const withheld = "(not shown, since the connector hashes or masks fields; oncesink dead-letters list has it)";
+  const value = letter.value === null ? "(tombstone)" : bytes(letter, "value");
+  const more = letter.withheld ? [] : [`key: ${bytes(letter, "key")}`, ...letter.headers.map((header) => `${bytes(header, "key")}: ${bytes(header, "value")}`)];
   if (letter.truncated) more.push("(cut short; oncesink dead-letters list --json has all of it)");
   const summary = element(
     "summary", {},
     element("small", {}, new Date(letter.rejected_at).toLocaleString()),
     element("code", {}, `${letter.topic}:${letter.partition}:${letter.offset}`),
     element("span", {}, letter.reason),
-    element("pre", {}, letter.value === null ? "(tombstone)" : bytes(letter, "value")),
+    element("pre", {}, letter.withheld ? withheld : value),
   );
   return element("li", {}, element("details", {}, summary, element("pre", {}, more.join("\n"))));
 }

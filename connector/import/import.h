@@ -15,8 +15,7 @@ struct Imported {
   std::vector<std::string> notes;
 };
 
-// Translates the config of Confluent's, Aiven's or Debezium's JDBC sink. It is bad data for any
-// other.
-absl::StatusOr<Imported> ImportJdbcSink(ConnectConfig keys);
+// Translates the config of a JDBC, HTTP or Redis sink. It is bad data for any other.
+absl::StatusOr<Imported> ImportSink(ConnectConfig keys);
 
 }  // namespace oncesink
