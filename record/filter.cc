@@ -118,7 +118,7 @@ std::optional<bool> Filter::Decide(const Record& record, const Value& row) const
     Value value = field.Pick(record, scratch);
     if (record.is_tombstone() && field.root() == Selector::Root::kValue) {
       value = field.is_whole() ? Value::Null() : field.PickFrom(row);
-      if (!field.is_whole() && (row.is_nullish() || (may_lack_fields && value.is_nullish()))) {
+      if (!field.is_whole() && (value.is_absent() || (may_lack_fields && value.is_nullish()))) {
         holds.reset();
         continue;
       }

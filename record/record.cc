@@ -1,5 +1,7 @@
 #include "record/record.h"
 
+#include <map>
+
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
 
@@ -13,14 +15,17 @@ std::string Record::Conceal(std::string_view text) const {
   // A shorter one would be found in any sentence.
   constexpr size_t kShortest = 3;
   constexpr std::string_view kHidden = "[hidden]";
-  std::string concealed(text);
-  if (shaping == nullptr) return concealed;
+  if (shaping == nullptr) return std::string(text);
+  std::map<std::string, std::string_view> found;
   for (const std::string_view secret : shaping->hidden) {
     if (secret.size() < kShortest) continue;
     // A message may have escaped it, or cut it short.
-    absl::StrReplaceAll({{Quoted(secret), kHidden}, {secret, kHidden}}, &concealed);
+    for (std::string form : {Quoted(secret), std::string(secret)}) {
+      if (text.contains(form)) found.emplace(std::move(form), kHidden);
+    }
   }
-  return concealed;
+  // In one pass the longest wins, and no mask is taken for a secret.
+  return absl::StrReplaceAll(text, found);
 }
 
 }  // namespace oncesink

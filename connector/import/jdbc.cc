@@ -130,6 +130,8 @@ class JdbcTranslator {
     if (is_debezium_ || normalizes) {
       Json replacements = {{".", "_"}};
       if (normalizes) replacements["-"] = "_";
+      if (t_.sink.contains("tables"))
+        t_.Lose("topics.to.tables.mapping", "name each topic in sink.tables as the last step does");
       return t_.AddStep({{"type", "topic"}, {"replace", replacements}});
     }
     constexpr std::string_view kProblem =

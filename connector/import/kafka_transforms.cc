@@ -91,7 +91,11 @@ void HeaderFrom(Smt& smt) {
   for (size_t i = 0; i < fields.size(); ++i)
     copies[SelectorFor("headers", headers[i])] = OptionalHole(fields[i]);
   smt.Add({{"type", "set"}, {"fields", copies}});
-  if (smt.TakeWord("operation", "copy") == "move") smt.Add({{"type", "drop"}, {"fields", fields}});
+  if (smt.TakeWord("operation", "copy") != "move") return;
+  smt.Add({{"type", "drop"}, {"fields", fields}});
+  // The second step would test what the first has made.
+  if (copies.contains(smt.tested_field()))
+    smt.Lose("predicate", "tests a header that the transform sets; write its two steps yourself");
 }
 
 void HoistField(Smt& smt) {

@@ -37,6 +37,7 @@ class Smt {
   // Returns "key" or "value", as the class's name says.
   const std::string& root() const { return root_; }
   std::string Field(std::string_view name) const { return SelectorFor(root_, name); }
+  std::string tested_field() const { return has_predicate() ? filter_[0].value("field", "") : ""; }
   bool has_predicate() const { return !filter_.empty(); }
 
  private:

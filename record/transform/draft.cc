@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/match.h"
+#include "base/text.h"
 
 namespace oncesink::transform {
 namespace {
@@ -53,6 +55,7 @@ class Draft::Editor {
         field_(field),
         end_(end),
         creates_(if_absent == IfAbsent::kCreate),
+        must_be_sure_(if_absent == IfAbsent::kPassIfSure),
         change_(change) {}
 
   // Returns whether the change was applied anywhere.
@@ -71,8 +74,15 @@ class Draft::Editor {
  private:
   absl::StatusOr<bool> EditField(Value& object, const std::string& name, size_t depth) {
     if (!object.is_container() && !object.is_nullish()) {
-      if (!creates_) return false;
+      if (!creates_ && !must_be_sure_) return false;
       return BadData(field_.TextUpTo(depth), " is ", KindName(object), ", which has no fields");
+    }
+    // A table would take it for the same column.
+    for (const Value& field : must_be_sure_ ? object.children() : absl::Span<const Value>()) {
+      if (absl::EqualsIgnoreCase(field.name(), name) && field.name() != name) {
+        return BadData(field_.text(), " is spelled ", Quoted(field.name()),
+                       " here; name it so, or put a step of type case first");
+      }
     }
     Value child = object.Field(name);
     ASSIGN_OR_RETURN(const bool is_changed, Edit(child, depth + 1));
@@ -114,6 +124,7 @@ class Draft::Editor {
   const Selector& field_;
   const size_t end_;
   const bool creates_;
+  const bool must_be_sure_;
   const Change change_;
 };
 
@@ -188,7 +199,7 @@ absl::Status Draft::EditHeader(const std::string& name, IfAbsent if_absent, Chan
     is_found = true;
     RETURN_IF_ERROR(edit(header.value ? Value::StringOrBytes(*header.value) : Value::Null()));
   }
-  if (!is_found && if_absent == IfAbsent::kPass) return absl::OkStatus();
+  if (!is_found && if_absent != IfAbsent::kCreate) return absl::OkStatus();
   if (!is_found) RETURN_IF_ERROR(edit({}));
   set_headers(headers);
   return absl::OkStatus();
@@ -208,12 +219,18 @@ void Draft::Hide(const Value& value) {
   for (const Value& child : value.children()) Hide(child);
 }
 
-absl::Status Draft::Spend(const Value& value, size_t depth) {
+absl::Status Draft::Admit(const Value& value, size_t depth, bool is_in_value) {
+  // Only a column can be left alone. Anywhere else, the marker would be written as data.
+  if (IsUnavailable(value) && !envelope_->unavailable.is_absent() && (depth != 1 || !is_in_value)) {
+    return BadData(
+        "it needs a large column that the change event leaves out; set REPLICA IDENTITY "
+        "FULL on the source table");
+  }
   const size_t bytes = value.text().size() + value.name().size();
   RETURN_IF_ERROR(At("the record", make_.Spend(bytes, static_cast<int>(depth))));
   // A batch is bounded by its arena, in which copies take no room of their own.
   arena().Charge(bytes + sizeof(Value));
-  for (const Value& child : value.children()) RETURN_IF_ERROR(Spend(child, depth + 1));
+  for (const Value& child : value.children()) RETURN_IF_ERROR(Admit(child, depth + 1, is_in_value));
   return absl::OkStatus();
 }
 

@@ -18,7 +18,11 @@ namespace oncesink::transform {
 class Draft {
  public:
   // What a change does about a field that is not there.
-  enum class IfAbsent { kPass, kCreate };
+  enum class IfAbsent {
+    kPass,
+    kPassIfSure,  // It is bad data if the field may be there in another spelling or shape.
+    kCreate,
+  };
   // It may replace the value. To remove the field, it makes the value absent.
   using Change = absl::FunctionRef<absl::Status(Value&)>;
 
@@ -44,9 +48,11 @@ class Draft {
   // Keeps the texts in the value out of later messages.
   void Hide(const Value& value);
 
-  // Counts a value that a step adds at that depth against the limits of a record.
-  absl::Status Spend(const Value& value, size_t depth);
-  // Does the same for one text, and returns its copy in the arena.
+  // Checks a value that a step puts at `field`, and counts it against the limits of a record.
+  absl::Status Admit(const Value& value, const Selector& field) {
+    return Admit(value, field.depth(), field.root() == Selector::Root::kValue);
+  }
+  // Counts one text against them, and returns its copy in the arena.
   absl::StatusOr<std::string_view> Keep(std::string_view text);
 
   // Returns whether it is a tombstone that carries no row.
@@ -69,6 +75,7 @@ class Draft {
  private:
   class Editor;
 
+  absl::Status Admit(const Value& value, size_t depth, bool is_in_value);
   absl::Status EditHeader(const std::string& name, IfAbsent if_absent, Change change);
 
   ValueMaker& make_;

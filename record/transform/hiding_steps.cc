@@ -77,8 +77,9 @@ class HashStep final : public Step {
 
   absl::Status Apply(Draft& draft) override {
     for (const Selector& field : fields_) {
-      RETURN_IF_ERROR(Convert(draft, field, DeclaredType::kText,
-                              [&](const Value& value) { return Hash(value, draft); }));
+      RETURN_IF_ERROR(Convert(
+          draft, field, DeclaredType::kText, [&](const Value& value) { return Hash(value, draft); },
+          Draft::IfAbsent::kPassIfSure));
     }
     return absl::OkStatus();
   }
@@ -161,8 +162,9 @@ class MaskStep final : public Step {
 
   absl::Status Apply(Draft& draft) override {
     for (const Selector& field : fields_) {
-      RETURN_IF_ERROR(Convert(draft, field, keeps_type_ ? DeclaredType::kNone : DeclaredType::kText,
-                              [&](const Value& value) { return Mask(value, draft); }));
+      RETURN_IF_ERROR(Convert(
+          draft, field, keeps_type_ ? DeclaredType::kNone : DeclaredType::kText,
+          [&](const Value& value) { return Mask(value, draft); }, Draft::IfAbsent::kPassIfSure));
     }
     return absl::OkStatus();
   }

@@ -43,7 +43,7 @@ class SetStep final : public Step {
         if (only_if_null_ && !old.is_nullish()) return absl::OkStatus();
         if (!values[i].ok()) return At(field.text(), values[i].status());
         old = *values[i];
-        return draft.Spend(old, field.depth());
+        return draft.Admit(old, field);
       }));
     }
     return absl::OkStatus();

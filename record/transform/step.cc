@@ -54,8 +54,9 @@ bool ForEachField(const config::Field& map,
 }  // namespace internal
 
 absl::Status Convert(Draft& draft, const Selector& field, DeclaredType null_type,
-                     absl::FunctionRef<absl::StatusOr<Value>(const Value&)> convert) {
-  return draft.Edit(field, Draft::IfAbsent::kPass, [&](Value& value) -> absl::Status {
+                     absl::FunctionRef<absl::StatusOr<Value>(const Value&)> convert,
+                     Draft::IfAbsent if_absent) {
+  return draft.Edit(field, if_absent, [&](Value& value) -> absl::Status {
     if (value.is_nullish()) {
       if (null_type != DeclaredType::kNone) value = value.As(null_type);
     } else if (!draft.IsUnavailable(value)) {

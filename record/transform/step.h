@@ -97,7 +97,8 @@ config::Type<ByField<T>> ByFieldType(config::Type<T> type) {
 // Replaces each value that `field` picks. A null only gets the type `null_type`, and a column that
 // a change event leaves out stays out.
 absl::Status Convert(Draft& draft, const Selector& field, DeclaredType null_type,
-                     absl::FunctionRef<absl::StatusOr<Value>(const Value&)> convert);
+                     absl::FunctionRef<absl::StatusOr<Value>(const Value&)> convert,
+                     Draft::IfAbsent if_absent = Draft::IfAbsent::kPass);
 
 // Returns an alteration of each field by that method.
 std::vector<Alteration> AlterationsOf(absl::Span<const Selector> fields, const std::string& method);

@@ -39,9 +39,10 @@ bool CanFill(const Template& text, const Draft& tombstone) {
     const Selector& selector = part.hole->selector;
     if (!selector.reads_row()) return true;
     Selector::Scratch scratch;
+    const Value value = selector.Pick(tombstone.record(), scratch);
     const bool null_is_true = part.hole->optional && selector.root() == Selector::Root::kValue &&
                               !tombstone.is_bare() && !tombstone.may_lack_fields();
-    return null_is_true || !selector.Pick(tombstone.record(), scratch).is_nullish();
+    return null_is_true ? !value.is_absent() : !value.is_nullish();
   });
 }
 

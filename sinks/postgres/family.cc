@@ -70,10 +70,7 @@ absl::StatusOr<Definition> DefineFamily(Binding parent,
         if (!is_link) others.push_back(reference);
       }
       goes_one_by_one |= SeesOtherRecords(child);
-      // A value that only the server makes up is never another parent's.
-      const auto may_be_given = [&](size_t column) { return !table.columns[column].uses_sequence; };
-      for (const table::UniqueIndex* index : IndexesAcrossParents(child))
-        parent.table.order_matters |= std::ranges::all_of(index->columns, may_be_given);
+      parent.table.order_matters |= !IndexesAcrossParents(child).empty();
     }
     family.children.push_back(std::move(child));
   }

@@ -279,6 +279,10 @@ def test_column_that_a_change_event_leaves_out_stays_out_under_any_step(job):
     job.drain()
     assert job.db.rows("TABLE t") == [(1, "x", sha("x"), 2)]
 
+    job.connector["transform"][2]["fields"]["value.digest"] = ["{{value.long_text}}"]
+    job.send(event("u", {"id": 1, "longText": MARKER, "n": 3}))
+    assert "a large column that the change event leaves out" in job.refusal()
+
 
 def test_topic_step_chooses_the_table_and_its_keys(job):
     job.db.run("CREATE TABLE paid (LIKE events); CREATE TABLE rest (LIKE events)")

@@ -214,9 +214,24 @@ TEST_F(TransformTest, FieldThatIsToBeHiddenNeverPassesForBeingShapedOtherwise) {
   EXPECT_EQ(Shape(kStep, R"({"user": {"card": "1"}, "user": {"card": "22", "card": "333"}})"),
             R"({"user":{"card":"***"}})");
   EXPECT_THAT(Shape(kStep, R"({"user": [{"card": "1"}]})"), HasSubstr("write value.user[*]"));
+  EXPECT_THAT(Shape(kStep, R"({"user": {"Card": "1"}})"), HasSubstr(R"(is spelled "Card" here)"));
+  EXPECT_THAT(Shape(kStep, R"("7,4111")"), HasSubstr("value is a string, which has no fields"));
   EXPECT_THAT(Shape(kStep, R"({"user": "{\"card\": \"1\"}"})"), HasSubstr("format.json_fields"));
   EXPECT_THAT(Shape(R"({"type": "mask", "fields": "value.l[*].card"})", R"({"l": {"card": "1"}})"),
               HasSubstr("value.l is an object, not an array"));
+}
+
+TEST_F(TransformTest, HiddenTextsAreConcealedInOnePass) {
+  Shape(R"({"type": "mask", "fields": "value[*]"})", R"(["Ann", "Ann@x.org", "hid", "den"])");
+  EXPECT_EQ(record_.Conceal(R"(Ann@x.org or "Ann")"), "[hidden] or [hidden]");
+}
+
+TEST_F(TransformTest, DeleteThatLacksATestedFieldIsNotSkipped) {
+  constexpr std::string_view kSteps =
+      R"([{"type": "delete", "filter": {"field": "value.gone", "exists": true}},
+          {"type": "skip", "filter": {"field": "value.status", "equals": "paid", "not": true}}])";
+  EXPECT_EQ(Shape(kSteps, R"({"gone": 1})"), R"({"gone":1})");
+  EXPECT_EQ(Shape(kSteps, R"({"gone": 1, "status": "draft"})"), "skipped");
 }
 
 TEST_F(TransformTest, FilterSeesTheRecordAsItIsAtThatStep) {
