@@ -70,8 +70,11 @@ absl::StatusOr<Selector> Selector::ParseIn(Dialect dialect, std::string_view tex
   if (found == roots.end()) {
     std::string hint = Suggestion(root, std::vector<std::string>(roots.begin(), roots.end()));
     if (hint.empty() || !text.contains('.')) {
-      hint = absl::StrCat("; did you mean ",
-                          Quoted(absl::StrCat("value.", absl::StripPrefix(text, "$."))), "?");
+      const std::string_view field = absl::StripPrefix(text, "$.");
+      hint = absl::StrCat("; did you mean ", Quoted(absl::StrCat("value.", field)), "?");
+      if (dialect == Dialect::kWithItemRoot)
+        absl::StrAppend(&hint, " With `each`, an item's field is ",
+                        Quoted(absl::StrCat("item.", field)));
     }
     return BadData(
         "the selector ", Quoted(text),
@@ -131,7 +134,8 @@ absl::Status Selector::ParseSteps(Dialect dialect, std::string_view text) {
       steps_.emplace_back(std::move(name));
     } else if (absl::ConsumePrefix(&text, "*")) {
       if (dialect != Dialect::kWithEveryItem)
-        return BadData("[*] serves only in the fields that a step of transform changes");
+        return BadData("[*] serves only in the fields that a step of transform changes",
+                       dialect == Dialect::kWithItemRoot ? "; with `each`, write item" : "");
       steps_.emplace_back(EveryItem());
     } else {
       const std::string_view digits = text.substr(0, text.find(']'));

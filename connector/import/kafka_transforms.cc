@@ -57,7 +57,7 @@ std::string PathFor(Smt& smt, std::string_view path) {
   if (smt.TakeWord("field.syntax.version", "v1") != "v2") return smt.Field(path);
   std::string selector = smt.root();
   for (std::string quoted, plain; RE2::Consume(&path, *kName, &quoted, &plain);)
-    selector = SelectorFor(selector, quoted + plain);
+    selector = SelectorFor(selector, plain.empty() ? quoted : plain);
   return selector;
 }
 

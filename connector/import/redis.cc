@@ -15,7 +15,7 @@ std::string TakeRedisCommand(Translation& t) {
       {"string", "set"}, {"hash", "hset"}, {"stream", "xadd"},  {"list", "rpush"},
       {"set", "sadd"},   {"zset", "zadd"}, {"json", "jsonset"}, {"timeseries", "tsadd"}};
   const std::string command = t.TakeWord("redis.command", "");
-  const std::string type = t.TakeWord("redis.type", "");
+  std::string type = t.TakeWord("redis.type", "");
   const bool pushes_left = t.TakeWord("redis.push.direction", "right") == "left";
   if (type.empty()) return command.empty() ? "xadd" : command;
   const auto found = by_type.find(type);

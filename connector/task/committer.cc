@@ -86,7 +86,7 @@ absl::Status Committer::ConnectLanes() {
   connect_lanes_at_ = clock_.Steady() + kConnectLanesInterval;
   const size_t before = lanes_in_use_;
   for (; lanes_in_use_ < lanes_.size(); ++lanes_in_use_) {
-    const absl::Status status = lanes_[lanes_in_use_].sink.ledger().Verify(lease_);
+    absl::Status status = lanes_[lanes_in_use_].sink.ledger().Verify(lease_);
     if (status.ok()) continue;
     if (OutcomeOf(status) != Outcome::kUnavailable) return status;
     // The server may limit connections. One is left for commands, and for looking into locks.

@@ -104,12 +104,7 @@ class CastStep final : public Step {
     return absl::OkStatus();
   }
 
-  std::vector<Selector> Targets() const override {
-    std::vector<Selector> targets;
-    targets.reserve(fields_.size());
-    for (const auto& [field, type] : fields_) targets.push_back(field);
-    return targets;
-  }
+  std::vector<Selector> Targets() const override { return FieldsOf(fields_); }
 
   std::vector<Alteration> Alterations() const override {
     std::vector<Alteration> all;

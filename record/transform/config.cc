@@ -60,6 +60,36 @@ std::optional<StepConfig> ParseStep(const Field& field) {
   return parsed;
 }
 
+// Returns a step that has renamed the field, so that the last of `steps` can never find it.
+std::optional<size_t> FindRenamer(absl::Span<const StepConfig> steps, const Selector& field) {
+  const Path path = PathOf(field);
+  for (size_t i = steps.size() - 1; i-- > 0;) {
+    const Step::Naming naming = steps[i].step->naming();
+    if (naming == Step::Naming::kKeeps) continue;
+    if (naming == Step::Naming::kAdds || !steps[i].filter.conditions.empty()) break;
+    if (steps[i].step->Follow(path) != std::vector<Path>{path}) return i;
+    if (naming == Step::Naming::kFlattens) break;
+  }
+  return std::nullopt;
+}
+
+// Any other step would do nothing. With these, the field would pass in the clear.
+bool CheckHiddenFields(absl::Span<const StepConfig> steps, const Field& list) {
+  const size_t problems = list.problem_count();
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (!steps[i].step->hides()) continue;
+    for (const Selector& field : steps[i].step->Targets()) {
+      const std::optional<size_t> renamer = FindRenamer(steps.first(i + 1), field);
+      if (!renamer) continue;
+      list.Element(list.node(), i)
+          .Member(list.node(), "fields")
+          .Fail(absl::StrCat(field.text(), " has another name after step ", *renamer, ", ",
+                             steps[*renamer].kind->name, "; put this step before that one"));
+    }
+  }
+  return list.problem_count() == problems;
+}
+
 config::Shape StepShape() {
   std::vector<std::string> schemas;
   std::vector<config::Key> keys;
@@ -90,6 +120,7 @@ config::Type<Config> Config::Type() {
             if (!steps) return std::nullopt;
             if (steps->size() > kMaxSteps)
               return field.Fail(absl::StrCat("takes at most ", kMaxSteps, " steps"));
+            if (!CheckHiddenFields(*steps, field)) return std::nullopt;
             config.steps_ = *std::move(steps);
             for (size_t i = 0; i < config.steps_.size(); ++i) {
               for (const Alteration& made : config.steps_[i].step->Alterations()) {

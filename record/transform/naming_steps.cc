@@ -127,12 +127,8 @@ class RenameStep final : public Step {
     return absl::OkStatus();
   }
 
-  std::vector<Selector> Targets() const override {
-    std::vector<Selector> targets;
-    targets.reserve(fields_.size());
-    for (const auto& [field, name] : fields_) targets.push_back(field);
-    return targets;
-  }
+  std::vector<Selector> Targets() const override { return FieldsOf(fields_); }
+  Naming naming() const override { return Naming::kAdds; }
 
   std::vector<Path> Follow(const Path& path) const override {
     Path renamed = path;
@@ -177,12 +173,16 @@ class RenameStep final : public Step {
 };
 
 // A word begins at a capital after a small letter or a digit, and at the last of several capitals.
+// The s of userIDs begins none.
 void AppendSnakeCase(std::string_view name, std::string& out) {
   for (size_t i = 0; i < name.size(); ++i) {
     const char before = i > 0 ? name[i - 1] : '_';
     const char after = i + 1 < name.size() ? name[i + 1] : '_';
-    const bool begins_word = absl::ascii_isupper(name[i]) && absl::ascii_isalnum(before) &&
-                             (!absl::ascii_isupper(before) || absl::ascii_islower(after));
+    const bool is_plural =
+        after == 's' && (i + 2 == name.size() || !absl::ascii_islower(name[i + 2]));
+    const bool begins_word =
+        absl::ascii_isupper(name[i]) && absl::ascii_isalnum(before) &&
+        (!absl::ascii_isupper(before) || (absl::ascii_islower(after) && !is_plural));
     if (begins_word) out += '_';
     out += name[i] == ' ' || name[i] == '-' ? '_' : absl::ascii_tolower(name[i]);
   }
@@ -206,6 +206,7 @@ class CaseStep final : public Step {
   }
 
   std::vector<Selector> Targets() const override { return {field_}; }
+  Naming naming() const override { return Naming::kConverts; }
 
   std::vector<Path> Follow(const Path& path) const override {
     Path renamed = path;
@@ -256,6 +257,7 @@ class FlattenStep final : public Step {
   }
 
   std::vector<Selector> Targets() const override { return {field_}; }
+  Naming naming() const override { return Naming::kFlattens; }
 
   std::vector<Path> Follow(const Path& path) const override {
     Path flat = PathOf(field_);

@@ -98,6 +98,9 @@ class KeepStep final : public Step {
       if (below.empty()) continue;
       Value pruned = child;
       RETURN_IF_ERROR(Prune(pruned, below, depth + 1, draft));
+      // Leaving it out would move the items after it.
+      if (pruned.is_absent() && part.kind() == Value::Kind::kArray)
+        return BadData(below[0]->TextUpTo(depth), "[", place, "] has no fields to keep");
       if (!pruned.is_absent()) kept[count++] = pruned.Named(child.name());
     }
     part = part.is_container() ? WithChildren(part, kept.first(count)) : Value();
@@ -149,6 +152,7 @@ class ExtractStep final : public Step {
   }
 
   std::vector<Selector> Targets() const override { return {field_}; }
+  Naming naming() const override { return Naming::kAdds; }
 
   std::vector<Path> Follow(const Path& path) const override {
     const Path from = PathOf(field_);

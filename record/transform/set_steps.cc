@@ -49,12 +49,8 @@ class SetStep final : public Step {
     return absl::OkStatus();
   }
 
-  std::vector<Selector> Targets() const override {
-    std::vector<Selector> targets;
-    targets.reserve(fields_.size());
-    for (const auto& [field, content] : fields_) targets.push_back(field);
-    return targets;
-  }
+  std::vector<Selector> Targets() const override { return FieldsOf(fields_); }
+  Naming naming() const override { return Naming::kAdds; }
 
   // A copy of another field is as good as that field.
   std::vector<Alteration> Alterations() const override {

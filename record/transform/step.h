@@ -34,6 +34,14 @@ class Step {
   // Returns the places at which what was at `path` may be afterwards.
   virtual std::vector<Path> Follow(const Path& path) const { return {path}; }
 
+  enum class Naming {
+    kKeeps,     // No field gets a name that it did not have.
+    kAdds,      // Some may.
+    kConverts,  // Afterwards every name is one that Follow leaves as it is.
+    kFlattens,  // That holds too, and some names are new.
+  };
+  virtual Naming naming() const { return Naming::kKeeps; }
+
   enum class Routing { kNone, kByTopic, kByContent };
   // Returns what the topic that it gives a record depends on.
   virtual Routing routing() const { return Routing::kNone; }
@@ -86,12 +94,21 @@ config::Type<ByField<T>> ByFieldType(config::Type<T> type) {
             std::optional<ByField<T>> all(std::in_place);
             const bool ok = internal::ForEachField(map, [&](Selector field, const auto& member) {
               std::optional<T> value = type.parse(member);
-              if (value) all->emplace_back(std::move(field), *std::move(value));
-              return value.has_value();
+              if (!value) return false;
+              all->emplace_back(std::move(field), *std::move(value));
+              return true;
             });
             if (!ok) all.reset();
             return all;
           }};
+}
+
+template <typename T>
+std::vector<Selector> FieldsOf(const ByField<T>& map) {
+  std::vector<Selector> fields;
+  fields.reserve(map.size());
+  for (const auto& [field, value] : map) fields.push_back(field);
+  return fields;
 }
 
 // Replaces each value that `field` picks. A null only gets the type `null_type`, and a column that

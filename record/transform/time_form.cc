@@ -165,7 +165,8 @@ absl::StatusOr<Time> TimeForm::Read(const Value& value, const Draft& draft) cons
     ASSIGN_OR_RETURN(time, ReadIso(value, draft));
   } else if (value.text().contains('\0') ||
              !absl::ParseTime(text, value.text(), absl::UTCTimeZone(), &time.at, nullptr)) {
-    return BadData(draft.Show(value), " does not fit the pattern in `from`");
+    return BadData(draft.Show(value),
+                   " does not fit the pattern in `from`, or is no such day or time");
   } else if (!has_offset) {
     time.kind = has_hour ? Time::Kind::kWallClock : Time::Kind::kDate;
   }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/civil.h"
+#include "record/decimal.h"
 #include "record/transform/step.h"
 #include "record/transform/time_form.h"
 
@@ -74,7 +75,10 @@ class TimeStep final : public Step {
     using enum DeclaredType;
     if (value.unit() != TimeUnit::kNone) return {TimeForm::Kind::kUnit, value.unit()};
     if (value.type() == kDate || value.type() == kTimestamp || value.type() == kInstant) return {};
-    const bool is_number = value.kind() == Value::Kind::kNumber;
+    // Up to eight digits could be a date in ISO 8601.
+    const bool is_number = value.kind() == Value::Kind::kNumber ||
+                           (for_text_ && for_text_->kind == TimeForm::Kind::kIso &&
+                            value.text().size() > 8 && IsJsonNumber(value.text()));
     return for_numbers_ && (is_number || !for_text_) ? *for_numbers_ : *for_text_;
   }
 

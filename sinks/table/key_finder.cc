@@ -99,9 +99,12 @@ absl::Status KeyFinder::CompleteWrite(const Record& record, absl::Span<Value> pi
         mode != Mode::kUpdate &&
         (definition.generated || (mode == Mode::kInsert && definition.has_default));
     const KeyFrom from = mapping_.config->key_from;
-    if (from == KeyFrom::kKey ? mapping_.selectors[column] == nullptr
-                              : from == KeyFrom::kEither && pick.is_absent() && !server_chooses)
+    if (from == KeyFrom::kKey && mapping_.selectors[column] == nullptr) {
       pick = FromRecordKey(record, column);
+    } else if (from == KeyFrom::kEither && pick.is_absent() && !server_chooses) {
+      pick = FromRecordKey(record, column);
+      if (!pick.is_nullish()) RETURN_IF_ERROR(IfShapedAlike(pick, record, column).status());
+    }
     if (!pick.is_nullish() || mode == Mode::kInsert) continue;
     if (pick.is_absent() && (definition.has_default || definition.generated) &&
         mode != Mode::kUpdate)
@@ -167,9 +170,11 @@ absl::StatusOr<Value> KeyFinder::IfShapedAlike(const Value& guess, const Record&
     in_key.emplace_back(guess.name());
   const std::optional<size_t> step = lineage_.FindUnshared(SourceOf(name, selector), in_key);
   if (!step) return guess;
-  return BadData("key column ", name, " is changed by transform[", *step,
-                 "], which this delete's key has not been through; have the step change the key "
-                 "too, or set sink.on_tombstone to ignore");
+  const bool is_delete = record.is_tombstone();
+  return BadData("key column ", name, " is changed by transform[", *step, "], which this ",
+                 is_delete ? "delete" : "record",
+                 "'s key has not been through; have the step change the key too, or ",
+                 is_delete ? "set sink.on_tombstone to ignore" : "put the field into the value");
 }
 
 absl::StatusOr<bool> KeyFinder::FindDeleted(const Record& record, absl::Span<Value> picks) {

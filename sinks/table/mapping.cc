@@ -55,6 +55,15 @@ absl::Status MapKey(Mapping& mapping) {
                  "; add one, or set sink.key");
 }
 
+// Returns the key of the config that has made this entry of `columns`.
+std::string OptionOf(const Selector& selector, const TableConfig& config) {
+  const Selector::Root root = selector.root();
+  return absl::StrCat(config.is_child() ? "children[]." : "",
+                      root == Selector::Root::kParentKey  ? "parent"
+                      : root == Selector::Root::kPosition ? "position"
+                                                          : "columns");
+}
+
 absl::Status MapColumns(Mapping& mapping, const ValueRules& rules) {
   const TableConfig& config = *mapping.config;
   mapping.selectors.resize(mapping.schema.columns.size());
@@ -66,7 +75,7 @@ absl::Status MapColumns(Mapping& mapping, const ValueRules& rules) {
   };
   for (const auto& [name, selector] : config.columns) {
     if (is_pending(name)) continue;
-    ASSIGN_OR_RETURN(const size_t column, Resolve(mapping, name, "columns"));
+    ASSIGN_OR_RETURN(const size_t column, Resolve(mapping, name, OptionOf(selector, config)));
     mapping.selectors[column] = &selector;
   }
   for (const auto& [name, unit] : config.time_units) {

@@ -57,7 +57,7 @@ def test_second_worker_joins_and_leaves(make_job, protocol, scope):
 def test_worker_frozen_in_the_middle_of_a_copy(make_job, protocol):
     job = make_job(partitions=2)
     job.use_protocol(protocol)
-    job.connector["batch"] = {"max_records": 10_000, "max_bytes": "100MiB", "linger": "1h"}
+    job.connector["batch"] = {"max_records": 10_000, "max_bytes": "100MiB", "linger": "3s"}
     # The first batch is far more than the sockets hold, so that the worker cannot finish sending.
     job.send_with_copies(range(400), pad="x" * 100_000)
     job.send_with_copies(range(400, 9000))

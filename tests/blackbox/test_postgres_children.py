@@ -163,7 +163,7 @@ def test_preview_shows_the_childrens_rows(job, tmp_path):
     ("change", "message"),
     [
         ({"parent": {"order_id": "v"}}, "to each key column of public.t, and to no other: id"),
-        ({"parent": {"orderid": "id"}}, 'has no column "orderid"'),
+        ({"parent": {"orderid": "id"}}, 'no column "orderid", which sink.children[].parent'),
         ({"table": "nothing"}, "table nothing does not exist"),
     ],
 )

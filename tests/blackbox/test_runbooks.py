@@ -57,7 +57,7 @@ def test_mend_a_table_and_replay_its_dead_letters(job):
 
     assert "column total (integer)" in book.step(1)
     book.step(2)
-    # The worker is killed inside the commit of the sixth page of letters.
+    # The worker is killed inside the commit of letter 555.
     job.db.run("""
         CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
         CREATE TRIGGER hold BEFORE INSERT ON events FOR EACH ROW WHEN (NEW.id = '555') EXECUTE FUNCTION hold();
@@ -71,10 +71,12 @@ def test_mend_a_table_and_replay_its_dead_letters(job):
     )
     api.worker.kill()
     job.db.run("SELECT pg_advisory_unlock(1)")
-    assert job.rows() == 101 + 450
+    # Batches size themselves, up to a page. Every tenth letter is a duplicate.
+    done = 1000 - len(job.letters())
+    assert 455 < done <= 555 and job.rows() == 101 + sum(id % 10 > 0 for id in range(done))
     assert "dead letters wait to be replayed" in book.step(4)
 
-    job.start().await_log("replayed 500 dead letters")
+    job.start().await_log(f"replayed {1000 - done} dead letters")
     assert "0 dead letters" in book.step(4) and len(book.steps) == 4
     job.assert_each_once(1001)
     assert job.db.one("SELECT count(*) FROM events WHERE total = 1") == 101

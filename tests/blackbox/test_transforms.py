@@ -221,6 +221,12 @@ class TestDeletes:
         job.drain()
         assert job.db.rows("TABLE t") == [] and job.counts()["written"] == 2
 
+    def test_nor_does_a_write_take_such_a_key_for_a_field_that_it_lacks(self, job):
+        job.connector["transform"] = [{"type": "hash", "fields": ["value.email"]}]
+        job.send_keyed((EMAIL, {"n": 1}))
+        job.drain()
+        assert "which this record's key has not been through" in job.reasons()[0]
+
     def test_key_column_that_a_step_fills_from_the_event_finds_no_row(self, job):
         job.connector["transform"] = [
             {"type": "set", "fields": {"value.email": "at {{offset}}"}},

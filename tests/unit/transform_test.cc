@@ -104,7 +104,7 @@ TEST_F(TransformTest, RenameSwapsAndReachesIntoItems) {
 
 TEST_F(TransformTest, DropAndKeep) {
   constexpr std::string_view kValue =
-      R"({"a": {"b": 1, "c": 2}, "l": [{"x": 1, "y": 2}, 3, 4], "z": 0})";
+      R"({"a": {"b": 1, "c": 2}, "l": [{"x": 1, "y": 2}, null, {}], "z": 0})";
   EXPECT_EQ(
       Shape(
           R"({"type": "drop", "fields": "value.a.b,value.l[1],value.l[2],value.no,headers.a,key"})",
@@ -114,9 +114,11 @@ TEST_F(TransformTest, DropAndKeep) {
   EXPECT_EQ(record_.key_bytes, std::nullopt);
   EXPECT_EQ(Shape(R"({"type": "keep", "fields": ["value.a.b", "value.l[*].y", "value.no"]})",
                   kValue, "k"),
-            R"({"a":{"b":1},"l":[{"y":2}]})");
+            R"({"a":{"b":1},"l":[{"y":2},null,{}]})");
   EXPECT_EQ(Headers(), "a=1,b=2,a=3");
   EXPECT_EQ(record_.key.text(), "k");
+  EXPECT_THAT(Shape(R"({"type": "keep", "fields": "value[*].y"})", "[{}, 3]"),
+              HasSubstr("value[1] has no fields"));
 }
 
 TEST_F(TransformTest, Extract) {
@@ -140,9 +142,9 @@ TEST_F(TransformTest, FlattenKeepsArraysAndRefusesAClash) {
 
 TEST_F(TransformTest, Case) {
   constexpr std::string_view kValue =
-      R"({"orderID": 1, "HTTPStatus": 2, "Line 2-B": 3, "__op": 4, "v2Name": {"inNer": 5}})";
+      R"({"orderIDs": 1, "HTTPStatus": 2, "Line 2-B": 3, "__op": 4, "v2Name": {"inNer": 5}})";
   EXPECT_EQ(Shape(R"({"type": "case", "to": "snake"})", kValue),
-            R"({"order_id":1,"http_status":2,"line_2_b":3,"__op":4,"v2_name":{"inNer":5}})");
+            R"({"order_ids":1,"http_status":2,"line_2_b":3,"__op":4,"v2_name":{"inNer":5}})");
   EXPECT_THAT(Shape(R"({"type": "case", "to": "lower"})", R"({"ID": 1, "id": 2})"),
               HasSubstr(R"(two fields would be named "id")"));
 }
@@ -167,6 +169,7 @@ TEST_F(TransformTest, TimeKeepsEveryDigit) {
   EXPECT_EQ(Time(R"("from": "ms")", "1728047100123"), R"("2024-10-04T13:05:00.123Z")");
   EXPECT_EQ(Time(R"("from": "s", "to": "ns")", R"("-1.000000001")"), "-1000000001");
   EXPECT_EQ(Time(R"("to": "s")", R"("2024-10-04T15:05:00.25+02:00")"), "1728047100.25");
+  EXPECT_EQ(Time(R"("from": ["s", "iso"])", R"("1728047100")"), R"("2024-10-04T13:05:00Z")");
   EXPECT_EQ(Time(R"("from": "days")", "20000"), R"("2024-10-04")");
   EXPECT_EQ(Time(R"("to": "days")", R"("2024-10-04")"), "20000");
   EXPECT_THAT(Time(R"("to": "days")", R"("2024-10-04T01:00:00Z")"), HasSubstr("has a time of day"));
@@ -281,6 +284,7 @@ TEST_F(TransformTest, OutputIsBoundedAsARecordIs) {
 TEST_F(TransformTest, WrongStepIsRefusedWithItsPlace) {
   constexpr std::pair<std::string_view, std::string_view> kCases[] = {
       {R"({"type": "flaten"})", R"(type: "flaten" is not one of)"},
+      {R"({"type": "mask", "fields": "value.a.b"})", "value.a.b has another name after step 0"},
       {R"({"type": "skip"})", "filter: is required"},
       {R"({"type": "drop", "fields": ["email"]})", R"(did you mean "value.email"?)"},
       {R"({"type": "drop", "fields": ["value"]})", "a step of type delete"},
