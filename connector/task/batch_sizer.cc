@@ -29,8 +29,10 @@ BatchSizer::BatchSizer(size_t largest, Mode mode) : mode_(mode) {
   while (mode == Mode::kByTime && limit() > kLargestFirstBatch) --at_;
 }
 
+// A batch may run a little past its limit. Taken for the next size, it would make that look fast.
 size_t BatchSizer::IndexFor(size_t records) const {
-  const auto size = std::ranges::lower_bound(sizes_, records, {}, &Size::records);
+  const auto size = std::ranges::lower_bound(
+      sizes_, records, {}, [](const Size& one) { return one.records + one.records / 4; });
   return std::min<size_t>(size - sizes_.begin(), sizes_.size() - 1);
 }
 

@@ -30,7 +30,7 @@ class BatchSizer {
   void OnFailure(const absl::Status& cause, size_t records);
 
  private:
-  // It stands for the batches that have more records than the next smaller size.
+  // It stands for the batches that have clearly more records than the next smaller size.
   struct Size {
     size_t records = 0;
     double seconds_per_record = 0;

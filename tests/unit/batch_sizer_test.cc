@@ -60,6 +60,19 @@ TEST_F(BatchSizerTest, SlowDiskAtTheStartDoesNotLeadToAHugeBatchOfOneKey) {
   EXPECT_LT(CommitBacklog(sizer_, HotKey, 50).longest, 1);
 }
 
+TEST_F(BatchSizerTest, BatchThatRunsALittleOverCountsAsItsOwnSize) {
+  BatchSizer exact(20'000, BatchSizer::Mode::kByTime);
+  for (int i = 0; i < 100; ++i) {
+    const size_t limit = exact.limit();
+    const auto records = static_cast<double>(limit);
+    const double seconds_per_record = HotKey(records) / records;
+    const size_t more = limit + limit / 40;
+    exact.OnCommit(limit, absl::Seconds(seconds_per_record * records));
+    sizer_.OnCommit(more, absl::Seconds(seconds_per_record * static_cast<double>(more)));
+    ASSERT_EQ(sizer_.limit(), exact.limit()) << "after commit " << i;
+  }
+}
+
 TEST_F(BatchSizerTest, FollowsTheLoadBothWays) {
   CommitBacklog(sizer_, FastTable, 20);
   CommitBacklog(sizer_, SlowTrigger, 4);
