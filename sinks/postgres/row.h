@@ -168,8 +168,8 @@ class History {
   void OnCopySuccess() { copy_penalty_ = std::max(copy_penalty_ / 2, 1); }
   void OnNewBatch() { copy_rest_ = std::max(copy_rest_ - 1, 0); }
 
-  double refused_share =
-      0;  // It is the share of the rows that the server refused at the last sifting.
+  double refused_share = 0;          // The server refused this share of the last batch's rows.
+  bool copy_names_refusals = false;  // The last COPY that had a bad row gave its line.
 
  private:
   static constexpr int kLongestRest = 256;

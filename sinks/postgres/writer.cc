@@ -16,6 +16,8 @@ constexpr size_t kFewestToCopy = 16;
 constexpr absl::Duration kSavedByCopy = absl::Microseconds(2);
 // With a longer round trip, two of them cost more than sifting a refused row out does.
 constexpr absl::Duration kLongestNearRoundTrip = absl::Microseconds(400);
+// With a larger share of refused rows, the stretches between them are too short for COPY.
+constexpr double kMostRefusedForCopy = 0.02;
 constexpr size_t kCopyFlushBytes = 32 << 10;
 constexpr std::string_view kUniqueViolation = "23505";
 
@@ -67,6 +69,7 @@ absl::Status Writer::Write() {
       savepoint_ = attempt.status.ok() ? Savepoint::kToKeep : Savepoint::kToUndo;
     RETURN_IF_ERROR(Learn(attempt));
   }
+  NoteNamedRefusals();
   if (savepoint_ == Savepoint::kToUndo) db_.Queue(kUndo);
   // Or the ledger's rows would be locked under one transaction ID and changed under another, which
   // costs a MultiXact for each commit.
@@ -79,10 +82,24 @@ bool Writer::is_near() const { return db_.round_trip() <= kLongestNearRoundTrip;
 // Returns whether trying the whole batch at once would most likely be wasted.
 bool Writer::ExpectsRefusals() {
   for (size_t i = 0; i < verdicts_.size(); ++i) {
-    if (const Row* row = rows_.WriteAt(i))
-      return row->target->history().refused_share * static_cast<double>(verdicts_.size()) >= 3;
+    const Row* row = rows_.WriteAt(i);
+    if (row == nullptr) continue;
+    const History& history = row->target->history();
+    const bool is_copy_cheaper = history.copy_names_refusals && !history.copy_is_resting() &&
+                                 is_near() && history.refused_share < kMostRefusedForCopy;
+    return !is_copy_cheaper && history.refused_share * static_cast<double>(verdicts_.size()) >= 3;
   }
   return false;
+}
+
+// The sifter counts only the refusals that it has found itself.
+void Writer::NoteNamedRefusals() {
+  const std::vector<const Row*> refused = rows_.refused();
+  if (refused.empty()) return;
+  History& history = refused[0]->target->history();
+  if (!history.copy_names_refusals) return;
+  history.refused_share =
+      static_cast<double>(refused.size()) / static_cast<double>(verdicts_.size());
 }
 
 size_t Writer::StretchEnd() const {
@@ -195,10 +212,13 @@ Writer::Attempt Writer::Copy(const Row& first, size_t end) {
   } else if (plan.may_conflict && db_.last_error().sqlstate == kUniqueViolation) {
     first.target->history().OnCopyConflict();
     attempt.conflict = true;
-  } else if (const size_t line = CopyLine(db_.last_error().context, plan);
-             line >= 1 && line <= lines.size() && is_near() &&
-             lines[line - 1]->shape->copy_is_faithful && IsRowsOwnFault(db_.last_error(), plan)) {
-    attempt.refused = lines[line - 1];
+  } else {
+    const size_t line = CopyLine(db_.last_error().context, plan);
+    const bool is_named = line >= 1 && line <= lines.size() &&
+                          lines[line - 1]->shape->copy_is_faithful &&
+                          IsRowsOwnFault(db_.last_error(), plan);
+    first.target->history().copy_names_refusals = is_named;
+    if (is_named && is_near()) attempt.refused = lines[line - 1];
   }
   return attempt;
 }

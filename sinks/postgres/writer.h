@@ -41,6 +41,7 @@ class Writer {
 
   bool is_near() const;
   bool ExpectsRefusals();
+  void NoteNamedRefusals();
   size_t StretchEnd() const;
   absl::Status Learn(const Attempt& attempt);
   absl::Status Reject(const Row& row, const absl::Status& cause);
