@@ -1,5 +1,6 @@
 """A program in the background."""
 
+import os
 import re
 import signal
 import subprocess
@@ -52,7 +53,10 @@ class Process:
         self.wait()
 
     def freeze(self) -> None:
+        """Waits for the stop, since all threads run on until one of them takes the signal."""
         self.process.send_signal(signal.SIGSTOP)
+        if self.process.returncode is None:
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
         self.process.send_signal(signal.SIGCONT)
