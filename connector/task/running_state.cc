@@ -79,10 +79,6 @@ bool RunningState::IsReplayDue() const {
 }
 
 bool RunningState::StartBatch() {
-  const absl::Duration now = task_.io.clock.Steady();
-  if (is_maintenance_due_ && !landing_since_ && !has_just_maintained_ && now >= maintain_at_ &&
-      !task_.goal.is_stopping())
-    landing_since_ = now;
   if (!IsBatchDue()) return false;
   has_just_maintained_ = false;
   task_.pipeline.Add(is_hurried(), task_.goal.deadline);
@@ -94,7 +90,15 @@ bool RunningState::FollowBatches() {
     receipt_ = std::move(receipt);
     OnReceipt(took);
     OnCommitted();
+    MakeWayForMaintenance();
   });
+}
+
+// This begins only with a commit, or one slow batch would keep the other lanes from their first.
+void RunningState::MakeWayForMaintenance() {
+  const absl::Duration now = task_.io.clock.Steady();
+  if (is_maintenance_due_ && !landing_since_ && now >= maintain_at_ && !task_.goal.is_stopping())
+    landing_since_ = now;
 }
 
 SinkCall RunningState::Replay() {

@@ -35,6 +35,7 @@ class RunningState {
   bool IsBatchDue();
   absl::Duration TimeUntilBatch() const;
   bool IsReplayDue() const;
+  void MakeWayForMaintenance();
   SinkCall Replay();
   SinkCall Maintain();
   SinkCall Diagnose();

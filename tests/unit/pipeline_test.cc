@@ -114,6 +114,16 @@ TEST_F(TwoLanesTest, LaterBatchIsWrittenAtOnceAndCommitsInTurn) {
   EXPECT_EQ(store_.rollbacks, 0);
 }
 
+TEST_F(TwoLanesTest, MaintenanceThatFallsDueLeavesNoLaneIdleBehindASlowBatch) {
+  Stall();
+  AppendNow("a", 0);
+  RunFor(absl::Seconds(15));
+  AppendNow("b", 1);
+  EXPECT_EQ(store_.batches_written_ahead, 1);
+  Resume();
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+}
+
 TEST_F(TwoLanesTest, WrittenBatchIsRolledBackIfTheOriginalOfItsCopyIsRejected) {
   Stall();
   AppendNow("a", 0, /*n=*/-1);
