@@ -3,11 +3,14 @@
 import contextlib
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, Self
 
 # The messages that make the server act. Parse, Bind and Describe only lead up to an Execute.
 STEPS = {b"E": "execute", b"S": "sync", b"Q": "script", b"d": "copy data", b"c": "copy done"}
+# A worker takes other steps if the server is near, and without a delay that would be up to chance.
+REPLY_DELAY_SECONDS = 0.001
 
 
 class Step(NamedTuple):
@@ -54,6 +57,7 @@ class FreezingProxy:
     def _replies(self, client: socket.socket, server: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while (data := server.recv(1 << 16)) and not self.frozen.is_set():
+                time.sleep(REPLY_DELAY_SECONDS)
                 client.sendall(data)
 
     def _requests(self, client: socket.socket, server: socket.socket) -> None:
