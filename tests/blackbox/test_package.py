@@ -63,7 +63,7 @@ class Root:
 def packages():
     if os.geteuid() != 0 or not shutil.which("debootstrap"):
         give_up("needs root, and debootstrap on PATH")
-    run(ROOT / "tools/packaging/package.sh", "build/release", "build/package", cwd=ROOT)
+    run(ROOT / "dev", "package")
     return ROOT / "build/package"
 
 

@@ -90,11 +90,7 @@ test_by_name() {
 dev_test() {
   case "$*" in
     "") test_everything 'not slow' ;;
-    --all)
-      # The package's tests come first, and install this library.
-      build oncesink_contract_tests
-      test_everything '(slow or not slow)'
-      ;;
+    --all) test_everything '(slow or not slow)' ;;
     -* | *[!A-Za-z0-9_./-]*) die "test takes --all, or one word of the tests' names, such as redis" ;;
     *) test_by_name "$1" ;;
   esac
