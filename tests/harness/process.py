@@ -56,7 +56,8 @@ class Process:
         """Waits for the stop, since all threads run on until one of them takes the signal."""
         self.process.send_signal(signal.SIGSTOP)
         if self.process.returncode is None:
-            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            flags = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
+            wait_for(lambda: os.waitid(os.P_PID, self.process.pid, flags), "the process to stop")
 
     def thaw(self) -> None:
         self.process.send_signal(signal.SIGCONT)
