@@ -26,6 +26,7 @@ find_package(PkgConfig REQUIRED)
 # Before 2.13.2, error events moved the consumer's position.
 pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka>=2.13.2)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq>=14)
+pkg_check_modules(libpqxx REQUIRED IMPORTED_TARGET libpqxx>=8)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis>=1.1)
 pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb>=10)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
@@ -71,7 +72,7 @@ add_library(oncesink_dependencies INTERFACE)
 target_link_libraries(oncesink_dependencies INTERFACE
   nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
   CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core
-  PkgConfig::rocksdb)
+  PkgConfig::rocksdb PkgConfig::libpqxx)
 add_library(oncesink_headers INTERFACE)
 target_include_directories(oncesink_headers INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(oncesink_headers INTERFACE
@@ -99,8 +100,8 @@ foreach(layer IN LISTS layers)
   set(below oncesink_${layer})
 endforeach()
 
-# Records pass through only these two folders of connector/.
-file(GLOB task_loop CONFIGURE_DEPENDS connector/source/*.cc connector/task/*.cc)
+# Records pass through only these three folders of connector/.
+file(GLOB task_loop CONFIGURE_DEPENDS connector/source/*.cc connector/task/*.cc connector/audit/*.cc)
 add_library(oncesink_task_loop OBJECT ${task_loop})
 group_by_folder(oncesink_task_loop)
 target_link_libraries(oncesink_task_loop PRIVATE oncesink_sinks oncesink_dependencies)
@@ -119,6 +120,9 @@ target_precompile_headers(oncesink_connector PRIVATE
   ${common_headers} [["connector/config.h"]] [["connector/json.h"]] [["connector/task/task.h"]])
 target_sources(oncesink_connector PRIVATE ${PROJECT_BINARY_DIR}/build_id.cc)
 set_source_files_properties(${PROJECT_BINARY_DIR}/build_id.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# cpp-httplib shows a connection's socket only to a private method, which this file wraps.
+set_source_files_properties(connector/api/server.cc PROPERTIES
+  COMPILE_OPTIONS -fno-access-control SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   target_sources(oncesink_connector PRIVATE tests/sanitizers/visible_locks.cc)
 endif()

@@ -7,6 +7,7 @@ dependencies:
   # Libraries
   - librdkafka=2.14.1
   - libpq=18.6
+  - libpqxx=8.0
   - libhiredis=1.3.0
   - libcurl=8.23
   - libprotobuf=7.35

@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 #include "base/bytes.h"
 #include "base/secrets.h"
 
@@ -34,20 +35,6 @@ size_t CharacterLength(std::string_view bytes) {
 bool IsControl(std::string_view character) {
   const bool c1 = character[0] == '\xC2' && static_cast<unsigned char>(character.back()) < 0xA0;
   return c1 || absl::ascii_iscntrl(character[0]);
-}
-
-size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::ranges::iota(row, 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 0; j < b.size(); ++j) {
-      const bool same = absl::ascii_tolower(letter) == absl::ascii_tolower(b[j]);
-      const size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (same ? 0 : 1)});
-      diagonal = std::exchange(row[j + 1], best);
-    }
-  }
-  return row.back();
 }
 
 }  // namespace
@@ -115,6 +102,41 @@ std::string UuidText(std::string_view bytes) {
   std::string text = absl::BytesToHexString(bytes);
   for (const size_t at : {8, 13, 18, 23}) text.insert(at, 1, '-');
   return text;
+}
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::ranges::iota(row, 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const bool same = absl::ascii_tolower(letter) == absl::ascii_tolower(b[j]);
+      const size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (same ? 0 : 1)});
+      diagonal = std::exchange(row[j + 1], best);
+    }
+  }
+  return row.back();
+}
+
+// A word begins at a capital after a small letter or a digit, and at the last of several capitals.
+// The s of userIDs begins none.
+void AppendSnakeCase(std::string_view name, std::string& out) {
+  for (size_t i = 0; i < name.size(); ++i) {
+    const char before = i > 0 ? name[i - 1] : '_';
+    const char after = i + 1 < name.size() ? name[i + 1] : '_';
+    const bool is_plural =
+        after == 's' && (i + 2 == name.size() || !absl::ascii_islower(name[i + 2]));
+    const bool begins_word =
+        absl::ascii_isupper(name[i]) && absl::ascii_isalnum(before) &&
+        (!absl::ascii_isupper(before) || (absl::ascii_islower(after) && !is_plural));
+    if (begins_word) out += '_';
+    out += name[i] == ' ' || name[i] == '-' ? '_' : absl::ascii_tolower(name[i]);
+  }
+}
+
+std::string TimeText(int64_t unix_ms) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(unix_ms),
+                          absl::UTCTimeZone());
 }
 
 std::string Suggestion(std::string_view word, absl::Span<const std::string> known) {

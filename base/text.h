@@ -26,6 +26,14 @@ void AppendJsonString(std::string_view text, std::string& out);
 // Returns sixteen bytes in hexadecimal, with dashes.
 std::string UuidText(std::string_view bytes);
 
+// Returns the time in UTC, as ISO 8601 writes it.
+std::string TimeText(int64_t unix_ms);
+
+// Appends orderID as order_id.
+void AppendSnakeCase(std::string_view name, std::string& out);
+
+size_t EditDistance(std::string_view a, std::string_view b);
+
 // Returns "; did you mean ...?" if one of `known` is close to `word`, and otherwise nothing.
 std::string Suggestion(std::string_view word, absl::Span<const std::string> known);
 

@@ -15,6 +15,7 @@
 #include "curl/curl.h"
 #include "libpq-fe.h"
 #include "librdkafka/rdkafka.h"
+#include "pqxx/version"
 
 namespace oncesink {
 namespace {
@@ -53,6 +54,7 @@ void AdaptLibrariesToSystem() {
 std::vector<std::string> ClientLibraries() {
   return {absl::StrCat("librdkafka ", rd_kafka_version_str()),
           absl::StrCat("libpq ", PQlibVersion() / 10'000, ".", PQlibVersion() % 10'000),
+          absl::StrCat("libpqxx ", PQXX_VERSION),
           absl::StrCat("hiredis ", HIREDIS_MAJOR, ".", HIREDIS_MINOR, ".", HIREDIS_PATCH),
           absl::StrCat("libcurl ", curl_version_info(CURLVERSION_NOW)->version),
           absl::StrCat("OpenSSL ", OpenSSL_version(OPENSSL_VERSION_STRING))};

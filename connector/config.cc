@@ -156,8 +156,11 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
               Default("forever"),
               "How long an unavailable sink is retried before the connector stops.");
   options.Add("errors.topic", c.error_topic, config::Name(), Unset(),
-              "Also [copy dead letters](operations.md#the-error-topic) to this topic of the "
+              "Also [copy dead letters](dead-letters.md#the-error-topic) to this topic of the "
               "source's cluster.");
+  options.Add("errors.retention", c.letter_retention, config::DurationOrForever(absl::Seconds(1)),
+              Default("forever"),
+              "Dead letters that are older are [purged](dead-letters.md#purge), and counted.");
   options.Add("ledger.name", c.ledger.name, config::Name(), Unset("`name`"),
               "Keep this when you rename a connector.");
   options.Add("ledger.prefix", c.ledger.prefix, config::Name(), Default("oncesink"),
@@ -239,7 +242,7 @@ absl::StatusOr<LogPlace> LogPlace::Parse(std::string_view text) {
   return LogPlace{.kind = Kind::kTime, .time = time};
 }
 
-std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
+SinkContext ConnectorConfig::ContextForSink(bool only_checking) const {
   SinkContext context = {
       .ledger = ledger,
       .log = Log(name),
@@ -266,7 +269,7 @@ std::unique_ptr<Sink> ConnectorConfig::MakeSink(bool only_checking) const {
       if (path.size() > 1 && path[0] == "value") context.id_fields.push_back(path[1]);
     }
   }
-  return sink.make(context);
+  return context;
 }
 
 std::vector<std::string> ConnectorConfig::TopicsAtSink(absl::Span<const std::string> read) const {

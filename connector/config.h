@@ -51,6 +51,7 @@ struct ConnectorConfig {
   RejectPolicy rejects;
   absl::Duration retry_timeout = absl::InfiniteDuration();
   std::string error_topic;
+  absl::Duration letter_retention = absl::InfiniteDuration();
   LedgerConfig ledger;
   bool ledger_in_postgres = false;
   SinkConfig sink;
@@ -58,7 +59,10 @@ struct ConnectorConfig {
   config::Node written;
   std::string command_target = "FILE";  // How a command line names this connector.
 
-  std::unique_ptr<Sink> MakeSink(bool only_checking = false) const;
+  SinkContext ContextForSink(bool only_checking) const;
+  std::unique_ptr<Sink> MakeSink(bool only_checking = false) const {
+    return sink.make(ContextForSink(only_checking));
+  }
   // Returns the topics for Sink::Check, as the steps rename them.
   std::vector<std::string> TopicsAtSink(absl::Span<const std::string> read) const;
   // Returns how many of the `tasks` connections share a task loop, and so a scope. Partitions that

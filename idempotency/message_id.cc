@@ -10,6 +10,8 @@
 namespace oncesink {
 namespace {
 
+constexpr char kTombstoneMark = 't';
+
 // A stored format: see docs/ledger.md. All scalars share a tag, so that 7 and "7" are one ID.
 void AppendCanonical(const Value& value, std::string& out) {
   if (value.is_nullish()) {
@@ -50,6 +52,13 @@ Fingerprint FingerprintOf(std::string_view canonical) {
 
 }  // namespace
 
+Fingerprint FingerprintOfParts(absl::Span<const Value> parts, bool is_tombstone) {
+  std::string canonical;
+  for (const Value& part : parts) AppendCanonical(part, canonical);
+  if (is_tombstone) canonical += kTombstoneMark;
+  return FingerprintOf(canonical);
+}
+
 const Selector* MessageId::Gather(const Record& record) {
   if (record.envelope != nullptr && !record.envelope->value_in_ids.is_absent()) {
     const Envelope envelope = {record.envelope->fields_in_ids, record.envelope->identity};
@@ -76,7 +85,7 @@ std::expected<Fingerprint, std::string> MessageId::Of(const Record& record) {
     return std::unexpected(absl::StrCat("no message ID: ", blank->text(), " is ", state));
   }
   // With an ID from the key, a delete would otherwise be a duplicate of the write that it undoes.
-  if (record.is_tombstone()) canonical_ += 't';
+  if (record.is_tombstone()) canonical_ += kTombstoneMark;
   return FingerprintOf(canonical_);
 }
 

@@ -10,6 +10,9 @@
 
 namespace oncesink {
 
+// Returns the fingerprint that a record has whose ID has these parts.
+Fingerprint FingerprintOfParts(absl::Span<const Value> parts, bool is_tombstone);
+
 // Finds a record's ID. One thread at a time uses it.
 class MessageId {
  public:

@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "config/options.h"
 #include "sinks/context.h"
+#include "sinks/read_back.h"
 #include "sinks/sink.h"
 
 namespace oncesink {
@@ -31,6 +32,8 @@ struct BatchLimits {
 // A sink's parsed config.
 struct SinkConfig {
   std::function<std::unique_ptr<Sink>(const SinkContext&)> make;
+  // It is unset if only the ledger can be read back.
+  std::function<std::unique_ptr<ReadBack>(const SinkContext&)> read_back;
   BatchLimits batch;  // What suits this sink, unless the connector says otherwise.
   // What a DBA runs to make the ledger; unset or empty where there is nothing to make.
   std::function<std::string(const LedgerConfig&)> ledger_sql;

@@ -177,6 +177,9 @@ absl::StatusOr<std::optional<TopicSettings>> Admin::SettingsOf(const std::string
   TopicSettings settings = {found[0], values["cleanup.policy"]};
   if (!absl::SimpleAtoi(values["max.message.bytes"], &settings.max_batch_bytes))
     settings.max_batch_bytes = kUsualBatchBytes;
+  if (int64_t ms = 0;
+      values["retention.bytes"] == "-1" && absl::SimpleAtoi(values["retention.ms"], &ms))
+    settings.retention = ms < 0 ? absl::InfiniteDuration() : absl::Milliseconds(ms);
   return settings;
 }
 

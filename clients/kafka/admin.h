@@ -17,6 +17,8 @@ struct TopicSettings {
   Topic topic;
   std::string cleanup_policy;
   int64_t max_batch_bytes = 0;
+  // Kafka deletes no record that is younger. It is zero where the size of the log decides too.
+  absl::Duration retention;
 };
 
 // A topic to make.

@@ -5,8 +5,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "base/header.h"
 #include "base/log.h"
 #include "base/owned.h"
 #include "base/partition.h"
@@ -28,6 +30,19 @@ inline constexpr int64_t kUsualBatchBytes = 1'000'000;
 inline std::optional<std::string_view> BytesOf(const void* data, size_t size) {
   if (data == nullptr) return std::nullopt;
   return std::string_view(static_cast<const char*>(data), size);
+}
+
+// Replaces `headers` with the message's, which point into it.
+inline void ReadHeaders(const rd_kafka_message_t& message, std::vector<Header>& headers) {
+  headers.clear();
+  rd_kafka_headers_t* all = nullptr;
+  if (rd_kafka_message_headers(&message, &all) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
+  const char* name = nullptr;
+  const void* value = nullptr;
+  size_t size = 0;
+  while (rd_kafka_header_get_all(all, headers.size(), &name, &value, &size) ==
+         RD_KAFKA_RESP_ERR_NO_ERROR)
+    headers.push_back({name, BytesOf(value, size)});
 }
 
 // Owns one of librdkafka's lists of partitions.

@@ -61,7 +61,7 @@ absl::StatusOr<NextOffset> Scan(Admin& admin, const ScanRange& range,
     } else {
       const Offset offset{message->offset};
       RETURN_IF_ERROR(visit({offset, BytesOf(message->key, message->key_len).value_or(""),
-                             BytesOf(message->payload, message->len)}));
+                             BytesOf(message->payload, message->len), message.get()}));
       next = After(offset);
     }
     heard_at = absl::Now();

@@ -15,6 +15,7 @@ struct Scanned {
   Offset offset{};
   std::string_view key;
   std::optional<std::string_view> value;
+  const rd_kafka_message_t* message = nullptr;  // It has all the rest.
 };
 
 // The part of a partition to scan.

@@ -42,28 +42,12 @@ void KeepFarewell(void* farewell, const PGresult* notice) {
 
 }  // namespace
 
-// A role's idle_session_timeout is no outage. Any other end may be a failover, of which the caller
-// must hear.
-absl::Status Connection::DropIfClosedForIdleness() {
-  if (connection_ == nullptr || in_transaction()) return absl::OkStatus();
-  const bool is_open = PQconsumeInput(raw()) != 0;
-  PQisBusy(raw());  // Parses what has come.
-  const ServerError farewell = std::exchange(closing_error_, {});
-  if (farewell.sqlstate == kIdleSessionTimeout) {
-    connection_.reset();
-    return absl::OkStatus();
-  }
-  return is_open && farewell.message.empty() ? absl::OkStatus() : Break(farewell.message);
-}
-
-absl::Status Connection::Open() {
-  RETURN_IF_ERROR(DropIfClosedForIdleness());
-  if (connection_ != nullptr) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::string written_url, settings_.url.Get());
+absl::StatusOr<RawConnection> Connect(const Settings& settings) {
+  ASSIGN_OR_RETURN(const std::string written_url, settings.url.Get());
   const absl::StatusOr<std::string> url = ToLibpqUrl(written_url);
   if (!url.ok()) return Unavailable("the Postgres URL has changed: ", url.status().message());
-  ASSIGN_OR_RETURN(const std::string user, settings_.user.value_or({}).Get());
-  ASSIGN_OR_RETURN(const std::string password, settings_.password.value_or({}).Get());
+  ASSIGN_OR_RETURN(const std::string user, settings.user.value_or({}).Get());
+  ASSIGN_OR_RETURN(const std::string password, settings.password.value_or({}).Get());
 
   // Later entries win, and libpq skips empty ones.
   const std::pair<const char*, const char*> entries[] = {
@@ -82,8 +66,30 @@ absl::Status Connection::Open() {
     keys.push_back(key);
     values.push_back(value);
   }
-  connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
-  if (PQstatus(raw()) != CONNECTION_OK || PQsetnonblocking(raw(), 1) != 0) return Break();
+  RawConnection made(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
+  if (PQstatus(made.get()) == CONNECTION_OK) return made;
+  return Unavailable("Postgres: ", WithoutAdvice(PQerrorMessage(made.get())));
+}
+
+// A role's idle_session_timeout is no outage. Any other end may be a failover, of which the caller
+// must hear.
+absl::Status Connection::DropIfClosedForIdleness() {
+  if (connection_ == nullptr || in_transaction()) return absl::OkStatus();
+  const bool is_open = PQconsumeInput(raw()) != 0;
+  PQisBusy(raw());  // Parses what has come.
+  const ServerError farewell = std::exchange(closing_error_, {});
+  if (farewell.sqlstate == kIdleSessionTimeout) {
+    connection_.reset();
+    return absl::OkStatus();
+  }
+  return is_open && farewell.message.empty() ? absl::OkStatus() : Break(farewell.message);
+}
+
+absl::Status Connection::Open() {
+  RETURN_IF_ERROR(DropIfClosedForIdleness());
+  if (connection_ != nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(connection_, Connect(settings_));
+  if (PQsetnonblocking(raw(), 1) != 0) return Break();
   closing_error_ = {};
   is_copying_ = is_measured_ = false;
   round_trip_ = absl::InfiniteDuration();

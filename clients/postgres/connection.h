@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
+#include "base/owned.h"
 #include "base/socket_waiter.h"
 #include "base/status.h"
 #include "clients/postgres/error.h"
@@ -17,6 +18,10 @@
 #include "clients/postgres/wire.h"
 
 namespace oncesink::postgres {
+
+using RawConnection = Owned<PGconn, PQfinish>;
+
+absl::StatusOr<RawConnection> Connect(const Settings& settings);
 
 // One connection, made when first needed and again after it breaks. Every wait is bounded, and
 // nothing outlives a transaction on the server, so a pooler may stand in between.
@@ -106,7 +111,7 @@ class Connection {
 
   Settings settings_;
   SocketWaiter waiter_;
-  std::unique_ptr<PGconn, void (*)(PGconn*)> connection_{nullptr, PQfinish};
+  RawConnection connection_;
   size_t queued_ = 0;
   std::vector<size_t> parts_;  // These are the counts of statements in those that have been ended.
   std::string last_queued_;

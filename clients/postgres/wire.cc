@@ -38,16 +38,12 @@ int64_t Result::rows_affected() const {
   return absl::SimpleAtoi(PQcmdTuples(get()), &count) ? count : -1;
 }
 
-std::string_view Result::Bytes(int row, int column) const {
-  return {PQgetvalue(get(), row, column), static_cast<size_t>(PQgetlength(get(), row, column))};
-}
-
 std::optional<std::string_view> Result::NullableBytes(int row, int column) const {
   if (PQgetisnull(get(), row, column) != 0) return std::nullopt;
-  return Bytes(row, column);
+  return std::string_view(PQgetvalue(get(), row, column), PQgetlength(get(), row, column));
 }
 
-int64_t Result::Int(int row, int column) const {
+int64_t Rows::Int(int row, int column) const {
   const std::string_view bytes = Bytes(row, column);
   switch (bytes.size()) {
     case 1:

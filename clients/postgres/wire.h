@@ -53,20 +53,31 @@ class Array {
 };
 
 // A statement's rows, in the binary format.
-class Result {
+class Rows {
  public:
-  explicit Result(PGresult* result = nullptr) : result_(result, PQclear) {}
+  virtual ~Rows() = default;
 
-  int rows() const { return PQntuples(get()); }
-  int64_t rows_affected() const;
+  virtual int rows() const = 0;
 
   // These read text and bytea columns.
-  std::string_view Bytes(int row, int column) const;
-  std::optional<std::string_view> NullableBytes(int row, int column) const;
+  virtual std::optional<std::string_view> NullableBytes(int row, int column) const = 0;
+  std::string_view Bytes(int row, int column) const {
+    return NullableBytes(row, column).value_or("");
+  }
   std::string String(int row, int column) const { return std::string(Bytes(row, column)); }
   // Reads an integer, oid or boolean column. NULL is 0.
   int64_t Int(int row, int column) const;
   bool Bool(int row, int column) const { return Int(row, column) != 0; }
+};
+
+// What libpq has returned for a statement.
+class Result final : public Rows {
+ public:
+  explicit Result(PGresult* result = nullptr) : result_(result, PQclear) {}
+
+  int rows() const override { return PQntuples(get()); }
+  int64_t rows_affected() const;
+  std::optional<std::string_view> NullableBytes(int row, int column) const override;
 
   // Returns the types of a statement that has been described.
   std::vector<Oid> ParameterTypes() const;

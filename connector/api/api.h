@@ -15,10 +15,11 @@ class Api {
  public:
   Api(std::unique_ptr<Server> server, const Worker& worker, cluster::DesiredConnectors& desired,
       cluster::ClusterState& cluster_state, std::string version)
-      : context_{worker, desired, cluster_state, client_pool_, std::move(version)},
+      : ledger_watch_(desired, cluster_state),
+        context_{worker, desired, cluster_state, client_pool_, ledger_watch_, std::move(version)},
         server_(std::move(server)) {
-    for (const auto add :
-         {AddWorkerRoutes, AddConnectorRoutes, AddStateRoutes, AddLedgerRoutes, AddPluginRoutes})
+    for (const auto add : {AddWorkerRoutes, AddConnectorRoutes, AddStateRoutes, AddLedgerRoutes,
+                           AddLetterRoutes, AddPluginRoutes})
       add(context_, router_);
     page_.AddRoutes(router_);
     server_->Start([this](const Request& request) { return router_.Serve(request); });
@@ -34,6 +35,7 @@ class Api {
 
  private:
   ClientPool client_pool_;
+  LedgerWatch ledger_watch_;
   const Context context_;
   Page page_{context_};
   Router router_;

@@ -1,17 +1,15 @@
 #include "connector/api/client_pool.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/synchronization/notification.h"
+#include "connector/api/watchdog.h"
 
 namespace oncesink::api {
 namespace {
 
 constexpr int kMostLent = 8;
 constexpr size_t kMostIdle = 8;
-constexpr absl::Duration kKeepIdleFor = absl::Seconds(30);
 
 }  // namespace
 
@@ -39,17 +37,12 @@ Answer ClientPool::Run(const std::shared_ptr<const cluster::Definition>& definit
   }
 
   Clients& clients = borrowed.front().clients;
-  absl::Notification done;
-  bool is_late = false;
-  std::jthread watchdog([&] {
-    is_late = !done.WaitForNotificationWithTimeout(patience);
-    if (!is_late) return;
+  Watchdog watchdog(patience, [&] {
     clients.sink->Interrupt();
     clients.cluster->Interrupt();
   });
   Answer answer = work(config, clients);
-  done.Notify();
-  watchdog.join();
+  const bool is_late = watchdog.Stop();
 
   if (!answer.ok() && is_late)
     return Unavailable("the ledger or the brokers have not answered within ",
@@ -65,7 +58,7 @@ void ClientPool::Sweep() {
   // They close after the lock is given up.
   std::list<Entry> stale;
   const absl::MutexLock lock(mutex_);
-  while (!idle_.empty() && absl::Now() - idle_.front().used_at > kKeepIdleFor)
+  while (!idle_.empty() && absl::Now() - idle_.front().used_at > keep_idle_for_)
     stale.splice(stale.end(), idle_, idle_.begin());
 }
 

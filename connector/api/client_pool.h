@@ -17,6 +17,9 @@ class ClientPool {
  public:
   using Work = absl::FunctionRef<Answer(const ConnectorConfig&, Clients&)>;
 
+  explicit ClientPool(absl::Duration keep_idle_for = absl::Seconds(30))
+      : keep_idle_for_(keep_idle_for) {}
+
   Answer Run(const std::shared_ptr<const cluster::Definition>& definition, absl::Duration patience,
              Work work);
 
@@ -30,6 +33,7 @@ class ClientPool {
     absl::Time used_at;
   };
 
+  const absl::Duration keep_idle_for_;
   absl::Mutex mutex_;
   std::list<Entry> idle_ ABSL_GUARDED_BY(mutex_);
   int lent_ ABSL_GUARDED_BY(mutex_) = 0;

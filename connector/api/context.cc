@@ -26,6 +26,11 @@ absl::StatusOr<cluster::DesiredConnectors::Entry> Context::Find(const std::strin
       absl::StrCat("there is no connector ", Quoted(name), Suggestion(name, names)));
 }
 
+Answer Context::Ask(const std::string& name, absl::Duration patience, ClientPool::Work work) const {
+  ASSIGN_OR_RETURN(const cluster::DesiredConnectors::Entry entry, Find(name));
+  return client_pool.Run(entry.definition, patience, work);
+}
+
 absl::Status Context::RequireCluster(std::string_view instead) const {
   if (cluster_state.is_shared()) return absl::OkStatus();
   return Denied(

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "connector/api/client_pool.h"
+#include "connector/api/ledger_watch.h"
 #include "connector/api/router.h"
 #include "connector/cluster/cluster_state.h"
 #include "connector/cluster/desired_connectors.h"
@@ -12,12 +13,17 @@
 
 namespace oncesink::api {
 
+inline constexpr absl::Duration kPatienceForReads = absl::Seconds(8);
+inline constexpr absl::Duration kPatienceForChanges = absl::Seconds(60);
+
 // What all routes share. It is thread-safe.
 struct Context {
   // Returns the connectors with all that any worker has been told until now, or else as they were
   // last known.
   absl::StatusOr<std::shared_ptr<const cluster::DesiredConnectors::Entries>> Connectors() const;
   absl::StatusOr<cluster::DesiredConnectors::Entry> Find(const std::string& name) const;
+  // Lends the connector's clients to `work`.
+  Answer Ask(const std::string& name, absl::Duration patience, ClientPool::Work work) const;
   // Fails unless what is posted outlives this worker, and reaches the others.
   absl::Status RequireCluster(std::string_view instead) const;
 
@@ -31,6 +37,7 @@ struct Context {
   cluster::DesiredConnectors& desired;
   cluster::ClusterState& cluster_state;
   ClientPool& client_pool;
+  LedgerWatch& ledger_watch;
   std::string version;
 };
 
@@ -47,6 +54,7 @@ std::vector<Placement> PlacementsOf(const std::string& connector,
 void AddConnectorRoutes(const Context& context, Router& router);
 void AddStateRoutes(const Context& context, Router& router);
 void AddLedgerRoutes(const Context& context, Router& router);
+void AddLetterRoutes(const Context& context, Router& router);
 void AddPluginRoutes(const Context& context, Router& router);
 void AddWorkerRoutes(const Context& context, Router& router);
 

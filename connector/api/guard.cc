@@ -13,6 +13,18 @@
 namespace oncesink::api {
 namespace {
 
+// A browser shows it when its prompt is cancelled.
+constexpr std::string_view kSignInPage = R"(<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>Sign in · oncesink</title>
+<h1>Sign in to oncesink</h1>
+<p>Give any user name, and the worker's <code>api.token</code> as the password.</p>
+<p><a href="">Try again</a></p>
+</html>
+)";
+
 // By their hashes, so that the time tells neither the token nor its length.
 bool IsSame(std::string_view a, std::string_view b) {
   const auto hash = [](std::string_view text) {
@@ -41,8 +53,13 @@ std::optional<Response> CheckToken(const config::Deferred& written, const Reques
     return Response::Error(503, "the file that holds api.token is empty or cannot be read");
   if (IsSame(TokenOf(request), token)) return std::nullopt;
   Response refusal =
-      Response::Error(401, "send api.token as a bearer token, or as the password of any user");
-  refusal.headers["WWW-Authenticate"] = R"(Basic realm="oncesink", charset="UTF-8")";
+      request.header("sec-fetch-dest") == "document"
+          ? Response{401, "text/html; charset=utf-8", std::string(kSignInPage)}
+          : Response::Error(401,
+                            "send api.token as a bearer token, or as the password of any user");
+  // A browser would ask for a password at each of the page's polls.
+  if (request.header("x-requested-with") != "oncesink")
+    refusal.headers["WWW-Authenticate"] = R"(Basic realm="oncesink", charset="UTF-8")";
   return refusal;
 }
 

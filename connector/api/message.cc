@@ -11,6 +11,11 @@ std::string_view Request::header(std::string_view name) const {
   return found != headers.end() ? std::string_view(found->second) : "";
 }
 
+std::string Request::Parameter(const std::string& name) const {
+  const auto found = query.find(name);
+  return found != query.end() ? found->second : "";
+}
+
 absl::StatusOr<bool> Request::Flag(const std::string& name) const {
   const auto found = query.find(name);
   bool value = false;

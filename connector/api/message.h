@@ -16,6 +16,8 @@ inline constexpr size_t kMaxBodyBytes = 256 << 10;
 struct Request {
   // It is empty if there is none. `name` is in lower case.
   std::string_view header(std::string_view name) const;
+  // It is empty if the query has none.
+  std::string Parameter(const std::string& name) const;
   // Reads a flag of the query.
   absl::StatusOr<bool> Flag(const std::string& name) const;
 

@@ -82,6 +82,12 @@ void AddConnector(Families& out, const Labels& labels, const ConnectorReport& re
               counters.records.rejected);
   AddOutcomes(out, "replayed_letters_total", "Dead letters that this worker has replayed.", labels,
               counters.replayed);
+  out.Counter("dead_letters_expired_total", "Dead letters that errors.retention has purged here.",
+              labels, counters.expired_letters);
+  if (report.waiting_letters) {
+    out.Gauge("dead_letters_waiting", "Dead letters in the connector's ledger.", labels,
+              *report.waiting_letters);
+  }
   if (report.lag) {
     out.Gauge("lag_records",
               "Offsets between the positions and the ends of this worker's partitions.", labels,

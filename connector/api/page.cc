@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <ranges>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "connector/api/submission.h"
 
 namespace oncesink::api {
@@ -18,11 +22,32 @@ constexpr size_t kPoints = 300;
 constexpr unsigned char kHtml[] = {
 #embed "ui/index.html"
 };
-constexpr unsigned char kScript[] = {
+constexpr unsigned char kPageScript[] = {
 #embed "ui/page.js"
+};
+constexpr unsigned char kDomScript[] = {
+#embed "ui/dom.js"
+};
+constexpr unsigned char kClientScript[] = {
+#embed "ui/client.js"
+};
+constexpr unsigned char kOverviewScript[] = {
+#embed "ui/overview.js"
+};
+constexpr unsigned char kConnectorScript[] = {
+#embed "ui/connector.js"
+};
+constexpr unsigned char kLettersScript[] = {
+#embed "ui/letters.js"
+};
+constexpr unsigned char kTraceScript[] = {
+#embed "ui/trace.js"
 };
 constexpr unsigned char kChartScript[] = {
 #embed "ui/chart.js"
+};
+constexpr unsigned char kDialogScript[] = {
+#embed "ui/dialog.js"
 };
 constexpr unsigned char kStyle[] = {
 #embed "ui/page.css"
@@ -37,12 +62,26 @@ Router::Handler Asset(absl::Span<const unsigned char> bytes, std::string_view ty
   };
 }
 
+// The page's reader is in no known folder, and will paste this into a shell.
+std::string CommandTargetOf(const std::string& name, const std::string& file) {
+  std::error_code ignored;
+  const std::string path = std::filesystem::absolute(file, ignored).lexically_normal();
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("/._-", c);
+  };
+  return absl::StrCat(std::ranges::all_of(path, is_plain)
+                          ? path
+                          : "'" + absl::StrReplaceAll(path, {{"'", R"('\'')"}}) + "'",
+                      " --connector ", name);
+}
+
 Json PlacementJson(const Placement& placement) {
   const ConnectorReport& report = placement.report;
   Json json = {{"worker", placement.worker}, {"state", NameOf(report.state)}};
   if (!report.last_error.empty())
     json["error"] = {{"text", report.last_error},
                      {"at", absl::ToUnixMillis(report.last_error_at)},
+                     {"until", absl::ToUnixMillis(report.last_error_until)},
                      {"is_current", report.has_trouble()}};
   return json;
 }
@@ -57,8 +96,15 @@ void Page::AddRoutes(Router& router) {
                           ? Response{.status = 302, .headers = {{"Location", "../ui"}}}
                           : html(request, names);
              });
-  router.Add("GET", "/ui/page.js", Asset(kScript, "text/javascript"));
+  router.Add("GET", "/ui/page.js", Asset(kPageScript, "text/javascript"));
+  router.Add("GET", "/ui/dom.js", Asset(kDomScript, "text/javascript"));
+  router.Add("GET", "/ui/client.js", Asset(kClientScript, "text/javascript"));
+  router.Add("GET", "/ui/overview.js", Asset(kOverviewScript, "text/javascript"));
+  router.Add("GET", "/ui/connector.js", Asset(kConnectorScript, "text/javascript"));
+  router.Add("GET", "/ui/letters.js", Asset(kLettersScript, "text/javascript"));
+  router.Add("GET", "/ui/trace.js", Asset(kTraceScript, "text/javascript"));
   router.Add("GET", "/ui/chart.js", Asset(kChartScript, "text/javascript"));
+  router.Add("GET", "/ui/dialog.js", Asset(kDialogScript, "text/javascript"));
   router.Add("GET", "/ui/page.css", Asset(kStyle, "text/css"));
   router.Add("GET", "/ui/icon.svg", Asset(kIcon, "image/svg+xml"));
   router.Add("GET", "/ui/overview",
@@ -67,7 +113,7 @@ void Page::AddRoutes(Router& router) {
 
 void Page::Sample() {
   std::map<std::string, Point> points;
-  for (const WorkerReport& worker : context_.cluster_state.reports()) {
+  for (const WorkerReport& worker : context_.ledger_watch.Reports()) {
     for (const auto& [name, report] : worker.connectors) {
       Point& point = points.try_emplace(name, absl::Now(), 0, 0, Lag()).first->second;
       point.read_rate += report.read_rate;
@@ -107,6 +153,7 @@ Answer Page::Overview(const Request& request) {
       context_.desired.entries();
   const std::vector<WorkerReport> reports = context_.cluster_state.reports();
   const auto in_view = request.query.find("connector");
+  context_.ledger_watch.OnViewed();
   Json connectors = Json::array();
   for (const auto& [name, entry] :
        entries != nullptr ? *entries : cluster::DesiredConnectors::Entries()) {
@@ -118,13 +165,17 @@ Answer Page::Overview(const Request& request) {
     }
     const absl::StatusOr<ConnectorConfig>& config = entry.definition->config;
     const bool is_in_view = in_view != request.query.end() && in_view->second == name;
+    const LedgerWatch::Reading reading = context_.ledger_watch.ReadingOf(name);
     connectors.push_back(
         {{"name", name},
          {"state", NameOf(places.empty() ? RunState::kStarting : worst)},
          {"should_run", entry.target == cluster::Target::kRunning},
          {"config",
           is_in_view ? ShowConfig(entry.definition->written, context_.desired.sinks()) : Json()},
-         {"command_target", config.ok() ? config->command_target : "FILE"},
+         {"command_target", CommandTargetOf(name, context_.desired.file())},
+         {"id_parts", config.ok() ? config->dedup.id.size() : 0},
+         {"letters", reading.letters ? Json(*reading.letters) : Json()},
+         {"problem", reading.problem},
          {"workers", places},
          {"history", HistoryOf(name, is_in_view ? kPoints : 1)}});
   }

@@ -2,8 +2,10 @@
 
 #include <system_error>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "base/log.h"
+#include "base/socket_deadlines.h"
 #include "connector/api/guard.h"
 
 // curl labels a body as a form unless told otherwise, and the library's own limit for those is 8
@@ -20,6 +22,9 @@ constexpr size_t kFewestThreads = 2;
 constexpr size_t kMostThreads = 64;
 constexpr size_t kMostWaiting = 256;
 constexpr time_t kKeepAliveSeconds = 1;
+// A client has so long to send a request, and again to read the answer and send the next.
+constexpr absl::Duration kClientTime = absl::Seconds(10);
+constexpr absl::Duration kLeastClientTime = absl::Seconds(1);
 
 Request HeadOf(const httplib::Request& from) {
   Request request = {from.method == "HEAD" ? "GET" : from.method,
@@ -50,10 +55,60 @@ httplib::Server::HandlerResponse Explain(const httplib::Request& /*request*/,
   return httplib::Server::HandlerResponse::Handled;
 }
 
+// These two are of the connection that this thread serves.
+thread_local absl::Time accepted_at;
+thread_local SocketDeadlines::Timer* deadline = nullptr;
+
+// The library bounds each read, so a client that sends a byte now and then would stay for ever.
+template <typename Base>
+class WithDeadlines final : public Base {
+ public:
+  using Base::Base;
+
+ private:
+  bool process_and_close_socket(socket_t socket) override {
+    SocketDeadlines::Timer timer(deadlines_, socket);
+    // Waiting for a thread counts, so that a queue of slow clients is soon cleared.
+    timer.Set(std::max(accepted_at + kClientTime - absl::Now(), kLeastClientTime));
+    deadline = &timer;
+    const absl::Cleanup forget = [] { deadline = nullptr; };
+    return Base::process_and_close_socket(socket);
+  }
+
+  SocketDeadlines deadlines_;
+};
+
+class ConnectionQueue final : public httplib::TaskQueue {
+ public:
+  bool enqueue(std::function<void()> serve) override {
+    return threads_.enqueue([serve = std::move(serve), now = absl::Now()] {
+      accepted_at = now;
+      serve();
+    });
+  }
+  void shutdown() override { threads_.shutdown(); }
+
+ private:
+  httplib::ThreadPool threads_{kFewestThreads, kMostThreads, kMostWaiting};
+};
+
+// Each request gives its client more time, so a connection must end before it has had too much.
+void BeforeAnswer(const httplib::Request& /*request*/, httplib::Response& response) {
+  deadline->Set(kClientTime);
+  if (absl::Now() - accepted_at < kClientTime) return;
+  response.headers.erase("Keep-Alive");
+  response.headers.erase("Connection");
+  response.set_header("Connection", "close");
+}
+
+void AfterAnswer(const httplib::Request& /*request*/, const httplib::Response& response) {
+  if (response.get_header_value("Connection") == "close") deadline->Set(absl::ZeroDuration());
+}
+
 absl::StatusOr<std::unique_ptr<httplib::Server>> MakeServer(const TlsFiles& tls) {
-  if (tls.certificate.empty()) return std::make_unique<httplib::Server>();
+  if (tls.certificate.empty()) return std::make_unique<WithDeadlines<httplib::Server>>();
   // The empty passphrase keeps OpenSSL from asking for one on the terminal.
-  auto server = std::make_unique<httplib::SSLServer>(
+  auto server = std::make_unique<WithDeadlines<httplib::SSLServer>>(
       tls.certificate.c_str(), (tls.key.empty() ? tls.certificate : tls.key).c_str(),
       tls.ca.empty() ? nullptr : tls.ca.c_str(), nullptr, "");
   if (server->is_valid()) return server;
@@ -76,9 +131,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Bind(const Config& config) {
   std::unique_ptr<Server> self(new Server(config));
   ASSIGN_OR_RETURN(self->server_, MakeServer(config.tls));
   httplib::Server& server = *self->server_;
-  server.new_task_queue = [] {
-    return new httplib::ThreadPool(kFewestThreads, kMostThreads, kMostWaiting);
-  };
+  server.new_task_queue = [] { return new ConnectionQueue(); };
+  server.set_post_routing_handler(BeforeAnswer).set_logger(AfterAnswer);
   server.set_payload_max_length(kMaxBodyBytes)
       .set_keep_alive_timeout(kKeepAliveSeconds)
       .set_tcp_nodelay(true);
@@ -117,6 +171,7 @@ void Server::Start(Handler handler) {
       });
   const httplib::Server::Handler serve = [handler = std::move(handler)](
                                              const httplib::Request& from, httplib::Response& to) {
+    deadline->Clear();
     Request request = HeadOf(from);
     request.body = from.body;
     Response response = handler(request);

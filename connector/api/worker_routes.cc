@@ -82,7 +82,7 @@ Answer GetReadiness(const Context& context, const Request& /*request*/, Names /*
 
 Answer GetMetrics(const Context& context, const Request& /*request*/, Names /*names*/) {
   return Response{200, "text/plain; version=0.0.4; charset=utf-8",
-                  RenderMetrics(context.cluster_state.own_report(), context.version)};
+                  RenderMetrics(context.ledger_watch.OwnReport(), context.version)};
 }
 
 Json LoggerJson() {

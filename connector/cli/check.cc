@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "connector/api/server.h"
+#include "connector/audit/sample.h"
 #include "connector/cli/commands.h"
 #include "connector/errors/kafka_error_topic.h"
 #include "connector/repair/clients.h"
@@ -83,6 +84,13 @@ absl::Status Check(const ConnectorConfig& config) {
   if (config.registry) {
     const absl::Status answers = RegistryClient(*config.registry).Probe();
     report("schema_registry", answers.ok() ? absl::StatusOr<std::string>("it answers") : answers);
+  }
+  if (topics.ok() && failures == 0) {
+    const absl::StatusOr<std::string> warning = audit::WarnOfAbsentId(config, *clients.cluster);
+    if (!warning.ok())
+      note(absl::StrCat("recent records could not be read: ", config.Explain(warning.status())));
+    if (!warning.value_or("").empty())
+      absl::PrintF("%s: warning %s\n", config.name, Presentable(*warning));
   }
   if (!config.error_topic.empty()) report("errors.topic", KafkaErrorTopic(config, 0).Check());
 

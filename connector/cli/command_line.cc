@@ -37,10 +37,12 @@ class CommandLine {
     app_.set_version_flag("--version", DescribeBuild, "Name the build and its libraries");
     app_.require_subcommand(1);
     app_.get_formatter()->enable_footer_formatting(false);
+    AddInit();
     AddRun();
     AddReports();
     AddHealth();
     AddPreview();
+    AddAudits();
     AddOffsets();
     AddLetters();
     AddLedger();
@@ -127,7 +129,7 @@ class CommandLine {
   CLI::Option* AddRecords(CLI::App* command, const std::string& help) {
     const auto take = [this](const std::vector<std::string>& texts) {
       for (const std::string& text : texts)
-        records_.push_back(Parsed("--record", RecordPlace::Parse(text)));
+        letters_.query.places.push_back(Parsed("--record", RecordPlace::Parse(text)));
     };
     return command->add_option_function<std::vector<std::string>>("--record", take, help)
         ->type_name("TOPIC:PARTITION:OFFSET")
@@ -178,10 +180,11 @@ class CommandLine {
               return std::max(own, ForEach(file, check));
             })
         ->add_flag("--offline", offline_, "Check only the file");
-    Report(&app_,
-           {"status", "Show each partition's position, lag, counts and owner",
-            "status worker.json --connector orders"},
-           [this](const ConnectorConfig& connector) { return Status(connector, json_); })
+    Report(
+        &app_,
+        {"status", "Show whether a connector runs, and each partition's position, lag and counts",
+         "status worker.json --connector orders"},
+        [this](const ConnectorConfig& connector) { return Status(connector, json_); })
         ->add_flag("--json", json_, "One JSON object a connector");
   }
 
@@ -263,40 +266,108 @@ class CommandLine {
                {"skip", "Make a dead letter of the record on which a connector stopped",
                 "offsets skip worker.json --record orders:0:42"},
                [this](const ConnectorConfig& connector) {
-                 return records_.size() == 1 ? SkipRecord(connector, records_[0])
-                                             : BadData("skip one record at a time");
+                 const std::vector<RecordPlace>& places = letters_.query.places;
+                 return places.size() == 1 ? SkipRecord(connector, places[0])
+                                           : BadData("skip one record at a time");
                });
     AddRecords(skip, "The record")->required();
   }
 
+  void AddLetterQuery(CLI::App* command) {
+    AddRecords(command, "Only this one; may be repeated");
+    // An empty text, as from a variable that is not set, must not choose every letter.
+    const auto not_empty = [](const std::string& text) { return text.empty() ? "is empty" : ""; };
+    const auto add = [&](const std::string& flag, std::string& text, const std::string& help) {
+      command
+          ->add_option_function<std::string>(
+              flag, [&text](const std::string& given) { text = given; }, help)
+          ->check(not_empty);
+    };
+    add("--search", letters_.query.search, "Only those whose key, value or reason holds this text");
+    add("--kind", letters_.query.kind, "Only those of this kind, as summary names it");
+  }
+
   void AddLetters() {
-    const std::string only = "Only this one; may be repeated";
     CLI::App* letters =
         Family({"dead-letters", "Look after rejected records", "dead-letters list worker.json"});
     CLI::App* list = Report(
         letters, {"list", "List them, with their reasons", "dead-letters list worker.json --json"},
         [this](const ConnectorConfig& connector) {
-          return ListDeadLetters(connector, json_, records_);
+          return ListDeadLetters(connector, letters_.query, json_);
         });
     list->add_flag("--json", json_, "One JSON object a letter");
-    AddRecords(list, only);
+    CLI::App* summary = Report(
+        letters, {"summary", "Count them, by kind of reason", "dead-letters summary worker.json"},
+        [this](const ConnectorConfig& connector) {
+          return SummarizeLetters(connector, letters_.query, json_);
+        });
+    summary->add_flag("--json", json_, "One JSON object a connector");
     CLI::App* replay = ForOne(letters,
                               {"replay", "Have them tried again, once the cause is mended",
                                "dead-letters replay worker.json --record orders:0:42"},
                               [this](const ConnectorConfig& connector) {
-                                return ReplayLetters(connector, records_, force_, consent_);
+                                return ReplayLetters(connector, letters_, consent_);
                               });
-    AddRecords(replay, only);
-    replay->add_flag("--force", force_,
+    replay->add_flag("--force", letters_.force,
                      "Also those that may have been delivered since, and forgotten");
-    AddConsent(replay);
+    replay
+        ->add_option_function<std::string>(
+            "--value", [this](const std::string& path) { letters_.value_file = path; },
+            "Replay the one of --record with the value in this file, under its own ID")
+        ->type_name("FILE");
     CLI::App* purge =
         ForOne(letters, {"purge", "Delete them for good", "dead-letters purge worker.json --yes"},
                [this](const ConnectorConfig& connector) {
-                 return PurgeLetters(connector, records_, consent_);
+                 return PurgeLetters(connector, letters_.query, consent_);
                });
-    AddRecords(purge, only);
-    AddConsent(purge);
+    for (CLI::App* command : {list, summary, replay, purge}) AddLetterQuery(command);
+    for (CLI::App* command : {replay, purge}) AddConsent(command);
+  }
+
+  void AddAudits() {
+    ForOne(&app_,
+           {"verify", "Compare the sink with the topic; change nothing", "verify worker.json"},
+           [this](const ConnectorConfig& connector) { return Verify(connector, json_); })
+        ->add_flag("--json", json_, "One JSON object");
+    CLI::App* trace = ForOne(
+        &app_,
+        {"trace", "Show what became of every copy of one message; change nothing",
+         "trace worker.json --id e-41 --since 24h"},
+        [this](const ConnectorConfig& connector) { return Trace(connector, trace_, json_); });
+    // CLI11 would split an ID that is written in brackets.
+    trace
+        ->add_option_function<std::string>(
+            "--id", [this](const std::string& part) { trace_.id.push_back(part); },
+            "The message's ID; repeat it for an ID of several parts")
+        ->trigger_on_parse()
+        ->required();
+    trace
+        ->add_option_function<std::string>(
+            "--since",
+            [this](const std::string& text) {
+              trace_.since = Parsed("--since", audit::ParseSince(text));
+            },
+            "Read the topics only from then on; with 0, ask only the ledger")
+        ->type_name("DURATION|TIME");
+    trace->add_flag("--json", json_, "One JSON object a copy");
+  }
+
+  void AddInit() {
+    CLI::App* init = Plain(&app_, {"init", "Sample a topic, and print a worker's file for it",
+                                   "init --brokers localhost:9092 --topic orders --sink "
+                                   "postgresql://localhost/shop > worker.json"});
+    init->add_option("--brokers", init_.brokers, "Kafka's bootstrap servers")->required();
+    init->add_option("--topic", init_.topic, "The topic to read")->required();
+    init->add_option("--sink", init_.sink, "A postgresql://, redis://, http(s):// or kafka:// URL")
+        ->type_name("URL")
+        ->required();
+    init->add_option("--table", init_.table,
+                     "The Postgres table, if it is not named like the topic");
+    init->add_option("--registry", init_.registry, "The schema registry")->type_name("URL");
+    init->add_option("--kafka", init_.kafka, "Another librdkafka property; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    init->callback([this] { exit_ = ExitFor("init", Init(init_, sinks_)); });
   }
 
   void AddLedger() {
@@ -359,7 +430,9 @@ class CommandLine {
   std::optional<std::string> connector_;
   std::string shell_;
   std::string log_format_ = "text";
-  std::vector<RecordPlace> records_;
+  ReplayRequest letters_;
+  init::Request init_;
+  audit::TraceRequest trace_;
   PreviewRequest preview_;
   ResetRequest reset_;
   Consent consent_;
@@ -369,7 +442,6 @@ class CommandLine {
   bool verbose_ = false;
   bool offline_ = false;
   bool json_ = false;
-  bool force_ = false;
   bool ready_ = false;
 };
 

@@ -3,7 +3,9 @@
 
 #include <string>
 
+#include "connector/audit/trace.h"
 #include "connector/cli/worker_file.h"
+#include "connector/init/init.h"
 #include "connector/repair/repair.h"
 
 namespace oncesink::cli {
@@ -27,8 +29,11 @@ absl::Status AskProbe(const std::string& path, bool readiness);
 absl::Status CheckWorker(const WorkerFile& file, bool offline);
 absl::Status Check(const ConnectorConfig& config);
 absl::Status Status(const ConnectorConfig& config, bool json);
-absl::Status ListDeadLetters(const ConnectorConfig& config, bool json,
-                             absl::Span<const RecordPlace> only);
+absl::Status ListDeadLetters(const ConnectorConfig& config, const LetterQuery& query, bool json);
+absl::Status SummarizeLetters(const ConnectorConfig& config, const LetterQuery& query, bool json);
+// It fails if the sink does not match the topic.
+absl::Status Verify(const ConnectorConfig& config, bool json);
+absl::Status Trace(const ConnectorConfig& config, audit::TraceRequest request, bool json);
 
 struct PreviewRequest {
   std::optional<std::string> file;  // Of values, in place of the topics.
@@ -45,19 +50,30 @@ absl::Status Preview(const ConnectorConfig& config, const PreviewRequest& reques
 // Prints the worker's file for a Connect sink's config, and fails if that is not all carried over.
 absl::Status Import(const std::string& path, const std::optional<std::string>& name);
 
+// Prints a worker's file for a topic.
+absl::Status Init(const init::Request& request, absl::Span<const SinkType> sinks);
+
 // Says whether a command that changes a ledger may go ahead without asking.
 struct Consent {
   bool yes = false;
   bool dry_run = false;
 };
 
+// Returns whether to go ahead.
+absl::StatusOr<bool> Confirm(Consent consent);
+
+struct ReplayRequest {
+  LetterQuery query;
+  bool force = false;
+  std::optional<std::string> value_file;  // It holds a mended value.
+};
+
 absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& request,
                           Consent consent);
 absl::Status SkipRecord(const ConnectorConfig& config, const RecordPlace& place);
-absl::Status ReplayLetters(const ConnectorConfig& config, std::vector<RecordPlace> only, bool force,
+absl::Status ReplayLetters(const ConnectorConfig& config, const ReplayRequest& request,
                            Consent consent);
-absl::Status PurgeLetters(const ConnectorConfig& config, std::vector<RecordPlace> only,
-                          Consent consent);
+absl::Status PurgeLetters(const ConnectorConfig& config, const LetterQuery& query, Consent consent);
 absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent);
 absl::Status RetireTopic(const ConnectorConfig& config, const std::string& topic, Consent consent);
 absl::Status ForgetIds(const ConnectorConfig& config, Consent consent);

@@ -27,7 +27,6 @@ namespace oncesink::cli {
 namespace {
 
 constexpr absl::Duration kReadTimeout = absl::Seconds(30);
-constexpr size_t kChunksPerLoad = 64;
 constexpr size_t kLongestLineShown = 2000;
 
 class Previewer {
@@ -152,22 +151,15 @@ class Previewer {
 
     std::vector<Partition> partitions = all.partitions();
     partitions.append_range(all.unread());
-    ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored, ledger->ListChunks(partitions));
-    for (size_t first = 0; first < stored.size(); first += kChunksPerLoad) {
-      ASSIGN_OR_RETURN(
-          const std::vector<Chunk> chunks,
-          ledger->LoadChunks(absl::MakeConstSpan(stored).subspan(first, kChunksPerLoad)));
-      for (const Chunk& chunk : chunks) {
-        const Position* start = lease_.Find(chunk.ref.partition);
-        ASSIGN_OR_RETURN(std::vector<Delivery> deliveries, Unpack(chunk));
-        std::erase_if(deliveries, [&](const Delivery& delivery) {
-          return !wanted.contains(delivery.fingerprint) ||
-                 (request_.from && start != nullptr && Before(delivery.offset) >= start->next);
-        });
-        window_of.at(chunk.ref.partition)->Add(deliveries, chunk.ref.committed_ms);
-      }
-    }
-    return absl::OkStatus();
+    return ledger->ForEachChunk(partitions, [&](const ChunkRef& chunk, auto deliveries) {
+      const Position* start = lease_.Find(chunk.partition);
+      std::erase_if(deliveries, [&](const Delivery& delivery) {
+        return !wanted.contains(delivery.fingerprint) ||
+               (request_.from && start != nullptr && Before(delivery.offset) >= start->next);
+      });
+      window_of.at(chunk.partition)->Add(deliveries, chunk.committed_ms);
+      return absl::OkStatus();
+    });
   }
 
   absl::Status Show(const Pending& pending, Sink& sink) {

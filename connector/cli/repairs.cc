@@ -13,19 +13,6 @@
 namespace oncesink::cli {
 namespace {
 
-// Returns whether to go ahead.
-absl::StatusOr<bool> Confirm(Consent consent) {
-  if (consent.dry_run) absl::PrintF("Nothing was changed.\n");
-  if (consent.dry_run || consent.yes) return !consent.dry_run;
-  absl::PrintF("Go ahead? [y/N] ");
-  std::fflush(stdout);
-  std::string answer;
-  if (!std::getline(std::cin, answer) || isatty(STDIN_FILENO) == 0) absl::PrintF("\n");
-  answer = absl::AsciiStrToLower(absl::StripAsciiWhitespace(answer));
-  if (answer == "y" || answer == "yes") return true;
-  return NeedsOperator("nothing was changed; answer y, or pass --yes");
-}
-
 std::string Effect(const ResetStep& step, bool drops_remembered) {
   if (step.recreated) return "moves to the recreated topic";
   if (step.goes_back()) {
@@ -40,22 +27,19 @@ std::string Effect(const ResetStep& step, bool drops_remembered) {
       step.deleted > 0 ? absl::StrCat(", of which ", step.deleted, " are already deleted") : "");
 }
 
-absl::Status CheckSafeToReplay(const LetterChoice& choice) {
-  if (choice.past_ttl + choice.read_again == 0) return absl::OkStatus();
-  const std::string risk =
-      choice.past_ttl > 0
-          ? absl::StrCat(choice.past_ttl,
-                         " of the letters are older than dedup.ttl, so a copy that has landed "
-                         "since may have been forgotten")
-          : absl::StrCat(
-                choice.read_again,
-                " of the letters are from before a reset that has their records read again");
-  return BadData(risk,
-                 ", and a replay could deliver them twice; add --force, choose others with "
-                 "--record, or purge them");
-}
-
 }  // namespace
+
+absl::StatusOr<bool> Confirm(Consent consent) {
+  if (consent.dry_run) absl::PrintF("Nothing was changed.\n");
+  if (consent.dry_run || consent.yes) return !consent.dry_run;
+  absl::PrintF("Go ahead? [y/N] ");
+  std::fflush(stdout);
+  std::string answer;
+  if (!std::getline(std::cin, answer) || isatty(STDIN_FILENO) == 0) absl::PrintF("\n");
+  answer = absl::AsciiStrToLower(absl::StripAsciiWhitespace(answer));
+  if (answer == "y" || answer == "yes") return true;
+  return NeedsOperator("nothing was changed; answer y, or pass --yes");
+}
 
 absl::Status ResetOffsets(const ConnectorConfig& config, const ResetRequest& request,
                           Consent consent) {
@@ -87,39 +71,6 @@ absl::Status SkipRecord(const ConnectorConfig& config, const RecordPlace& place)
   return absl::OkStatus();
 }
 
-absl::Status ReplayLetters(const ConnectorConfig& config, std::vector<RecordPlace> only, bool force,
-                           Consent consent) {
-  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
-  Repair repair(config, *clients.cluster, clients.sink->ledger());
-  ASSIGN_OR_RETURN(const LetterChoice choice, repair.ChooseLetters(std::move(only)));
-  if (!force) RETURN_IF_ERROR(CheckSafeToReplay(choice));
-  if (choice.count == 0 || consent.dry_run) {
-    absl::PrintF("%s: %s to replay. Nothing was changed.\n", config.name,
-                 CountOfLetters(choice.count));
-    return absl::OkStatus();
-  }
-  RETURN_IF_ERROR(repair.Replay(choice));
-  absl::PrintF(
-      "%s: marked %s. Running workers replay them now, or else the next to start. Any that is "
-      "rejected again stays, with its new reason.\n",
-      config.name, CountOfLetters(choice.count));
-  return absl::OkStatus();
-}
-
-absl::Status PurgeLetters(const ConnectorConfig& config, std::vector<RecordPlace> only,
-                          Consent consent) {
-  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
-  Repair repair(config, *clients.cluster, clients.sink->ledger());
-  ASSIGN_OR_RETURN(const LetterChoice choice, repair.ChooseLetters(std::move(only)));
-  absl::PrintF("%s: %s to delete for good.\n", config.name, CountOfLetters(choice.count));
-  if (choice.count == 0) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
-  if (!confirmed) return absl::OkStatus();
-  RETURN_IF_ERROR(repair.Purge(choice));
-  absl::PrintF("Done.\n");
-  return absl::OkStatus();
-}
-
 absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
   ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
   Repair repair(config, *clients.cluster, clients.sink->ledger());
@@ -129,11 +80,11 @@ absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(repair.CheckRetired());
-  ASSIGN_OR_RETURN(const LetterChoice letters, repair.ChooseLetters({}));
+  ASSIGN_OR_RETURN(const int64_t letters, clients.sink->ledger().CountDeadLetters());
   absl::PrintF(
       "%s: ledger %s will lose the positions of %d partitions, every remembered ID, and %s. What "
       "was delivered stays.\n",
-      config.name, config.ledger.name, state->partitions.size(), CountOfLetters(letters.count));
+      config.name, config.ledger.name, state->partitions.size(), CountOfLetters(letters));
   if (config.start && config.start->kind != LogPlace::Kind::kGroup)
     absl::PrintF(
         "The connector has a start key, so a worker that runs it again will begin anew from "

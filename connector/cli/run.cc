@@ -36,6 +36,23 @@ Exit RunUntilIdle(const WorkerFile& file, const std::optional<std::string>& only
              : kFailed;
 }
 
+void Reload(const WorkerFile& first, cluster::DesiredConnectors& desired) {
+  const auto refuse = [&](std::string_view problem) {
+    Log().Error("SIGHUP: ", first.path, " is not reloaded, and nothing changes: ", problem);
+  };
+  std::optional<WorkerFile> fresh = WorkerFile::Load(first.path, first.sinks, refuse);
+  if (!fresh) return;
+  fresh->Warn();
+  const absl::StatusOr<std::string> changes =
+      desired.Reload(fresh->config, std::make_shared<const HeldSecrets>(std::move(fresh->secrets)));
+  if (!changes.ok()) return refuse(changes.status().message());
+  Log().Info("SIGHUP: reloaded ", first.path, ": ", *changes);
+  if (fresh->fixed_keys != first.fixed_keys)
+    Log().Warning(
+        "SIGHUP: a change to api or cluster, or in a cluster to kafka, takes full effect only when "
+        "the worker is started again");
+}
+
 }  // namespace
 
 void Quit(Exit exit) {
@@ -69,7 +86,8 @@ Exit Run(const WorkerFile& file, const RunRequest& request) {
   cluster_state.Publish({name});
   Worker worker({.name = name,
                  .only_connector = request.only_connector,
-                 .outlives_connectors = config.api || cluster_state.is_shared()},
+                 .outlives_connectors = config.api || cluster_state.is_shared(),
+                 .reload = [&] { Reload(file, desired); }},
                 desired, cluster_state);
   std::optional<api::Api> api;
   if (config.api)

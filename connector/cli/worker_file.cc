@@ -15,20 +15,31 @@ void Complain(std::string_view place, std::string_view message) {
 }
 
 std::optional<WorkerFile> WorkerFile::Load(const std::string& path,
-                                           absl::Span<const SinkType> sinks) {
+                                           absl::Span<const SinkType> sinks,
+                                           absl::FunctionRef<void(std::string_view)> complain) {
   HeldSecrets secrets;
   const HeldSecrets::Collector collector(secrets);
   const absl::StatusOr<std::string> text = config::ReadSmallFile(path);
   if (!text.ok()) {
-    Complain(path, text.status().message());
+    complain(text.status().message());
     return std::nullopt;
   }
   config::Problems problems;
   std::optional<WorkerConfig> worker = ParseWorkerConfig(*text, sinks, problems);
-  for (const std::string& problem : problems) Complain(path, problem);
+  for (const std::string& problem : problems) complain(problem);
   if (!worker) return std::nullopt;
-  return WorkerFile{path, sinks, *std::move(worker), std::move(secrets),
-                    config::FindNestedReferences(*config::ParseJson(*text))};
+  const config::Node written = *config::ParseJson(*text);
+  config::Node fixed = written;
+  std::erase_if(fixed.children, [&](const config::Node& member) {
+    return member.key == "connectors" ||
+           (member.key.starts_with("kafka") && worker->cluster.empty());
+  });
+  return WorkerFile{path,
+                    sinks,
+                    *std::move(worker),
+                    std::move(secrets),
+                    config::ToJson(fixed),
+                    config::FindNestedReferences(written)};
 }
 
 void WorkerFile::Warn() const {

@@ -19,7 +19,11 @@ void Complain(std::string_view place, std::string_view message);
 // The file that a command was given.
 struct WorkerFile {
   // Complains of every problem.
-  static std::optional<WorkerFile> Load(const std::string& path, absl::Span<const SinkType> sinks);
+  static std::optional<WorkerFile> Load(const std::string& path, absl::Span<const SinkType> sinks) {
+    return Load(path, sinks, [&](std::string_view problem) { Complain(path, problem); });
+  }
+  static std::optional<WorkerFile> Load(const std::string& path, absl::Span<const SinkType> sinks,
+                                        absl::FunctionRef<void(std::string_view)> complain);
 
   // Returns the connector of that name, or else all, in the file's order and then the cluster's.
   // Complains of those that cannot be had, and then makes `exit` worse.
@@ -33,6 +37,7 @@ struct WorkerFile {
   absl::Span<const SinkType> sinks;
   WorkerConfig config;
   HeldSecrets secrets;
+  std::string fixed_keys;  // It has, as written, the keys that a running worker cannot change.
   mutable std::vector<std::string> warnings;  // Those that are not yet logged.
   // The cluster's connectors that were handed out, whose secrets must stay masked.
   mutable std::vector<std::shared_ptr<const cluster::DesiredConnectors::Entries>> handed_out;

@@ -1,20 +1,86 @@
 #include "connector/cluster/desired_connectors.h"
 
+#include <set>
+
 #include "absl/strings/str_join.h"
+#include "base/hash.h"
 #include "config/reference.h"
 #include "connector/config_checks.h"
 
 namespace oncesink::cluster {
+namespace {
+
+void AddLeaves(const config::Node& node, const std::string& path, std::set<std::string>& leaves) {
+  if (node.kind == config::Node::Kind::kNull) return;
+  if (!node.is_container())
+    leaves.insert(absl::StrCat(path, "=", config::Resolve(node.text).value_or(node.text)));
+  for (size_t i = 0; i < node.children.size(); ++i) {
+    const config::Node& child = node.children[i];
+    AddLeaves(child,
+              absl::StrCat(path, ".",
+                           node.kind == config::Node::Kind::kList ? absl::StrCat(i) : child.key),
+              leaves);
+  }
+}
+
+// It follows the contents of the files that the config refers to, but not the order of its keys.
+std::string DigestOf(const ConnectorConfig& connector) {
+  std::set<std::string> leaves;
+  AddLeaves(connector.written, "", leaves);
+  for (const auto& [name, value] : connector.kafka)
+    leaves.insert(absl::StrCat(".kafka.", name, "=", value.Get().value_or("")));
+  return ShortHash(absl::StrJoin(leaves, std::string(1, '\0')));
+}
+
+}  // namespace
 
 DesiredConnectors::DesiredConnectors(const WorkerConfig& config, absl::Span<const SinkType> sinks,
                                      std::string file, Latest latest)
     : config_(config), sinks_(sinks), file_(std::move(file)), latest_(std::move(latest)) {
-  const bool is_alone = config.connectors.size() == 1 && config.cluster.empty();
+  const absl::MutexLock lock(mutex_);
+  TakeFile(config, nullptr);
+}
+
+void DesiredConnectors::TakeFile(const WorkerConfig& config,
+                                 const std::shared_ptr<const HeldSecrets>& secrets) {
+  const bool is_alone = config.connectors.size() == 1 && config_.cluster.empty();
+  const Entries before = std::exchange(from_file_, {});
+  std::map<std::string, std::string> digests;
   for (ConnectorConfig connector : config.connectors) {
-    connector.command_target =
-        is_alone ? file_ : absl::StrCat(file_, " --connector ", connector.name);
-    from_file_[connector.name] = {std::make_shared<Definition>(connector.written, connector, true)};
+    const std::string& name = connector.name;
+    connector.command_target = is_alone ? file_ : absl::StrCat(file_, " --connector ", name);
+    digests[name] = DigestOf(connector);
+    from_file_[name] =
+        digests[name] == digests_[name]
+            ? before.at(name)
+            : Entry{std::make_shared<Definition>(connector.written, connector, true, secrets)};
   }
+  digests_ = std::move(digests);
+  entries_.reset();
+}
+
+absl::StatusOr<std::string> DesiredConnectors::Reload(const WorkerConfig& fresh,
+                                                      std::shared_ptr<const HeldSecrets> secrets) {
+  const absl::MutexLock lock(mutex_);
+  for (const ConnectorConfig& connector : fresh.connectors) {
+    for (const auto& [name, parsed] : parsed_) {
+      const absl::StatusOr<ConnectorConfig>& sent = parsed.second->config;
+      if (name == connector.name || !sent.ok()) continue;
+      if (const std::optional<std::string_view> key = FindClash(connector, *sent))
+        return BadData(connector.name, ": ", *key, ": connector ", name,
+                       " of the cluster has the same");
+    }
+  }
+  Entries before = from_file_;
+  TakeFile(fresh, secrets);
+  std::vector<std::string> changes;
+  for (const auto& [name, entry] : from_file_) {
+    const auto old = before.extract(name);
+    if (old.empty() || old.mapped().definition != entry.definition)
+      changes.push_back(absl::StrCat(name, old.empty() ? " is new" : " has changed"));
+  }
+  for (const auto& [name, entry] : before) changes.push_back(absl::StrCat(name, " is gone"));
+  return changes.empty() ? "no connector has changed" : absl::StrJoin(changes, ", ");
 }
 
 std::shared_ptr<const Definition> DesiredConnectors::Define(const std::string& name,
@@ -23,13 +89,14 @@ std::shared_ptr<const Definition> DesiredConnectors::Define(const std::string& n
   if (!written.ok())
     return std::make_shared<Definition>(config::Node{config::Node::Kind::kObject},
                                         written.status());
-  HeldSecrets secrets;
-  const HeldSecrets::Collector collector(secrets);
+  auto secrets = std::make_shared<HeldSecrets>();
+  const HeldSecrets::Collector collector(*secrets);
   config::Problems problems;
   std::optional<ConnectorConfig> parsed = ParseSentConnector(*written, config_, sinks_, problems);
   if (parsed && parsed->name != name)
     problems.emplace_back("name: is not the one under which it is stored");
-  for (const ConnectorConfig& other : config_.connectors) {
+  for (const auto& [own, entry] : from_file_) {
+    const ConnectorConfig& other = *entry.definition->config;
     if (const std::optional<std::string_view> key =
             parsed ? FindClash(*parsed, other) : std::nullopt)
       problems.push_back(

@@ -19,7 +19,8 @@ struct Definition {
   // It may be wrong here though it was right where it was sent, for want of a variable.
   absl::StatusOr<ConnectorConfig> config;
   bool is_from_file = false;
-  HeldSecrets secrets;  // The file holds those of its own connectors.
+  // Those of the first file are held by whoever has loaded it.
+  std::shared_ptr<const HeldSecrets> secrets;
 };
 
 // Joins the file's connectors with those that were sent to the cluster's API. It is thread-safe.
@@ -41,19 +42,30 @@ class DesiredConnectors {
   // Has a config that could not be parsed tried again.
   void Retry(const std::string& name);
 
+  // Takes the connectors of a file that has been read again. One that has not changed keeps its
+  // definition. Returns what has changed, for the log. After a failure nothing has.
+  absl::StatusOr<std::string> Reload(const WorkerConfig& fresh,
+                                     std::shared_ptr<const HeldSecrets> secrets);
+
+  const std::string& file() const { return file_; }
+  // It is that of the first file.
   const WorkerConfig& config() const { return config_; }
   absl::Span<const SinkType> sinks() const { return sinks_; }
 
  private:
-  std::shared_ptr<const Definition> Define(const std::string& name, const std::string& json) const;
+  std::shared_ptr<const Definition> Define(const std::string& name, const std::string& json) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void TakeFile(const WorkerConfig& config, const std::shared_ptr<const HeldSecrets>& secrets)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const WorkerConfig& config_;
   const absl::Span<const SinkType> sinks_;
   const std::string file_;
   const Latest latest_;
-  Entries from_file_;
 
   absl::Mutex mutex_;
+  Entries from_file_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::string> digests_ ABSL_GUARDED_BY(mutex_);  // They are of those.
   std::shared_ptr<const DesiredState> desired_state_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<const Entries> entries_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, std::pair<std::string, std::shared_ptr<const Definition>>> parsed_

@@ -37,7 +37,8 @@ struct ConnectorReport {
   int64_t tasks = 1;
   // It outlasts its cause, which is current while the connector is retrying or has failed.
   std::string last_error;
-  absl::Time last_error_at;
+  absl::Time last_error_at;  // These two are when that trouble began, and when it last held.
+  absl::Time last_error_until;
   double read_rate = 0;  // These two a second.
   double duplicate_rate = 0;
   std::optional<Lag> lag;
@@ -45,6 +46,7 @@ struct ConnectorReport {
   // Other workers are not told these.
   TaskCounters counters;
   WindowStatus window;
+  std::optional<int64_t> waiting_letters;  // Of the whole connector. Only the API knows it.
 
   bool has_trouble() const { return state >= RunState::kRetrying; }
 };

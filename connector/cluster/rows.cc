@@ -38,6 +38,7 @@ Json ToJson(const WorkerReport& report, absl::Time written_at) {
         {"tasks", c.tasks},
         {"last_error", c.last_error.substr(0, kErrorBytesPerReport / report.connectors.size())},
         {"last_error_ms", absl::ToUnixMillis(c.last_error_at)},
+        {"last_error_until_ms", absl::ToUnixMillis(c.last_error_until)},
         {"read_rate", c.read_rate},
         {"duplicate_rate", c.duplicate_rate},
         {"lag", c.lag ? Json{c.lag->records, absl::ToInt64Milliseconds(c.lag->time)} : Json()}};
@@ -56,6 +57,8 @@ WorkerReport ReportFrom(const Json& json) {
         .tasks = std::clamp<int64_t>(c.at("tasks").get<int64_t>(), 1, 1000),
         .last_error = c.at("last_error"),
         .last_error_at = absl::FromUnixMillis(c.at("last_error_ms")),
+        .last_error_until =
+            absl::FromUnixMillis(c.value("last_error_until_ms", c.at("last_error_ms"))),
         .read_rate = c.at("read_rate"),
         .duplicate_rate = c.at("duplicate_rate"),
         .lag = lag.is_null()

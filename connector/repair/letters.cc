@@ -17,16 +17,18 @@ bool WasReadAgain(const DeadLetter& letter, const Position& position) {
          Before(letter.offset) >= position.replays.reread_from;
 }
 
-// With `alone` it gets a run of its own, so that the letters around it stay out.
-void AddToRuns(const DeadLetter& letter, bool alone, std::vector<ReplayQueue::Run>& runs) {
-  const auto run = std::ranges::find_if(runs, [&](const ReplayQueue::Run& known) {
-    return known.topic_id == letter.topic_id && (!alone || known.until == Before(letter.offset));
-  });
-  if (run != runs.end()) {
-    run->until = After(letter.offset);
-  } else {
-    runs.push_back({letter.topic_id, Before(letter.offset), After(letter.offset)});
+// A run may grow only past the letters that it is to take in. Returns false if there is no room.
+bool AddToRuns(const DeadLetter& letter, bool may_grow, size_t room,
+               std::vector<ReplayQueue::Run>& runs) {
+  const auto last =
+      std::ranges::find(runs.rbegin(), runs.rend(), letter.topic_id, &ReplayQueue::Run::topic_id);
+  if (last != runs.rend() && may_grow) {
+    last->until = After(letter.offset);
+    return true;
   }
+  if (runs.size() >= room) return false;
+  runs.push_back({letter.topic_id, Before(letter.offset), After(letter.offset)});
+  return true;
 }
 
 // Without it, its request would get another key, or its ID would not be remembered.
@@ -55,27 +57,48 @@ absl::Status CheckNoneInDoubt(absl::Span<const LetterRef> letters, const Lease& 
 
 bool LetterChoice::Covers(const DeadLetter& letter) const {
   const auto found = runs.find(letter.partition);
-  return found != runs.end() &&
+  return found != runs.end() && query.Matches(letter) &&
          std::ranges::any_of(found->second, [&](const ReplayQueue::Run& run) {
            return run.topic_id == letter.topic_id && run.from <= Before(letter.offset) &&
                   Before(letter.offset) < run.until;
          });
 }
 
-absl::StatusOr<LetterChoice> Repair::ChooseLetters(std::vector<RecordPlace> places) {
-  LetterChoice choice;
-  std::ranges::sort(places);
-  std::vector<RecordPlace> missing = places;
+std::string LetterChoice::Risk() const {
+  if (past_ttl + read_again == 0) return "";
+  return absl::StrCat(
+      past_ttl > 0 ? past_ttl : read_again,
+      past_ttl > 0 ? " of the letters are older than dedup.ttl, so a copy that has landed since "
+                     "may have been forgotten"
+                   : " of the letters are from before a reset that has their records read again",
+      ", and a replay could deliver them twice");
+}
+
+absl::Status Repair::NotALetter(const RecordPlace& place) {
+  return BadData(place.partition, ":", place.offset,
+                 " is not a dead letter; they are listed by: oncesink dead-letters list FILE");
+}
+
+absl::StatusOr<LetterChoice> Repair::ChooseLetters(const LetterQuery& query, Purpose purpose) {
+  LetterChoice choice = {query};
+  std::vector<RecordPlace> missing = query.places;
   ASSIGN_OR_RETURN(const std::optional<LedgerState> state, ledger_.Read());
   const absl::Time now = clock_.Wall();
+  // By partition and topic ID: whether the last letter was chosen.
+  std::map<std::pair<Partition, std::string>, bool> was_chosen;
   RETURN_IF_ERROR(ledger_.ForEachDeadLetter([&](const DeadLetter& letter) {
-    const RecordPlace place = {letter.partition, letter.offset};
     const Ownership* stored = state ? state->Find(letter.partition) : nullptr;
-    if (stored == nullptr || (!places.empty() && !std::ranges::binary_search(places, place)))
-      return absl::OkStatus();
-    std::erase(missing, place);
-    AddToRuns(letter, !places.empty(), choice.runs[letter.partition]);
-    ++choice.count;
+    if (stored == nullptr) return absl::OkStatus();
+    std::erase(missing, RecordPlace{letter.partition, letter.offset});
+    bool& is_chosen = was_chosen[{letter.partition, letter.topic_id}];
+    const bool follows_chosen = std::exchange(is_chosen, false);
+    if (!query.Matches(letter)) return absl::OkStatus();
+    const size_t waiting = purpose == Purpose::kReplay ? stored->position.replays.runs.size() : 0;
+    is_chosen = AddToRuns(letter, follows_chosen || purpose == Purpose::kPurge,
+                          std::max<size_t>(kMostRuns - waiting, 1), choice.runs[letter.partition]);
+    ++(is_chosen ? choice.count : choice.left_over);
+    if (!is_chosen) return absl::OkStatus();
+    choice.newest_ms = std::max(choice.newest_ms, letter.rejected_ms);
     if (config_.dedup.enabled() &&
         now - absl::FromUnixMillis(letter.rejected_ms) >= config_.dedup.ttl) {
       ++choice.past_ttl;
@@ -85,8 +108,7 @@ absl::StatusOr<LetterChoice> Repair::ChooseLetters(std::vector<RecordPlace> plac
     return absl::OkStatus();
   }));
   if (missing.empty()) return choice;
-  return BadData(missing[0].partition, ":", missing[0].offset,
-                 " is not a dead letter; they are listed by: oncesink dead-letters list FILE");
+  return NotALetter(missing[0]);
 }
 
 absl::Status Repair::Replay(const LetterChoice& choice) {
@@ -98,6 +120,13 @@ absl::Status Repair::Replay(const LetterChoice& choice) {
   }
   return Amend([&](const Lease& lease) -> absl::StatusOr<LedgerUpdate> {
     LedgerUpdate update;
+    if (choice.mended) {
+      const DeadLetter& letter = *choice.mended;
+      RETURN_IF_ERROR(CheckNoneInDoubt({letter.ref()}, lease));
+      // A worker may have replayed it since, and it must not come back.
+      RETURN_IF_ERROR(PlanMending({letter.partition, letter.offset}, "").status());
+      update.letters.push_back(letter);
+    }
     for (const auto& [partition, runs] : choice.runs) {
       Position position = *lease.Find(partition);
       ReplayQueue& queue = position.replays;

@@ -2,11 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "base/bytes.h"
-#include "base/text.h"
 #include "connector/identity.h"
 #include "connector/source/log_places.h"
 #include "sinks/planned/plan.h"
@@ -16,7 +12,6 @@ namespace {
 
 constexpr int kAttempts = 5;
 constexpr absl::Duration kReadTimeout = absl::Seconds(30);
-constexpr size_t kChunksPerLoad = 64;
 const SystemClock kSystemClock;
 
 absl::Status Contested() {
@@ -73,16 +68,6 @@ void NoteRereading(Position& position, absl::Time now) {
 }
 
 }  // namespace
-
-absl::StatusOr<RecordPlace> RecordPlace::Parse(std::string_view text) {
-  const std::vector<std::string> parts = absl::StrSplit(absl::StripAsciiWhitespace(text), ':');
-  int32_t index = 0;
-  int64_t offset = 0;
-  if (parts.size() != 3 || !absl::SimpleAtoi(parts[1], &index) ||
-      !absl::SimpleAtoi(parts[2], &offset))
-    return BadData(Quoted(text), " is not TOPIC:PARTITION:OFFSET, as in orders:0:42");
-  return RecordPlace{{parts[0], index}, Offset{offset}};
-}
 
 Repair::Repair(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger)
     : Repair(config, cluster, ledger, kSystemClock, NewIdentity("repair")) {}
@@ -238,25 +223,16 @@ absl::Status Repair::FitPlan(Position& position) {
 }
 
 absl::Status Repair::ForgetFrom(const Partition& partition, NextOffset from, LedgerUpdate& update) {
-  ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored, ledger_.ListChunks({partition}));
-  for (size_t first = 0; first < stored.size(); first += kChunksPerLoad) {
-    ASSIGN_OR_RETURN(
-        const std::vector<Chunk> chunks,
-        ledger_.LoadChunks(absl::MakeConstSpan(stored).subspan(first, kChunksPerLoad)));
-    for (const Chunk& chunk : chunks) {
-      ASSIGN_OR_RETURN(std::vector<Delivery> deliveries, Unpack(chunk));
-      if (std::erase_if(deliveries, [&](const Delivery& delivery) {
-            return Before(delivery.offset) >= from;
-          }) == 0)
-        continue;
-      update.dropped_chunks.push_back(chunk.ref);
-      if (deliveries.empty()) continue;
-      // Under a new ID, so that no worker keeps its cached copy.
-      const ChunkId id{LoadBigEndian<int64_t>(StableHash(Unique()).data())};
-      update.new_chunks.push_back({{id, partition, chunk.ref.committed_ms}, Pack(deliveries)});
-    }
-  }
-  return absl::OkStatus();
+  return ledger_.ForEachChunk({partition}, [&](const ChunkRef& chunk, auto deliveries) {
+    const auto is_forgotten = [&](const Delivery& one) { return Before(one.offset) >= from; };
+    if (std::erase_if(deliveries, is_forgotten) == 0) return absl::OkStatus();
+    update.dropped_chunks.push_back(chunk);
+    if (deliveries.empty()) return absl::OkStatus();
+    // Under a new ID, so that no worker keeps its cached copy.
+    const ChunkId id{LoadBigEndian<int64_t>(StableHash(Unique()).data())};
+    update.new_chunks.push_back({{id, partition, chunk.committed_ms}, Pack(deliveries)});
+    return absl::OkStatus();
+  });
 }
 
 absl::Status Repair::CheckRetired() {

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "connector/config.h"
 #include "connector/identity.h"
+#include "connector/repair/letter_query.h"
 #include "connector/source/source.h"
 
 namespace oncesink {
@@ -34,22 +35,19 @@ struct ResetStep {
   bool goes_back() const { return !recreated && to < from.next; }
 };
 
-// A record, as TOPIC:PARTITION:OFFSET names it.
-struct RecordPlace {
-  static absl::StatusOr<RecordPlace> Parse(std::string_view text);
-
-  Partition partition;
-  Offset offset{};
-
-  friend auto operator<=>(const RecordPlace&, const RecordPlace&) = default;
-};
-
 // Some dead letters. Those that are made later are not among them.
 struct LetterChoice {
   bool Covers(const DeadLetter& letter) const;
+  // Returns why a replay could deliver some of them twice. It is empty if it cannot.
+  std::string Risk() const;
 
+  LetterQuery query;
+  // The letters lie in these. For a replay, no others do.
   std::map<Partition, std::vector<ReplayQueue::Run>> runs;
+  std::optional<DeadLetter> mended;  // A replay first stores it in place of the one letter.
   int64_t count = 0;
+  int64_t left_over = 0;  // So many more match, but a position has no room for their marks.
+  int64_t newest_ms = 0;
   // Those of which nobody can tell whether they have taken effect since.
   int64_t past_ttl = 0;
   int64_t read_again = 0;
@@ -74,8 +72,10 @@ class Repair {
   // Makes a dead letter of the record that is next in its partition.
   absl::Status SkipRecord(const RecordPlace& place, Reader& reader);
 
-  // Finds these letters, or with no places all. It changes nothing.
-  absl::StatusOr<LetterChoice> ChooseLetters(std::vector<RecordPlace> places);
+  enum class Purpose { kReplay, kPurge };
+  // These two change nothing. The second returns the letter as it is with this value.
+  absl::StatusOr<LetterChoice> ChooseLetters(const LetterQuery& query, Purpose purpose);
+  absl::StatusOr<DeadLetter> PlanMending(const RecordPlace& place, std::string value);
   // Marks them. Their partitions' owners then try them before any new record.
   absl::Status Replay(const LetterChoice& choice);
   absl::Status Purge(const LetterChoice& choice);
@@ -99,6 +99,7 @@ class Repair {
 
  private:
   std::string Unique() { return absl::StrCat(identity_.seed, "/", uniques_made_++); }
+  static absl::Status NotALetter(const RecordPlace& place);
   absl::StatusOr<LedgerState> RequireLedger();
   absl::StatusOr<Lease> ClaimAll(bool forget_ids);
   absl::Status Amend(absl::FunctionRef<absl::StatusOr<LedgerUpdate>(const Lease&)> make);
@@ -112,5 +113,9 @@ class Repair {
   const TaskIdentity identity_;
   uint64_t uniques_made_ = 0;
 };
+
+// Returns what a mended letter would do, as Sink::Preview does. It is bad data if that is nothing.
+absl::StatusOr<std::string> PreviewMended(const ConnectorConfig& config, const DeadLetter& letter,
+                                          Sink& sink);
 
 }  // namespace oncesink

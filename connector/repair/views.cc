@@ -75,18 +75,31 @@ absl::StatusOr<Json> ViewPartitions(const ConnectorConfig& config, Cluster& clus
   if (!state) return partitions;
   const absl::StatusOr<LogBounds> log = AskKafka(config, cluster);
   lag_problem = log.status();
+  std::map<Partition, Json> rows;
+  // A partition that is added later starts at its beginning.
+  for (const auto& [partition, next] : log.ok() ? log->earliest : Offsets())
+    (rows[partition] = PartitionJson({{partition, "", next}}, log))["note"] = "not read yet";
   for (const Ownership& stored : state->partitions) {
     if (!stored.position.is_retired() || config.Reads(stored.position.partition.topic))
-      partitions.push_back(PartitionJson(stored, log));
+      rows[stored.position.partition] = PartitionJson(stored, log);
   }
+  for (auto& [partition, row] : rows) partitions.push_back(std::move(row));
   return partitions;
+}
+
+Json ViewSummary(const ConnectorConfig& config, const LetterSummary& summary) {
+  Json kinds = Json::array();
+  for (const auto& [kind, count, example] : summary.kinds)
+    kinds.push_back({{"kind", kind}, {"count", count}, {"example", example}});
+  return {{"connector", config.name}, {"total", summary.total}, {"kinds", kinds}};
 }
 
 absl::StatusOr<Json> ViewLetter(const ConnectorConfig& config, const DeadLetter& letter) {
   Json json = {{"topic", letter.partition.topic},
                {"partition", letter.partition.index},
                {"offset", letter.offset},
-               {"reason", letter.reason}};
+               {"reason", letter.reason},
+               {"kind", KindOfReason(letter.reason)}};
   AddBytes(json, "key", letter.key);
   AddBytes(json, "value", letter.value);
   json["headers"] = Json::array();
@@ -97,8 +110,7 @@ absl::StatusOr<Json> ViewLetter(const ConnectorConfig& config, const DeadLetter&
     AddBytes(entry, "value", header.value);
   }
   json["timestamp"] = letter.timestamp_ms;
-  json["rejected_at"] = absl::FormatTime(
-      "%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(letter.rejected_ms), absl::UTCTimeZone());
+  json["rejected_at"] = TimeText(letter.rejected_ms);
   json["connector"] = config.name;
   return json;
 }

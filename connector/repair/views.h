@@ -3,6 +3,7 @@
 
 #include "connector/config.h"
 #include "connector/json.h"
+#include "connector/repair/letter_query.h"
 #include "connector/source/source.h"
 
 namespace oncesink {
@@ -12,6 +13,7 @@ namespace oncesink {
 absl::StatusOr<Json> ViewPartitions(const ConnectorConfig& config, Cluster& cluster, Ledger& ledger,
                                     absl::Status& lag_problem);
 
+Json ViewSummary(const ConnectorConfig& config, const LetterSummary& summary);
 absl::StatusOr<Json> ViewLetter(const ConnectorConfig& config, const DeadLetter& letter);
 
 }  // namespace oncesink

@@ -50,7 +50,27 @@ std::unique_ptr<KafkaCluster> KafkaCluster::On(std::shared_ptr<kafka::Client> cl
 absl::StatusOr<Offsets> KafkaCluster::GroupOffsets(const std::string& group,
                                                    absl::Span<const Partition> partitions) {
   Offsets offsets;
-  if (partitions.empty()) return offsets;
+  RETURN_IF_ERROR(ForEachCommitted(group, partitions, [&](const rd_kafka_topic_partition_t& one) {
+    offsets[{one.topic, one.partition}] = NextOffset{one.offset};
+  }));
+  return offsets;
+}
+
+absl::StatusOr<std::optional<StopNote>> KafkaCluster::FindStopNote(
+    const std::string& group, absl::Span<const Partition> partitions) {
+  std::optional<StopNote> newest;
+  RETURN_IF_ERROR(ForEachCommitted(group, partitions, [&](const rd_kafka_topic_partition_t& one) {
+    const std::optional<StopNote> note =
+        StopNote::Unpack(kafka::BytesOf(one.metadata, one.metadata_size).value_or(""));
+    if (note && (!newest || note->at_ms > newest->at_ms)) newest = note;
+  }));
+  return newest;
+}
+
+absl::Status KafkaCluster::ForEachCommitted(
+    const std::string& group, absl::Span<const Partition> partitions,
+    absl::FunctionRef<void(const rd_kafka_topic_partition_t&)> visit) {
+  if (partitions.empty()) return absl::OkStatus();
   kafka::PartitionList list;
   for (const Partition& partition : partitions) list.Add(partition);
   const Owned<rd_kafka_ListConsumerGroupOffsets_t, rd_kafka_ListConsumerGroupOffsets_destroy>
@@ -71,9 +91,9 @@ absl::StatusOr<Offsets> KafkaCluster::GroupOffsets(const std::string& group,
        kafka::Elements(rd_kafka_group_result_partitions(result))) {
     if (answer.err != RD_KAFKA_RESP_ERR_NO_ERROR)
       return admin_->Failure(answer.err, "group " + group);
-    if (answer.offset >= 0) offsets[{answer.topic, answer.partition}] = NextOffset{answer.offset};
+    if (answer.offset >= 0) visit(answer);
   }
-  return offsets;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Cluster::Members> KafkaCluster::CountMembers(const std::string& group) {

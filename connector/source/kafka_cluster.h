@@ -33,12 +33,18 @@ class KafkaCluster final : public Cluster {
   absl::StatusOr<Members> CountMembers(const std::string& group) override;
   absl::StatusOr<bool> MembersSubscribeAlike(const std::string& group) override;
 
+  absl::StatusOr<std::optional<StopNote>> FindStopNote(const std::string& group,
+                                                       absl::Span<const Partition> partitions);
+
   // Fails the current calls and all later ones.
   void Interrupt() { interrupted_ = true; }
 
  private:
   static std::unique_ptr<KafkaCluster> On(std::shared_ptr<kafka::Client> client,
                                           const kafka::Properties& properties);
+
+  absl::Status ForEachCommitted(const std::string& group, absl::Span<const Partition> partitions,
+                                absl::FunctionRef<void(const rd_kafka_topic_partition_t&)> visit);
 
   std::atomic<bool> interrupted_ = false;
   std::unique_ptr<kafka::Admin> admin_;

@@ -10,6 +10,7 @@ namespace oncesink {
 namespace {
 
 constexpr int kLeaveTimeoutMs = 3000;
+constexpr int kNoteTimeoutMs = 1000;
 constexpr int kLeaveCheckMs = 2;
 constexpr int64_t kHeartbeatsPerSecondInWorker = 40;
 
@@ -137,6 +138,28 @@ void KafkaGroup::Mirror(absl::Span<const Position> positions) {
   kafka::PartitionList list;
   for (const Position& position : positions)
     list.Add(position.partition, std::to_underlying(position.next), position.leader_epoch);
+  rd_kafka_commit(client_->get(), list.get(), /*async=*/1);
+}
+
+// An offset is never made up for it: a group that has any tells of a ledger.
+void KafkaGroup::LeaveNote(const StopNote& note, absl::Span<const Position> positions) {
+  if (client_ == nullptr || (positions.empty() && given_.empty())) return;
+  kafka::PartitionList list;
+  for (const Position& position : positions)
+    list.Add(position.partition, std::to_underlying(position.next), position.leader_epoch);
+  if (positions.empty()) {
+    for (const Partition& partition : given_) list.Add(partition);
+    if (rd_kafka_committed(client_->get(), list.get(), kNoteTimeoutMs) !=
+        RD_KAFKA_RESP_ERR_NO_ERROR)
+      return;
+  }
+  const std::string text = note.Pack();
+  for (rd_kafka_topic_partition_t& element : absl::MakeSpan(list.get()->elems, list.get()->cnt)) {
+    // The list frees it.
+    rd_kafka_mem_free(nullptr, element.metadata);
+    element.metadata = rd_kafka_mem_malloc(nullptr, text.size());
+    element.metadata_size = text.copy(static_cast<char*>(element.metadata), text.size());
+  }
   rd_kafka_commit(client_->get(), list.get(), /*async=*/1);
 }
 

@@ -23,6 +23,7 @@ class KafkaGroup final : public Group {
   absl::StatusOr<std::optional<std::vector<Partition>>> Poll() override;
   bool deals_in_turn() const override { return deals_in_turn_; }
   void Mirror(absl::Span<const Position> positions) override;
+  void LeaveNote(const StopNote& note, absl::Span<const Position> positions) override;
 
  private:
   void OnRebalance(rd_kafka_resp_err_t event, const rd_kafka_topic_partition_list_t* partitions);

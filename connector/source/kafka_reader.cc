@@ -241,18 +241,8 @@ absl::Status KafkaReader::Next(Event& event) {
 void KafkaReader::FillRecord(Event& event) {
   ++records_read_;
   bytes_read_ += static_cast<int64_t>(message_->len + message_->key_len);
-  headers_.clear();
-  if (rd_kafka_headers_t* headers = nullptr;
-      rd_kafka_message_headers(message_.get(), &headers) == RD_KAFKA_RESP_ERR_NO_ERROR) {
-    const char* name = nullptr;
-    const void* value = nullptr;
-    size_t size = 0;
-    while (rd_kafka_header_get_all(headers, headers_.size(), &name, &value, &size) ==
-           RD_KAFKA_RESP_ERR_NO_ERROR) {
-      headers_.push_back({name, kafka::BytesOf(value, size)});
-      bytes_read_ += static_cast<int64_t>(size);
-    }
-  }
+  kafka::ReadHeaders(*message_, headers_);
+  for (const Header& header : headers_) bytes_read_ += std::ssize(header.value.value_or(""));
   event.kind = Event::Kind::kRecord;
   event.record = {
       .partition = &at_[event.slot].partition,

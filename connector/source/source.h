@@ -12,6 +12,7 @@
 #include "absl/types/span.h"
 #include "base/status.h"
 #include "clients/kafka/topic.h"
+#include "connector/source/stop_note.h"
 #include "idempotency/ledger/position.h"
 #include "record/record.h"
 
@@ -56,6 +57,8 @@ class Group {
   virtual bool deals_in_turn() const = 0;
   // Commits offsets for lag tools to see, if it can. Nothing relies on them.
   virtual void Mirror(absl::Span<const Position> positions) = 0;
+  // Does the same with a note, for `status` to see. With no positions, the offsets stay.
+  virtual void LeaveNote(const StopNote& /*note*/, absl::Span<const Position> /*positions*/) {}
 };
 
 // Reads committed records. One thread at a time uses it.

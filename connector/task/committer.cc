@@ -37,7 +37,8 @@ Committer::Committer(const ConnectorConfig& config, TaskIdentity identity, Clust
       log_(config.name),
       windows_(windows),
       copier_(error_topic, sink_.ledger()),
-      replayer_(config, sink_.ledger(), schemas, clock) {}
+      replayer_(config, sink_.ledger(), schemas, clock),
+      expiry_(config.letter_retention, sink_.ledger(), clock) {}
 
 std::string Committer::Unique() { return absl::StrCat(identity_.seed, "/", uniques_made_++); }
 
@@ -296,6 +297,7 @@ absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
   if (has_replays()) return absl::OkStatus();
   if (clock_.Steady() >= connect_lanes_at_) RETURN_IF_ERROR(ConnectLanes());
   LedgerUpdate update;
+  ASSIGN_OR_RETURN(update.dropped_letters, expiry_.Find(lease_));
   const LogEnds unknown = {log.at};
   ASSIGN_OR_RETURN(needs_maintenance_,
                    windows_.Tidy(MayExpire(unread) ? log : unknown, lease_.positions, update,
@@ -304,6 +306,8 @@ absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
   is_behind_with_chunks_ = update.dropped_chunks.size() >= Scope::kMostToDrop;
   std::set<Partition> touched(copier_.cleared().begin(), copier_.cleared().end());
   for (const ChunkRef& chunk : update.dropped_chunks) touched.insert(chunk.partition);
+  for (const LetterRef& letter : update.dropped_letters) touched.insert(letter.partition);
+  needs_maintenance_ |= expiry_.has_more();
   if (touched.empty()) return absl::OkStatus();
   for (const Partition& partition : touched) {
     const Position* position = lease_.Find(partition);
@@ -312,6 +316,9 @@ absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
   }
   RETURN_IF_ERROR(sink_.ledger().Write(lease_, update));
   windows_.OnTidied(update);
+  expired_letters_ += std::ssize(update.dropped_letters);
+  if (!update.dropped_letters.empty())
+    log_.Info("errors.retention has purged ", update.dropped_letters.size(), " dead letters");
   copier_.OnCommit(update);
   return absl::OkStatus();
 }

@@ -11,6 +11,7 @@
 #include "connector/task/assignment.h"
 #include "connector/task/intake.h"
 #include "connector/task/lane.h"
+#include "connector/task/letter_expiry.h"
 #include "connector/task/letter_replayer.h"
 #include "connector/task/unread.h"
 #include "connector/task/windows.h"
@@ -49,7 +50,8 @@ class Committer {
   absl::StatusOr<Receipt> Replay(size_t max_records, absl::Duration deadline);
   // It must come before the next batch is begun whenever owes_copies().
   absl::Status CopyLetters();
-  // Expires and merges chunks, once it is sure that the whole lease is still good.
+  // Expires chunks and dead letters and merges chunks, once it is sure that the whole lease is
+  // still good.
   absl::Status Maintain(const LogEnds& log, const UnreadLogs& unread);
 
   // These are the pipeline's. The windows must be loaded.
@@ -70,6 +72,8 @@ class Committer {
   bool has_replays() const { return std::ranges::any_of(lease_.positions, &Position::has_replays); }
   // Returns how many of the first lanes have a connection. A claim or maintenance may change that.
   size_t lanes_in_use() const { return lanes_in_use_; }
+  // Returns how many letters errors.retention has purged since the task began.
+  int64_t expired_letters() const { return expired_letters_; }
   bool owes_copies() const { return copier_.is_owing(); }
   bool needs_maintenance() const { return needs_maintenance_; }
   // Returns whether the last maintenance has dropped as many chunks as one may.
@@ -111,6 +115,8 @@ class Committer {
   absl::Duration quiet_about_expiry_until_ = -absl::InfiniteDuration();
   LetterCopier copier_;
   LetterReplayer replayer_;
+  LetterExpiry expiry_;
+  int64_t expired_letters_ = 0;
 
   int64_t rejects_in_a_row_ = 0;
 

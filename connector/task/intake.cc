@@ -42,6 +42,7 @@ void Intake::Start(absl::Span<const Position> from, Reach reach) {
   for (LaneBuffers& lane : lanes_) lane.Clear();
   AssignLanes(from);
   awaits_room_ = false;
+  imposed_ids_.clear();
   partitions_.clear();
   next_.clear();
   caught_up_.assign(from.size(), false);
@@ -148,6 +149,9 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
     arrival.verdict = Verdict::kRejected;
     arrival.reason = arena.Copy(reason);
   };
+  if (const auto imposed = imposed_ids_.find(arrival.record.offset);
+      imposed != imposed_ids_.end() && config_.dedup.enabled())
+    arrival.id = imposed->second;
   const absl::StatusOr<bool> wanted = decoder_.Decode(arrival.record, arena);
   if (wanted.value_or(false)) {
     if (absl::Status reach = config_.filter.CheckReach(arrival.record); !reach.ok())
@@ -163,7 +167,7 @@ void Intake::Examine(Arrival& arrival, Arena& arena) {
     return reject(wanted.status().message());
   }
   arrival.subject = subject_.SubjectOf(arrival.record);
-  if (!config_.dedup.enabled()) return;
+  if (!config_.dedup.enabled() || arrival.id) return;
   const std::expected<Fingerprint, std::string> id = message_id_.Of(arrival.record);
   if (id) {
     arrival.id = *id;

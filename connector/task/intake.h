@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "base/clock.h"
@@ -26,6 +27,9 @@ class Intake {
 
   // Drops what is buffered, and reads from there. With no positions it stops.
   void Start(absl::Span<const Position> from, Reach reach = Reach::kEverything);
+
+  // Until the next Start, the records at these offsets have these IDs, whatever they hold.
+  void ImposeIds(std::map<Offset, Fingerprint> ids) { imposed_ids_ = std::move(ids); }
 
   // From the next Start on, partitions are dealt out to only so many lanes.
   void set_lanes_in_use(size_t count) { lanes_in_use_ = count; }
@@ -81,6 +85,7 @@ class Intake {
   std::vector<uint32_t> lane_of_slot_;
   std::vector<NextOffset> next_;
   std::vector<bool> caught_up_;
+  std::map<Offset, Fingerprint> imposed_ids_;
   Reach reach_ = Reach::kEverything;
   std::optional<UnfinishedGatherer> gatherer_;  // It is set until it is complete.
   Reader::Event event_;                         // The last one, which waits during a pause.

@@ -43,6 +43,7 @@ absl::Status LetterReplayer::LoadPage() {
   const Position& from = stand_in_.positions[0];
   NextOffset end = stored_.replays.runs.front().until;
   std::vector<Record> records;
+  std::map<Offset, Fingerprint> mended_ids;
   size_t bytes = 0;
   const auto keep = [&](const DeadLetter& found) -> absl::StatusOr<bool> {
     if (found.partition != from.partition || Before(found.offset) >= end) return false;
@@ -55,6 +56,10 @@ absl::Status LetterReplayer::LoadPage() {
     }
     auto& [letter, headers] = page_.emplace_back(found);
     ASSIGN_OR_RETURN(headers, UnpackHeaders(letter.packed_headers));
+    if (letter.FindMendedHeader()) {
+      headers.pop_back();
+      if (letter.fingerprint) mended_ids[letter.offset] = *letter.fingerprint;
+    }
     const Record& record = records.emplace_back(Record{.offset = letter.offset,
                                                        .timestamp_ms = letter.timestamp_ms,
                                                        .key_bytes = letter.key,
@@ -69,6 +74,7 @@ absl::Status LetterReplayer::LoadPage() {
       ledger_.ScanDeadLetters({from.partition, Offset{std::to_underlying(from.next)}}, keep));
   reader_.Assign(std::move(records), end);
   intake_.Start(stand_in_.positions);
+  intake_.ImposeIds(std::move(mended_ids));
   page_end_ = end;
   return absl::OkStatus();
 }
@@ -86,16 +92,22 @@ void LetterReplayer::Redirect(const Batch& batch, const Verdicts& verdicts,
   const Position reached = update.moves[0].to;
   update.moves[0] = {stored_.next, AfterReplay(stored_, reached)};
 
+  const auto stored_at = [this](Offset offset) -> const DeadLetter& {
+    const auto offset_of = [](const Letter& old) { return old.stored.offset; };
+    return std::ranges::lower_bound(page_, offset, {}, offset_of)->stored;
+  };
   for (size_t i = 0; i < verdicts.size(); ++i) {
+    const Offset offset = batch.record(i).offset;
     if (verdicts[i] != Verdict::kRejected)
-      update.dropped_letters.push_back(
-          {reached.partition, batch.record(i).offset, reached.topic_id});
+      update.dropped_letters.push_back({reached.partition, offset, reached.topic_id});
+    // The sink then has something that the topic does not, which `verify` must know.
+    if (SpendsId(verdicts[i]) && stored_at(offset).FindMendedHeader())
+      update.moves[0].to.replays.rounds += ReplayQueue::kMendedRounds;
   }
   // A letter's age tells whether a later copy may have been forgotten.
   for (DeadLetter& letter : update.letters) {
-    const auto offset_of = [](const Letter& old) { return old.stored.offset; };
-    letter.rejected_ms =
-        std::ranges::lower_bound(page_, letter.offset, {}, offset_of)->stored.rejected_ms;
+    letter.rejected_ms = stored_at(letter.offset).rejected_ms;
+    letter.packed_headers = stored_at(letter.offset).packed_headers;
   }
 }
 

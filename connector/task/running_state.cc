@@ -184,6 +184,7 @@ void RunningState::OnReplayed() {
 }
 
 void RunningState::OnMaintained() {
+  task_.counters.expired_letters = task_.committer.expired_letters();
   is_maintenance_due_ |= task_.committer.needs_maintenance();
   const absl::Duration now = task_.io.clock.Steady();
   const absl::Duration took = now - std::exchange(landing_since_, std::nullopt).value_or(now);

@@ -13,6 +13,7 @@ void TaskCounters::AddCommit(absl::Duration took, absl::Time at) {
 TaskCounters& TaskCounters::operator+=(const TaskCounters& more) {
   records += more.records;
   replayed += more.replayed;
+  expired_letters += more.expired_letters;
   retries += more.retries;
   fences += more.fences;
   for (size_t i = 0; i < commits.size(); ++i) commits[i] += more.commits[i];

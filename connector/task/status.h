@@ -22,6 +22,7 @@ struct TaskCounters {
 
   Counts records;
   Counts replayed;  // Dead letters, by what became of them this time.
+  int64_t expired_letters = 0;
   int64_t retries = 0;
   int64_t fences = 0;
   std::array<int64_t, kBounds.size() + 1> commits{};

@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
+#include "base/secrets.h"
+#include "base/text.h"
+
 namespace oncesink {
 namespace {
 
 constexpr absl::Duration kLongestWait = absl::Milliseconds(50);
 constexpr absl::Duration kLongestIdleWait = absl::Milliseconds(500);
 constexpr absl::Duration kGoOnAfterStop = absl::Seconds(1);
+// A broker takes 4,096 bytes by default.
+constexpr size_t kLongestStopNote = 2000;
 
 }  // namespace
 
@@ -130,7 +135,16 @@ void Task::Enter(NextState next) {
 }
 
 void Task::Leave() {
-  if (auto* running = std::get_if<RunningState>(&state_)) running->MirrorOffsets();
+  auto* running = std::get_if<RunningState>(&state_);
+  if (!context_.fatal.ok()) {
+    const StopNote note = {
+        absl::ToUnixMillis(context_.io.clock.Wall()),
+        Printable(Redact(context_.config.Explain(context_.fatal)), kLongestStopNote)};
+    context_.io.group.LeaveNote(
+        note, running != nullptr ? context_.committer.lease().positions : std::vector<Position>());
+  } else if (running != nullptr) {
+    running->MirrorOffsets();
+  }
   context_.progress.reading_from.reset();
   context_.membership.Leave().IgnoreError();
   context_.intake.Start({});

@@ -98,6 +98,7 @@ void ConnectorSupervisor::Report(Target target) {
         Presentable(is_active() ? running_->config().Explain(Unavailable(problem)) : problem);
   }
   if (report_.has_trouble() && !had_trouble) report_.last_error_at = clock_.Wall();
+  if (report_.has_trouble()) report_.last_error_until = clock_.Wall();
   report_.tasks =
       definition_ != nullptr && definition_->config.ok() ? definition_->config->tasks : 1;
   report_.lag = status.lag;

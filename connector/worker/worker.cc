@@ -24,14 +24,11 @@ sigset_t TakenSignals() {
   return set;
 }
 
-// Returns whether the worker has been told to stop.
-bool TakeSignal() {
+// Returns a signal that has come, or -1.
+int TakeSignal() {
   const sigset_t set = TakenSignals();
   const timespec now{};
-  const int signal = sigtimedwait(&set, nullptr, &now);
-  if (signal != SIGHUP) return signal > 0;
-  Log().Warning("SIGHUP is ignored; to load a changed file, start the worker again");
-  return false;
+  return sigtimedwait(&set, nullptr, &now);
 }
 
 }  // namespace
@@ -46,7 +43,9 @@ bool Worker::Run() {
   absl::Duration shown_at;
   while (Reconcile() || (setup_.outlives_connectors && !stopping_)) {
     news_.Wait(kTendInterval);
-    const bool signalled = TakeSignal();
+    const int signal = TakeSignal();
+    if (signal == SIGHUP && !stopping_) setup_.reload();
+    const bool signalled = signal > 0 && signal != SIGHUP;
     const absl::Duration now = clock_.Steady();
     if ((signalled && stopping_) || now > abandon_at) {
       Log().Warning("leaving without waiting; what is not committed will be read again");

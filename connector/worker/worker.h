@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -22,6 +23,8 @@ class Worker {
     std::optional<std::string> only_connector;
     bool until_idle = false;
     bool outlives_connectors = false;  // Somebody may yet restart one, or make another.
+    // SIGHUP calls it.
+    std::function<void()> reload = [] { Log().Warning("SIGHUP is ignored under --until-idle"); };
   };
 
   Worker(Setup setup, cluster::DesiredConnectors& desired, cluster::ClusterState& cluster_state)

@@ -35,6 +35,13 @@ absl::StatusOr<std::vector<Header>> UnpackHeaders(std::string_view packed) {
   return headers;
 }
 
+std::optional<Header> DeadLetter::FindMendedHeader() const {
+  const absl::StatusOr<std::vector<Header>> headers = UnpackHeaders(packed_headers);
+  if (!headers.ok() || headers->empty() || headers->back().name != kMendedHeader)
+    return std::nullopt;
+  return headers->back();
+}
+
 std::string SortKey(const LetterRef& letter) {
   return absl::StrFormat("%s %010d %019d %s", letter.partition.topic, letter.partition.index,
                          std::to_underlying(letter.offset), letter.topic_id);

@@ -21,6 +21,9 @@ struct LetterRef {
   friend auto operator<=>(const LetterRef&, const LetterRef&) = default;
 };
 
+// A letter whose value an operator has mended has this header last. It holds the original value.
+inline constexpr std::string_view kMendedHeader = "__oncesink.mended";
+
 // A rejected record, whole, and why it was rejected.
 struct DeadLetter {
   Partition partition;
@@ -34,6 +37,8 @@ struct DeadLetter {
   std::string reason;  // One line of valid UTF-8.
   int64_t rejected_ms = 0;
 
+  // Returns that header, if it has been mended.
+  std::optional<Header> FindMendedHeader() const;
   LetterRef ref() const { return {partition, offset, topic_id}; }
   // Returns TOPIC:PARTITION:OFFSET.
   std::string place() const { return absl::StrCat(partition, ":", offset); }

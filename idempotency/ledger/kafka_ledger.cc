@@ -151,6 +151,12 @@ absl::StatusOr<std::optional<LedgerState>> KafkaLedger::Read() {
   return Snapshot();
 }
 
+absl::StatusOr<std::optional<LedgerState>> KafkaLedger::ReadSettled() {
+  RETURN_IF_ERROR(AwaitTransactions(
+      [this](absl::Duration patience) { return FollowState(Edge::kEnd, patience); }));
+  return Snapshot();
+}
+
 // The positions that can be read may be behind our own commits. Nobody else can have moved them.
 absl::Status KafkaLedger::Verify(const Lease& lease) {
   DropIdleLetterIndex();
@@ -218,13 +224,28 @@ absl::StatusOr<std::vector<Chunk>> KafkaLedger::LoadChunks(absl::Span<const Chun
   return loaded;
 }
 
-absl::Status KafkaLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor visit) {
+// Returns null if the topic does not exist.
+absl::StatusOr<kafka::Admin*> KafkaLedger::FollowLetters() {
   ASSIGN_OR_RETURN(kafka::Admin * admin, FindTopic());
-  if (admin == nullptr) return CheckNeverClaimed();
+  if (admin == nullptr) {
+    RETURN_IF_ERROR(CheckNeverClaimed());
+    return nullptr;
+  }
   DropIdleLetterIndex();
   RETURN_IF_ERROR(AwaitTransactions(
       [&](absl::Duration patience) { return letter_table_.Follow(*admin, Edge::kEnd, patience); }));
   letters_scanned_at_ = absl::Now();
+  return admin;
+}
+
+absl::StatusOr<int64_t> KafkaLedger::CountDeadLetters() {
+  RETURN_IF_ERROR(FollowLetters().status());
+  return std::ssize(letter_table_.index());
+}
+
+absl::Status KafkaLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor visit) {
+  ASSIGN_OR_RETURN(kafka::Admin * admin, FollowLetters());
+  if (admin == nullptr) return absl::OkStatus();
 
   // The pages grow, since the visitor may want only a few.
   auto next = letter_table_.index().lower_bound(SortKey(first));

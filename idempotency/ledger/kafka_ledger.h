@@ -27,10 +27,14 @@ class KafkaLedger final : public Ledger {
       absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
   absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
+  absl::StatusOr<int64_t> CountDeadLetters() override;
   absl::Status Verify(const Lease& lease) override;
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;
+
+  // Does what Read does, but waits for open transactions, behind which commits may lie.
+  absl::StatusOr<std::optional<LedgerState>> ReadSettled();
 
   // Checks whether the topic can serve, or may be made. With `thorough`, also whether this
   // principal may run transactions, which a claim finds out anyway.
@@ -65,6 +69,7 @@ class KafkaLedger final : public Ledger {
   absl::Status AwaitTransactions(absl::FunctionRef<absl::StatusOr<bool>(absl::Duration)> follow);
   absl::StatusOr<std::optional<LedgerState>> Snapshot() const;
 
+  absl::StatusOr<kafka::Admin*> FollowLetters();
   void DropIdleLetterIndex();
 
   absl::StatusOr<Lease> TryClaim(const ClaimRequest& request);

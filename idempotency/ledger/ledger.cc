@@ -24,7 +24,33 @@ std::vector<Position> LedgerUpdate::StartingPositions() const {
   return from;
 }
 
-absl::Status Ledger::ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
+absl::StatusOr<int64_t> LedgerView::CountDeadLetters() {
+  int64_t count = 0;
+  RETURN_IF_ERROR(ForEachDeadLetter([&](const DeadLetter& /*letter*/) {
+    ++count;
+    return absl::OkStatus();
+  }));
+  return count;
+}
+
+absl::Status LedgerView::ForEachChunk(
+    absl::Span<const Partition> partitions,
+    absl::FunctionRef<absl::Status(const ChunkRef&, std::vector<Delivery>)> visit) {
+  constexpr size_t kChunksPerLoad = 64;
+  ASSIGN_OR_RETURN(const std::vector<ChunkRef> stored, ListChunks(partitions));
+  for (size_t first = 0; first < stored.size(); first += kChunksPerLoad) {
+    ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
+                     LoadChunks(absl::MakeConstSpan(stored).subspan(first, kChunksPerLoad)));
+    for (const Chunk& chunk : chunks) {
+      ASSIGN_OR_RETURN(std::vector<Delivery> deliveries, Unpack(chunk));
+      RETURN_IF_ERROR(visit(chunk.ref, std::move(deliveries)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LedgerView::ForEachDeadLetter(
+    absl::FunctionRef<absl::Status(const DeadLetter&)> visit) {
   return ScanDeadLetters({}, [&](const DeadLetter& letter) -> absl::StatusOr<bool> {
     RETURN_IF_ERROR(visit(letter));
     return true;

@@ -92,30 +92,42 @@ struct LedgerUpdate {
   std::vector<Position> StartingPositions() const;
 };
 
-// A connector's durable state. One thread at a time uses it.
-class Ledger {
+// Reads a connector's durable state. It fences nobody and changes nothing. One thread at a time
+// uses it.
+class LedgerView {
  public:
   // Returns whether to go on.
   using LetterVisitor = absl::FunctionRef<absl::StatusOr<bool>(const DeadLetter&)>;
 
-  virtual ~Ledger() = default;
-
-  // These seven fence nobody and change nothing.
+  virtual ~LedgerView() = default;
 
   // Returns nothing if no claim has ever succeeded.
   virtual absl::StatusOr<std::optional<LedgerState>> Read() = 0;
   virtual absl::StatusOr<std::vector<ChunkRef>> ListChunks(
       absl::Span<const Partition> partitions) = 0;
-  // Does the same, but may miss the newest rather than wait for a writer.
-  virtual absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(
-      absl::Span<const Partition> partitions) {
-    return ListChunks(partitions);
-  }
   // Leaves out chunks that are gone.
   virtual absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) = 0;
   // Visits the letters in order, starting with `first` or what follows it.
   virtual absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) = 0;
+  virtual absl::StatusOr<int64_t> CountDeadLetters();
+
   absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit);
+  // Loads the partitions' chunks, a few at a time.
+  absl::Status ForEachChunk(
+      absl::Span<const Partition> partitions,
+      absl::FunctionRef<absl::Status(const ChunkRef&, std::vector<Delivery>)> visit);
+};
+
+// A connector's durable state. One thread at a time uses it.
+class Ledger : public LedgerView {
+ public:
+  // These two change nothing either.
+
+  // Does what ListChunks does, but may miss the newest rather than wait for a writer.
+  virtual absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(
+      absl::Span<const Partition> partitions) {
+    return ListChunks(partitions);
+  }
   // It is Fenced if the lease is no longer good. On a quiet partition, nothing else would notice a
   // reset, or a failover that lost commits.
   virtual absl::Status Verify(const Lease& lease);

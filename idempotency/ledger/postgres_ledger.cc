@@ -165,6 +165,14 @@ absl::Status PostgresLedger::ScanDeadLetters(const LetterRef& first, LetterVisit
   }
 }
 
+absl::StatusOr<int64_t> PostgresLedger::CountDeadLetters() {
+  ASSIGN_OR_RETURN(const bool exist, TablesExist());
+  if (!exist) return 0;
+  ASSIGN_OR_RETURN(const Result count,
+                   Query("SELECT count(*) FROM {schema}.dead_letters WHERE ledger = $1", {name_}));
+  return count.Int(0, 0);
+}
+
 absl::Status PostgresLedger::Delete() {
   ASSIGN_OR_RETURN(const bool exist, TablesExist());
   if (!exist) return absl::OkStatus();

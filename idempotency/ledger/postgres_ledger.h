@@ -19,6 +19,7 @@ class PostgresLedger final : public Ledger {
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
   absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
+  absl::StatusOr<int64_t> CountDeadLetters() override;
   absl::Status Verify(const Lease& lease) override;
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;

@@ -11,7 +11,7 @@ namespace {
 using postgres::Array;
 using postgres::IntParam;
 using postgres::Params;
-using postgres::Result;
+using postgres::Rows;
 using postgres::TextParam;
 namespace oid = postgres::oid;
 
@@ -22,7 +22,7 @@ postgres::Param FieldParam(const PositionField& field, absl::Span<const Position
   return std::move(array).Finish();
 }
 
-Partition PartitionAt(const Result& rows, int row) {
+Partition PartitionAt(const Rows& rows, int row) {
   return {rows.String(row, 0), static_cast<int32_t>(rows.Int(row, 1))};
 }
 
@@ -72,7 +72,7 @@ Params PositionParams(const postgres::Param& ledger, absl::Span<const Position> 
   return params;
 }
 
-absl::StatusOr<Ownership> OwnershipAt(const Result& rows, int row) {
+absl::StatusOr<Ownership> OwnershipAt(const Rows& rows, int row) {
   Position position = {PartitionAt(rows, row)};
   int column = 2;
   for (const PositionField& field : PositionFields()) {
@@ -86,11 +86,11 @@ absl::StatusOr<Ownership> OwnershipAt(const Result& rows, int row) {
   return Ownership{std::move(position), rows.String(row, column), rows.String(row, column + 1)};
 }
 
-ChunkRef ChunkAt(const Result& rows, int row) {
+ChunkRef ChunkAt(const Rows& rows, int row) {
   return {ChunkId{rows.Int(row, 2)}, PartitionAt(rows, row), rows.Int(row, 3)};
 }
 
-DeadLetter LetterAt(const Result& rows, int row) {
+DeadLetter LetterAt(const Rows& rows, int row) {
   return {
       .partition = PartitionAt(rows, row),
       .topic_id = rows.String(row, 3),

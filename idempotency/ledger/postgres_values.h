@@ -41,10 +41,10 @@ postgres::Params PositionParams(const postgres::Param& ledger, absl::Span<const 
 const std::string& UnnestPositions();
 
 // The row has a position's columns, the owner and the token.
-absl::StatusOr<Ownership> OwnershipAt(const postgres::Result& rows, int row);
+absl::StatusOr<Ownership> OwnershipAt(const postgres::Rows& rows, int row);
 // The row has the topic, the partition, the ID and the time.
-ChunkRef ChunkAt(const postgres::Result& rows, int row);
-DeadLetter LetterAt(const postgres::Result& rows, int row);
+ChunkRef ChunkAt(const postgres::Rows& rows, int row);
+DeadLetter LetterAt(const postgres::Rows& rows, int row);
 
 // Escapes all but ASCII, which every encoding of a database can hold.
 std::string AsAscii(std::string_view text);

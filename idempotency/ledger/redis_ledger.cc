@@ -142,6 +142,14 @@ absl::Status RedisLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor 
   }
 }
 
+// An ACL that was written for an earlier release may lack ZCARD.
+absl::StatusOr<int64_t> RedisLedger::CountDeadLetters() {
+  const absl::StatusOr<Reply> count = redis_.Run({"ZCARD", Key("letter-ids")});
+  if (count.status().message().contains("NOPERM")) return Ledger::CountDeadLetters();
+  RETURN_IF_ERROR(count.status());
+  return count->number;
+}
+
 absl::Status RedisLedger::CheckNoAnomaly() {
   ASSIGN_OR_RETURN(const Reply anomaly, redis_.Run({"HGET", Key("state"), kAnomalyField}));
   if (anomaly.is_nil) return absl::OkStatus();

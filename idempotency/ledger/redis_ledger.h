@@ -22,6 +22,7 @@ class RedisLedger final : public Ledger {
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;
   absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) override;
+  absl::StatusOr<int64_t> CountDeadLetters() override;
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;

@@ -22,9 +22,15 @@ struct ReplayQueue {
     friend bool operator==(const Run&, const Run&) = default;
   };
 
+  static constexpr int64_t kMendedRounds = int64_t{1} << 32;
+
+  int64_t mended_letters() const { return rounds / kMendedRounds; }
+
   std::vector<Run> runs;
-  std::string plan;    // As Position::plan, for the first run.
-  int64_t rounds = 0;  // How often letters have been marked.
+  std::string plan;  // As Position::plan, for the first run.
+  // It grows whenever letters are marked, and by kMendedRounds for each mended letter that has
+  // taken effect. A worker that does not know of mending takes that for rounds.
+  int64_t rounds = 0;
 
   // Resets have had the records from this offset on read again, the last of them at this time.
   NextOffset reread_from{};

@@ -172,22 +172,6 @@ class RenameStep final : public Step {
   std::vector<Group> groups_;
 };
 
-// A word begins at a capital after a small letter or a digit, and at the last of several capitals.
-// The s of userIDs begins none.
-void AppendSnakeCase(std::string_view name, std::string& out) {
-  for (size_t i = 0; i < name.size(); ++i) {
-    const char before = i > 0 ? name[i - 1] : '_';
-    const char after = i + 1 < name.size() ? name[i + 1] : '_';
-    const bool is_plural =
-        after == 's' && (i + 2 == name.size() || !absl::ascii_islower(name[i + 2]));
-    const bool begins_word =
-        absl::ascii_isupper(name[i]) && absl::ascii_isalnum(before) &&
-        (!absl::ascii_isupper(before) || (absl::ascii_islower(after) && !is_plural));
-    if (begins_word) out += '_';
-    out += name[i] == ' ' || name[i] == '-' ? '_' : absl::ascii_tolower(name[i]);
-  }
-}
-
 class CaseStep final : public Step {
  public:
   void Declare(config::Options& options) override {

@@ -7,6 +7,7 @@
 #include "sinks/kafka/config.h"
 #include "sinks/kafka/destinations.h"
 #include "sinks/kafka/encoder.h"
+#include "sinks/kafka/read_back.h"
 
 namespace oncesink::kafka_sink {
 namespace {
@@ -138,6 +139,7 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
               [config](const SinkContext& context) {
                 return std::make_unique<KafkaSink>(config, context);
               },
+          .read_back = std::bind_front(MakeReadBack, config),
           .batch = kBatch,
           .forwards_records = true};
 }

@@ -47,23 +47,26 @@ std::shared_ptr<Findings> SharedFindings::Get() {
   return findings;
 }
 
+std::unique_ptr<Target> MakeTarget(const table::Route& route, const Definition& definition,
+                                   const SinkContext& context,
+                                   table::MisleadingKeys& misleading_keys) {
+  History& history = definition.history;
+  if (!definition.children.empty())
+    return std::make_unique<FamilyTarget>(definition, context, misleading_keys);
+  if (definition.table && route.config->each)
+    return std::make_unique<ItemsTarget>(definition, context, misleading_keys);
+  if (definition.table)
+    return std::make_unique<TableTarget>(*definition.table, history, context, misleading_keys);
+  if (definition.statement)
+    return std::make_unique<StatementTarget>(*route.config, *definition.statement, history,
+                                             context);
+  return std::make_unique<MissingTable>(history);
+}
+
 Target& Encoder::TargetFor(const table::Route& route, const SharedDefinition& definition) {
   Entry& entry = targets_[route];
   if (entry.definition == definition) return *entry.target;
-  History& history = definition->history;
-  if (!definition->children.empty()) {
-    entry.target = std::make_unique<FamilyTarget>(*definition, context_, misleading_keys_);
-  } else if (definition->table && route.config->each) {
-    entry.target = std::make_unique<ItemsTarget>(*definition, context_, misleading_keys_);
-  } else if (definition->table) {
-    entry.target =
-        std::make_unique<TableTarget>(*definition->table, history, context_, misleading_keys_);
-  } else if (definition->statement) {
-    entry.target =
-        std::make_unique<StatementTarget>(*route.config, *definition->statement, history, context_);
-  } else {
-    entry.target = std::make_unique<MissingTable>(history);
-  }
+  entry.target = MakeTarget(route, *definition, context_, misleading_keys_);
   entry.definition = definition;
   return *entry.target;
 }

@@ -38,6 +38,11 @@ class SharedFindings {
   std::weak_ptr<Findings> findings_ ABSL_GUARDED_BY(mutex_);
 };
 
+// All that is passed must outlive the target.
+std::unique_ptr<Target> MakeTarget(const table::Route& route, const Definition& definition,
+                                   const SinkContext& context,
+                                   table::MisleadingKeys& misleading_keys);
+
 // The targets and the memory with which one batch at a time is encoded. It does no I/O.
 class Encoder {
  public:

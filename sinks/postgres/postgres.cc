@@ -6,6 +6,7 @@
 #include "sinks/postgres/encoder.h"
 #include "sinks/postgres/inspector.h"
 #include "sinks/postgres/opener.h"
+#include "sinks/postgres/read_back.h"
 #include "sinks/postgres/recheck.h"
 #include "sinks/postgres/target_cache.h"
 #include "sinks/postgres/writer.h"
@@ -187,6 +188,7 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
           [config, findings = std::make_shared<SharedFindings>()](const SinkContext& context) {
             return std::make_unique<PostgresSink>(config, context, findings->Get());
           },
+      .read_back = std::bind_front(MakeReadBack, config),
       .batch = kBatch,
       .ledger_sql =
           [config](const LedgerConfig& ledger) {

@@ -63,9 +63,10 @@ struct Shape {
   Order order = Order::kOneByOne;
   NoRows no_rows = NoRows::kFine;
   std::string no_rows_reason;
-  bool linked = true;     // Its effect may depend on other tables.
-  bool sortable = false;  // Sorting by key does no harm, and averts deadlocks.
-  bool removes = false;   // It is a tombstone's.
+  bool linked = true;          // Its effect may depend on other tables.
+  bool sortable = false;       // Sorting by key does no harm, and averts deadlocks.
+  bool removes = false;        // It is a tombstone's.
+  bool keeps_version = false;  // It compares its version with the row's, but does not store it.
   ChildShape child;
 };
 

@@ -87,7 +87,8 @@ Shape Shapes::Make(Action action, const std::vector<uint32_t>& columns) {
   Shape shape = {.order = order_,
                  .linked = table.has_foreign_keys,
                  .sortable = order_ == Order::kByKey && mode != Mode::kInsert,
-                 .removes = !Writes(action)};
+                 .removes = !Writes(action),
+                 .keeps_version = action == Action::kSnapshot};
   for (const uint32_t column : columns) {
     shape.array_types.push_back(binding_.ArrayTypeOf(column));
     // Foreign keys are checked when a statement ends, by when another row may have taken the old

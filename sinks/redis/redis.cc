@@ -10,6 +10,7 @@
 #include "record/decimal.h"
 #include "sinks/redis/config.h"
 #include "sinks/redis/encoded_step.h"
+#include "sinks/redis/read_back.h"
 #include "sinks/redis/rehearsal.h"
 #include "sinks/redis/rights.h"
 #include "sinks/redis/translator.h"
@@ -164,6 +165,7 @@ SinkConfig Configure(const std::shared_ptr<const Config>& config) {
               [config](const SinkContext& context) {
                 return std::make_unique<RedisSink>(config, context);
               },
+          .read_back = std::bind_front(MakeReadBack, config),
           .batch = kBatch,
           .succession = [config](
                             const Record& earlier,

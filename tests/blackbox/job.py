@@ -1,9 +1,12 @@
 """One connector under test: its topic, its sink, its file and its workers."""
 
+import contextlib
+import itertools
 import json
 import random
 import re
 import subprocess
+import threading
 
 from tests.harness import BINARY, ROOT, unique, wait_for
 from tests.harness.worker import Worker
@@ -97,6 +100,25 @@ class Job:
                 self.sent += 1
         sender.flush()
 
+    @contextlib.contextmanager
+    def under_load(self):
+        """Keeps sending. It gives a list with the number of IDs so far."""
+        done, sent = threading.Event(), [0]
+
+        def send():
+            for start in itertools.count(0, 300):
+                self.send_with_copies(range(start, start + 300))
+                sent[0] = start + 300
+                if done.wait(0.05):
+                    return
+
+        (thread := threading.Thread(target=send)).start()
+        try:
+            yield sent
+        finally:
+            done.set()
+            thread.join()
+
     def start(self, *flags):
         self.workers.append(Worker(self.file(), *flags, program=self.program))
         return self.workers[-1]
@@ -131,6 +153,22 @@ class Job:
 
     def reasons(self):
         return {letter["offset"]: letter["reason"] for letter in self.letters()}
+
+    def verify(self, status=0):
+        return json.loads(self.command("verify", "--json", status=status).stdout)
+
+    def findings(self, status=0):
+        """The counts of `verify` that are not 0."""
+        report = self.verify(status)
+        names = ("missing", "doubled", "different", "unexplained", "undecided")
+        return {name: report[name] for name in names if report[name]}
+
+    def trace(self, *flags, status=0):
+        lines = self.command("trace", "--json", *flags, status=status).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def reset(self, *flags):
+        self.command("offsets reset", "--yes", *flags)
 
     def await_rows(self, count):
         wait_for(lambda: self.rows() >= count, f"{count} rows")
@@ -185,6 +223,14 @@ class PostgresJob(Job):
 
     def rows(self):
         return self.db.one("SELECT count(*) FROM events")
+
+
+def expire_ids(job):
+    """Runs a worker until the ledger in Postgres has dropped every chunk."""
+    worker = job.start()
+    job.await_read()
+    wait_for(lambda: job.db.one("SELECT count(*) FROM oncesink.chunks") == 0, "the IDs to expire")
+    worker.terminate()
 
 
 class Gate:

@@ -258,7 +258,7 @@ class World {
 
   void Replay() {
     Command([](Repair& repair) -> absl::Status {
-      ASSIGN_OR_RETURN(const LetterChoice all, repair.ChooseLetters({}));
+      ASSIGN_OR_RETURN(const LetterChoice all, repair.ChooseLetters({}, Repair::Purpose::kReplay));
       if (all.count == 0 || all.past_ttl + all.read_again > 0)
         return BadData("nothing is safe to replay");
       return repair.Replay(all);

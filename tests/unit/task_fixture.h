@@ -92,7 +92,7 @@ class TaskTest : public testing::Test {
   absl::Status MarkLetters() {
     MemorySink sink(store_, "orders");
     Repair repair(config_, log_, sink.ledger());
-    ASSIGN_OR_RETURN(const LetterChoice all, repair.ChooseLetters({}));
+    ASSIGN_OR_RETURN(const LetterChoice all, repair.ChooseLetters({}, Repair::Purpose::kReplay));
     return repair.Replay(all);
   }
   MemoryStore::Book& ledger() { return store_.ledgers["orders"]; }

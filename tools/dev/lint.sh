@@ -25,7 +25,7 @@ check_allowed() {
 }
 
 check_layers() {
-  local folder inside=(cli import api worker repair cluster task errors source)
+  local folder inside=(cli init import api worker audit repair cluster task errors source)
   check_order "" connector sinks dedup idempotency record clients config base
   check_order connector/ "${inside[@]}"
   for folder in connector/*/; do
