@@ -1,15 +1,16 @@
-"""Sends payments with duplicates, kills the worker in mid-stream, and counts what Postgres has."""
+"""Sends payments with duplicates, kills the worker in mid-stream, and verifies the table."""
 
 import json
 import os
 import random
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
-from tests.harness import unique, wait_for
+from tests.harness import BINARY, unique, wait_for
 from tests.harness.kafka import Kafka, Sender
 from tests.harness.postgres import Database
 from tests.harness.worker import Worker
@@ -78,7 +79,10 @@ def run(db: Database, sender: Sender, topic: str, config: Path) -> bool:
     }
     for name, count in counts.items():
         print(f"    {name:12}{count:>9,}")
-    return status == 0 and read == sent and lost == doubled == 0
+    print("\n`oncesink verify` compares the table with the topic:")
+    verified = subprocess.run([BINARY, "verify", config], capture_output=True, text=True)
+    print("\n".join("    " + line for line in (verified.stdout + verified.stderr).splitlines()))
+    return status == verified.returncode == 0 and read == sent and lost == doubled == 0
 
 
 def main() -> int:

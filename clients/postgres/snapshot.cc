@@ -14,13 +14,13 @@ constexpr size_t kBytesPerFetch = 4 << 20;
 constexpr size_t kFirstFetchRows = 16;
 constexpr size_t kMostFetchRows = 10'000;
 
-// The transaction is idle while its owner reads a topic. Floats must keep every digit as text.
-// Older servers lack some of these settings.
+// The transaction is idle while its owner reads a topic. Floats must keep every digit as text, and
+// a null in an array must not become the word. Older servers lack some of these settings.
 constexpr std::string_view kSnapshotSettings = R"(
   SELECT set_config(name, wanted, true) FROM pg_settings JOIN (VALUES
     ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),
     ('statement_timeout', '0'), ('extra_float_digits', '3'), ('jit', 'off'),
-    ('cursor_tuple_fraction', '1'), ('standard_conforming_strings', 'on')
+    ('cursor_tuple_fraction', '1'), ('array_nulls', 'on')
   ) AS own(name, wanted) USING (name))";
 
 class FetchedRows final : public Rows {

@@ -24,10 +24,9 @@ Answer GetPartitions(const Context& context, const Request& /*request*/, Names n
         ASSIGN_OR_RETURN(
             const Json partitions,
             ViewPartitions(config, *clients.cluster, clients.sink->ledger(), lag_problem));
-        return Response::Of(
-            {{"partitions", partitions},
-             {"lag_problem",
-              lag_problem.ok() ? Json() : Json(Presentable(lag_problem.message()))}});
+        Json answer = {{"partitions", partitions}};
+        if (!lag_problem.ok()) answer["lag_problem"] = Presentable(lag_problem.message());
+        return Response::Of(answer);
       });
 }
 

@@ -55,8 +55,9 @@ httplib::Server::HandlerResponse Explain(const httplib::Request& /*request*/,
   return httplib::Server::HandlerResponse::Handled;
 }
 
-// These two are of the connection that this thread serves.
+// These three are of the connection that this thread serves.
 thread_local absl::Time accepted_at;
+thread_local bool has_had_last_answer = false;
 thread_local SocketDeadlines::Timer* deadline = nullptr;
 
 // The library bounds each read, so a client that sends a byte now and then would stay for ever.
@@ -83,6 +84,7 @@ class ConnectionQueue final : public httplib::TaskQueue {
   bool enqueue(std::function<void()> serve) override {
     return threads_.enqueue([serve = std::move(serve), now = absl::Now()] {
       accepted_at = now;
+      has_had_last_answer = false;
       serve();
     });
   }
@@ -92,17 +94,15 @@ class ConnectionQueue final : public httplib::TaskQueue {
   httplib::ThreadPool threads_{kFewestThreads, kMostThreads, kMostWaiting};
 };
 
-// Each request gives its client more time, so a connection must end before it has had too much.
+// Each answer gives its client more time, so one that comes late must be the connection's last.
 void BeforeAnswer(const httplib::Request& /*request*/, httplib::Response& response) {
+  if (has_had_last_answer) return;
   deadline->Set(kClientTime);
-  if (absl::Now() - accepted_at < kClientTime) return;
+  has_had_last_answer = absl::Now() - accepted_at > kClientTime;
+  if (!has_had_last_answer) return;
   response.headers.erase("Keep-Alive");
   response.headers.erase("Connection");
   response.set_header("Connection", "close");
-}
-
-void AfterAnswer(const httplib::Request& /*request*/, const httplib::Response& response) {
-  if (response.get_header_value("Connection") == "close") deadline->Set(absl::ZeroDuration());
 }
 
 absl::StatusOr<std::unique_ptr<httplib::Server>> MakeServer(const TlsFiles& tls) {
@@ -132,7 +132,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Bind(const Config& config) {
   ASSIGN_OR_RETURN(self->server_, MakeServer(config.tls));
   httplib::Server& server = *self->server_;
   server.new_task_queue = [] { return new ConnectionQueue(); };
-  server.set_post_routing_handler(BeforeAnswer).set_logger(AfterAnswer);
+  server.set_post_routing_handler(BeforeAnswer);
   server.set_payload_max_length(kMaxBodyBytes)
       .set_keep_alive_timeout(kKeepAliveSeconds)
       .set_tcp_nodelay(true);
@@ -164,7 +164,9 @@ void Server::Start(Handler handler) {
   // Before the body is read.
   server_->set_pre_routing_handler(
       [this](const httplib::Request& request, httplib::Response& response) {
-        const std::optional<Response> refusal = Refuse(config_, HeadOf(request));
+        const std::optional<Response> refusal = has_had_last_answer
+                                                    ? Response::Error(503, "connect again")
+                                                    : Refuse(config_, HeadOf(request));
         if (refusal) Send(*refusal, response);
         return refusal ? httplib::Server::HandlerResponse::Handled
                        : httplib::Server::HandlerResponse::Unhandled;

@@ -150,6 +150,10 @@ void Comparison::Conclude() {
   RowVerdict verdict = has_key_ ? keyed_.Finish() : counted_.Finish();
   has_keys_in_several_partitions_ |= has_key_ && keyed_.spans_partitions();
   if (!verdict.finding) return;
+  // The row of a duplicate is that of its winner, which Kafka may have deleted.
+  if (has_unseen_ && !has_key_ && counted_.may_be_of_a_winner()) {
+    verdict = {Finding::kUnexplained, counted_.found(), verdict.table};
+  }
   const TableRules& table = sink_.tables()[verdict.table];
   const auto example = [&] {
     std::string detail = verdict.finding == Finding::kUnexplained ? "no record explains the row"
@@ -205,9 +209,15 @@ absl::StatusOr<Findings> Comparison::Finish(const Allowances& allowances,
 
   findings_.Merge(unless_keys_move_, has_keys_in_several_partitions_ ? kOverwritten : "");
   // Deleted records cannot explain more rows than were ever written.
-  const bool has_too_many = !has_several_rows_a_record_ && counted_rows_found_ > allowances.written;
+  const int64_t too_many =
+      has_several_rows_a_record_ ? 0 : counted_rows_found_ - allowances.written;
+  const int64_t doubtful = unless_unseen_copies_.count(Finding::kDoubled) - too_many;
+  if (too_many > 0 && doubtful > 0) {
+    findings_.AddWithoutExample(Finding::kDoubled, -doubtful);
+    findings_.AddWithoutExample(Finding::kUndecided, doubtful);
+  }
   findings_.Merge(unless_unseen_copies_,
-                  has_too_many ? "" : "a record that Kafka has deleted may have made the same row");
+                  too_many > 0 ? "" : "a record that Kafka has deleted may have made the same row");
   return findings_;
 }
 

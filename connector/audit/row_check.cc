@@ -28,7 +28,7 @@ void KeyedRowCheck::Reset() {
     state->may_be_absent = state->may_be_present = true;
     state->wrong.clear();
   }
-  for (std::string* version : {&found_version_, &usual_version_, &highest_version_})
+  for (std::string* version : {&found_version_, &usual_version_, &highest_version_, &sure_version_})
     version->clear();
   found_.clear();
   usual_children_.clear();
@@ -138,9 +138,10 @@ void KeyedRowCheck::TellPossible(const Effect& effect, const Odds& odds) {
   const bool may_be_held_back =
       effect.may_be_held_back ||
       (!effect.version.empty() && effect.version < std::max(found_version_, highest_version_));
+  const bool is_held_back = !effect.version.empty() && effect.version < sure_version_;
   if (odds.is_sure && !may_be_held_back) {
     Apply(effect, possible_);
-  } else {
+  } else if (!is_held_back) {
     State applied = possible_;
     Apply(effect, applied);
     AllowEither(applied, possible_);
@@ -149,6 +150,11 @@ void KeyedRowCheck::TellPossible(const Effect& effect, const Odds& odds) {
   }
   possible_.may_be_absent |= effect.may_expire;
   highest_version_ = std::max(highest_version_, effect.version);
+  if (possible_.may_be_absent || effect.version.empty()) {
+    sure_version_.clear();
+  } else if (odds.is_sure && effect.kind == Kind::kPut && !effect.keeps_version) {
+    sure_version_ = std::max(sure_version_, effect.version);
+  }
 
   seen_.put |= effect.kind == Kind::kPut || effect.kind == Kind::kPutIfAbsent;
   seen_.update |= effect.kind == Kind::kUpdate;

@@ -83,7 +83,8 @@ class KeyedRowCheck {
   std::map<uint64_t, uint64_t> usual_children_;
   State possible_;
   std::string highest_version_;
-  Columns ever_right_;  // Some effect has given these what was found.
+  std::string sure_version_;  // The row surely has this or a higher one.
+  Columns ever_right_;        // Some effect has given these what was found.
 
   // What kinds of effects there have been.
   struct Seen {
@@ -107,6 +108,9 @@ class CountedRowCheck {
   void AddEffect(const Effect& effect, const Odds& odds, Place place);
   RowVerdict Finish() const;
   std::string Describe() const;
+  int64_t found() const { return found_; }
+  // Returns whether it is there, and only duplicates could have made it.
+  bool may_be_of_a_winner() const { return found_ > 0 && usual_ + optional_ == 0 && !is_toss_up_; }
 
  private:
   uint32_t table_ = 0;

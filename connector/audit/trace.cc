@@ -260,10 +260,10 @@ class Tracer {
     // In another partition it may have come first, and been a letter that is now purged.
     const bool may_be_purged = found.fate != Fate::kSureDuplicate &&
                                partition->position.counts.rejected > partition->all_letters;
-    if (is_dropped && !may_be_purged && (winner->delivered_ms || is_accounted)) {
+    if (is_dropped && (winner->delivered_ms || (is_accounted && !may_be_purged))) {
       shown.winner = {winner->shown.partition, winner->shown.offset};
       if (winner->shown.is_in_topic) shown.differs = winner->body != found.body;
-      return conclude("duplicate");
+      return conclude("duplicate", may_be_purged ? "or a dead letter that was purged" : "");
     }
     if (found.fate == Fate::kPresumed && is_accounted && config_.compact_by.empty())
       return conclude("written");

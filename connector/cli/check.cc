@@ -23,11 +23,7 @@ absl::StatusOr<std::string> CheckLedger(const ConnectorConfig& config,
   }
   RETURN_IF_ERROR(CheckRecipe(state->recipe, config.dedup.recipe()));
   RETURN_IF_ERROR(clients.cluster->GroupOffsets(config.group, PartitionsOf(topics)).status());
-  std::vector<Position> positions;
-  for (const Partition& partition : PartitionsOf(topics)) {
-    if (const Ownership* stored = state->Find(partition)) positions.push_back(stored->position);
-  }
-  RETURN_IF_ERROR(CheckAgainstLog(positions, topics, *clients.cluster));
+  RETURN_IF_ERROR(CheckAgainstLog(PositionsIn(*state, topics), topics, *clients.cluster));
   std::vector<Position> unread;
   for (const Partition& partition : AllScopes(config.dedup.sharing(), topics, state).unread())
     unread.push_back(state->Find(partition)->position);

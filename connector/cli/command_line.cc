@@ -353,9 +353,10 @@ class CommandLine {
   }
 
   void AddInit() {
-    CLI::App* init = Plain(&app_, {"init", "Sample a topic, and print a worker's file for it",
-                                   "init --brokers localhost:9092 --topic orders --sink "
-                                   "postgresql://localhost/shop > worker.json"});
+    CLI::App* init = Plain(
+        &app_,
+        {"init", "Sample a topic, and print a worker's file for it",
+         "init --brokers $KAFKA_BOOTSTRAP --topic orders --sink $POSTGRES_URL > worker.json"});
     init->add_option("--brokers", init_.brokers, "Kafka's bootstrap servers")->required();
     init->add_option("--topic", init_.topic, "The topic to read")->required();
     init->add_option("--sink", init_.sink, "A postgresql://, redis://, http(s):// or kafka:// URL")

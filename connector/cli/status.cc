@@ -11,23 +11,30 @@
 namespace oncesink::cli {
 namespace {
 
-// A connector that has stopped before its first claim has left no note. Its cause is still there.
-std::optional<StopNote> FindWhyItCannotStart(const ConnectorConfig& config,
-                                             absl::Span<const Topic> topics, Clients& clients) {
-  absl::Status status = clients.sink->Check(config.TopicsAtSink(NamesOf(topics))).status();
-  if (status.ok()) status = FirstPositions(config, topics, *clients.cluster).status();
-  if (OutcomeOf(status) != Outcome::kNeedsOperator) return std::nullopt;
-  return StopNote{.reason = Presentable(config.Explain(status))};
+// A connector that has stopped before it had any partition has left no note. Its cause is still
+// there.
+absl::Status CheckCanStart(const ConnectorConfig& config, absl::Span<const Topic> topics,
+                           Clients& clients) {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
+  if (!state) {
+    RETURN_IF_ERROR(clients.sink->Check(config.TopicsAtSink(NamesOf(topics))).status());
+    return FirstPositions(config, topics, *clients.cluster).status();
+  }
+  RETURN_IF_ERROR(CheckRecipe(state->recipe, config.dedup.recipe()));
+  return CheckAgainstLog(PositionsIn(*state, topics), topics, *clients.cluster);
 }
 
-absl::StatusOr<Json> ViewState(const ConnectorConfig& config, bool has_ledger, Clients& clients) {
+absl::StatusOr<Json> ViewState(const ConnectorConfig& config, Clients& clients) {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, WantedTopics(config, *clients.cluster));
   ASSIGN_OR_RETURN(const std::vector<Topic> topics, clients.cluster->Describe(names));
   ASSIGN_OR_RETURN(const Cluster::Members members, clients.cluster->CountMembers(config.group));
   ASSIGN_OR_RETURN(std::optional<StopNote> note,
                    clients.cluster->FindStopNote(config.group, PartitionsOf(topics)));
   const bool has_members = members.workers + members.others > 0;
-  if (!note && !has_ledger && !has_members) note = FindWhyItCannotStart(config, topics, clients);
+  if (!note && !has_members) {
+    const absl::Status status = CheckCanStart(config, topics, clients);
+    if (OutcomeOf(status) == Outcome::kNeedsOperator) note = {.reason = config.Explain(status)};
+  }
   if (!note) return Json{{"state", has_members ? "running" : "not running"}};
   return Json{{"state", "stopped"},
               {"reason", Presentable(note->reason)},
@@ -40,7 +47,8 @@ void PrintStatus(const ConnectorConfig& config, const Json& view) {
   if (partitions.empty()) headline = "has not run yet";
   if (!view["reason"].is_null()) {
     headline = absl::StrCat(view["stopped_at"].is_null()
-                                ? "has not run yet, and cannot start"
+                                ? (partitions.empty() ? "has not run yet, and cannot start"
+                                                      : "stopped, and cannot start")
                                 : "stopped at " + view["stopped_at"].get<std::string>(),
                             ": ", view["reason"].get<std::string>());
   }
@@ -78,8 +86,7 @@ absl::Status Status(const ConnectorConfig& config, bool json) {
                {"state", nullptr},         {"reason", nullptr},
                {"stopped_at", nullptr},    {"partitions", partitions.value_or(Json::array())}};
   if (lag_problem.ok()) {
-    const absl::StatusOr<Json> state =
-        ViewState(config, !partitions.ok() || !partitions->empty(), clients);
+    const absl::StatusOr<Json> state = ViewState(config, clients);
     if (state.ok()) view.update(*state);
     if (!state.ok() && partitions.ok())
       Log(config.name).Warning("whether it runs is unknown: ", state.status().message());

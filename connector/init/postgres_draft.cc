@@ -62,8 +62,9 @@ absl::StatusOr<PostgresDraft> PostgresDraft::Find(const postgres::Settings& serv
     if (!found) continue;
     draft.name_ = {wanted.schema.empty() ? "" : found->schema, found->name};
     ASSIGN_OR_RETURN(draft.table_, catalog.Load(*found));
-    break;
+    return draft;
   }
+  ASSIGN_OR_RETURN(draft.default_schema_, catalog.DefaultSchema());
   return draft;
 }
 
@@ -182,7 +183,8 @@ absl::Status PostgresDraft::CommentOnNewTable(Sample sample, DraftFile& file) co
       "sink",
       absl::StrCat("There is no table ", name_.shown(),
                    ". The worker makes it, unless you do so first with types of your own:"));
-  for (const std::string& statement : postgres_sink::CreateTableSql(name_, columns.ToCreate()))
+  for (const std::string& statement : postgres_sink::CreateTableSql(
+           {name_.schema.empty() ? default_schema_ : name_.schema, name_.name}, columns.ToCreate()))
     file.comments["sink"].push_back(Printable(statement, statement.size() * 4) + ";");
   return absl::OkStatus();
 }

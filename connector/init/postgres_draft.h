@@ -33,6 +33,7 @@ class PostgresDraft {
   bool FillExisting(const TopicFacts& facts, const FieldFacts* id, DraftFile& file) const;
 
   table::TableName name_;
+  std::string default_schema_;
   std::optional<postgres_sink::Table> table_;
   bool is_snake_ = false;
   std::vector<std::string> new_key_;

@@ -98,8 +98,7 @@ absl::StatusOr<Json> ViewLetter(const ConnectorConfig& config, const DeadLetter&
   Json json = {{"topic", letter.partition.topic},
                {"partition", letter.partition.index},
                {"offset", letter.offset},
-               {"reason", letter.reason},
-               {"kind", KindOfReason(letter.reason)}};
+               {"reason", letter.reason}};
   AddBytes(json, "key", letter.key);
   AddBytes(json, "value", letter.value);
   json["headers"] = Json::array();

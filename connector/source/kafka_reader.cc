@@ -204,7 +204,8 @@ void KafkaReader::Idle() {
 absl::Status KafkaReader::Next(Event& event) {
   event.kind = Event::Kind::kNothing;
   if (client_ == nullptr) return absl::OkStatus();
-  if (sizer_ && records_read_ > 0 && sizer_->IsDue(fetches_.load(std::memory_order_relaxed)))
+  if (sizer_ && !uses_idle_handle_ && records_read_ > 0 &&
+      sizer_->IsDue(fetches_.load(std::memory_order_relaxed)))
     RETURN_IF_ERROR(Resize());
   if (uses_idle_handle_ &&
       (records_read_ > kMostRecordsOnIdleHandle || bytes_read_ > kMostBytesOnIdleHandle)) {

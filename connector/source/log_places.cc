@@ -145,6 +145,14 @@ absl::StatusOr<std::vector<Position>> FirstPositions(const ConnectorConfig& conf
   return positions;
 }
 
+std::vector<Position> PositionsIn(const LedgerState& state, absl::Span<const Topic> topics) {
+  std::vector<Position> positions;
+  for (const Partition& partition : PartitionsOf(topics)) {
+    if (const Ownership* stored = state.Find(partition)) positions.push_back(stored->position);
+  }
+  return positions;
+}
+
 bool IsRecreated(const Position& position, absl::Span<const Topic> topics) {
   const std::string id = TopicIdOf(position.partition, topics);
   return !id.empty() && !position.topic_id.empty() && id != position.topic_id;

@@ -35,6 +35,9 @@ absl::StatusOr<std::vector<Position>> FirstPositions(const ConnectorConfig& conf
                                                      absl::Span<const Topic> topics,
                                                      Cluster& cluster);
 
+// Returns the positions that the ledger has in the topics.
+std::vector<Position> PositionsIn(const LedgerState& state, absl::Span<const Topic> topics);
+
 // Returns whether both IDs are known, and differ.
 bool IsRecreated(const Position& position, absl::Span<const Topic> topics);
 

@@ -42,6 +42,13 @@ groups:
         annotations:
           summary: "{{ $labels.connector }} has rejected records; see oncesink dead-letters list."
 
+      - alert: OncesinkDeadLettersWaiting
+        expr: max by (connector) (oncesink_dead_letters_waiting) > 0
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.connector }} has {{ $value }} dead letters; replay, mend or purge them."
+
       - alert: OncesinkFencedOften
         expr: sum by (connector) (increase(oncesink_fences_total[15m])) > 20
         labels: {severity: warning}

@@ -4,10 +4,12 @@ import subprocess
 
 import pytest
 from api import Cluster
+from browser import QUIET
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
+from playwright.sync_api import sync_playwright
 from redis_job import RedisJob
 from sqlite_job import SqliteJob
 
@@ -29,16 +31,28 @@ def service(variable):
     return address
 
 
-def promtool(*arguments, input=None):
-    script = ROOT / "tools/dev/promtool.sh"
-    # The first call unpacks it.
+def tool(name):
+    """Returns the script that runs it. The first call unpacks it."""
+    script = ROOT / f"tools/dev/{name}.sh"
     with script.open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if subprocess.run([script, "--version"], capture_output=True).returncode != 0:
-            give_up("needs promtool")
+        result = subprocess.run([script, "--version"], capture_output=True, text=True)
+    if result.returncode != 0:
+        give_up(f"needs {name}: {result.stderr}")
+    return script
+
+
+def promtool(*arguments, input=None):
+    script = tool("promtool")
     result = subprocess.run([script, *arguments], input=input, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+@pytest.fixture
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=QUIET)
 
 
 @pytest.fixture

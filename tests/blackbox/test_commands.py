@@ -187,12 +187,12 @@ def test_a_reference_inside_a_file_is_warned_of(job, tmp_path):
     assert "not resolved" not in job.command("check", "--offline").stderr
 
 
-def test_sighup_is_logged_and_ignored(job):
+def test_sighup_with_an_unchanged_file_changes_nothing(job):
     worker = job.start()
     worker.await_log("reading")
     for count in 1, 2:
         worker.process.send_signal(signal.SIGHUP)
-        worker.await_log("SIGHUP is ignored", count)
+        worker.await_log("no connector has changed", count)
     job.send(*events("a"))
     job.await_rows(1)
     assert worker.terminate() == 0
@@ -233,7 +233,9 @@ def test_every_commands_help_has_an_example_that_parses():
     for words, example in found.items():
         assert tuple(example[: len(words)]) == words
         lacks_file = example[0] not in ("config", "completion")
-        assert ("cannot be read" in oncesink(*example, status=2 * lacks_file).stderr) == lacks_file
+        # No shell fills in the variables of init's example, so it connects to nothing.
+        complaint = "--sink: write a URL" if example[0] == "init" else "cannot be read"
+        assert (complaint in oncesink(*example, status=2 * lacks_file).stderr) == lacks_file
 
 
 @pytest.mark.parametrize(

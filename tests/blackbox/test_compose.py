@@ -134,7 +134,7 @@ def test_each_order_reaches_all_three_sinks_once(kafka, db, tmp_path, monkeypatc
 
 
 def test_alerts_and_dashboard_are_valid_and_name_metrics_that_exist(job, tmp_path):
-    assert "7 rules found" in promtool("check", "config", DOCKER / "prometheus/prometheus.yml")
+    assert "8 rules found" in promtool("check", "config", DOCKER / "prometheus/prometheus.yml")
     dashboard = (DOCKER / "grafana/oncesink.json").read_text()
     queries = [
         target["expr"].replace("$__rate_interval", "1m")
@@ -153,6 +153,7 @@ def test_alerts_and_dashboard_are_valid_and_name_metrics_that_exist(job, tmp_pat
     api = serve(job)
     job.send(*events("a"))
     wait_for(lambda: api.metric("records_total", outcome="written"), "a commit")
+    wait_for(lambda: api.metric("dead_letters_waiting") == 0, "a look at the ledger")
     metrics = api.get("/metrics")
     text = (DOCKER / "prometheus/alerts.yml").read_text() + dashboard.replace('\\"', '"')
     names = set(re.findall(r"oncesink_\w+", text))

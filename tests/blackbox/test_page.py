@@ -1,54 +1,14 @@
 """The status page, in a headless Chromium."""
 
-import contextlib
-import itertools
 import re
-import shutil
-import threading
 
 import pytest
 from api import serve
-from conftest import give_up
-from playwright.sync_api import expect, sync_playwright
+from browser import expect
 
 MARKUP = '<img src=x onerror="window.injected=1"><b>bold</b>'
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        give_up("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@contextlib.contextmanager
-def load(job):
-    """Keeps sending; returns how many IDs there were."""
-    done, sent = threading.Event(), [0]
-
-    def send():
-        for start in itertools.count(0, 300):
-            job.send_with_copies(range(start, start + 300))
-            sent[0] = start + 300
-            if done.wait(0.05):
-                return
-
-    (thread := threading.Thread(target=send)).start()
-    try:
-        yield sent
-    finally:
-        done.set()
-        thread.join()
 
 
 def test_the_page_under_load(make_job, browser):
@@ -64,8 +24,9 @@ def test_the_page_under_load(make_job, browser):
     page.on("request", lambda request: requested.append(request.url))
     some = re.compile(r"^[1-9]")
 
-    with load(job) as sent:
+    with job.under_load() as sent:
         page.goto(api.url)
+        page.locator("#overview li a").click()
         expect(page.locator("#state")).to_have_text("running")
         for chart in "#read", "#duplicates":
             expect(page.locator(f"{chart} b")).to_have_text(some)

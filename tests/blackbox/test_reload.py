@@ -120,8 +120,11 @@ def test_status_shows_why_a_connector_stopped_before_it_had_a_lease(job):
     job.sink["table"] = "events"
     job.drain()
     job.dedup["id"] = "value.other"
-    job.refusal()
     assert "dedup.id is not the one" in state(job)[1]
+    job.dedup["id"] = "value.id"
+    job.db.run("DROP TABLE events")
+    assert job.start().wait() == 1
+    assert "events does not exist" in state(job)[1]
     assert job.kafka.group_offsets(job.group) == {0: 1}
 
 

@@ -1,5 +1,6 @@
 """The runbooks of docs/runbooks.md, run step by step as they are written."""
 
+import json
 import os
 import re
 import subprocess
@@ -39,6 +40,7 @@ class Runbook:
             ["bash", "-ec", script],
             input="y\n",
             env=environment,
+            cwd=job.path.parent,
             capture_output=True,
             text=True,
             timeout=120,
@@ -129,3 +131,45 @@ def test_go_on_after_a_recreated_topic(job):
     book.step(3)
     job.await_rows(7)
     assert job.ids() == list("abcdefg") and len(book.steps) == 3
+
+
+def started(job):
+    api = serve(job)
+    job.await_read()
+    return api
+
+
+def test_audit_a_table(job):
+    job.send(*events(["e-41", "e-42", "e-41"]), {})
+    book = Runbook("Audit a table", job, started(job))
+    book.step(1)
+    report = json.loads((job.path.parent / "audit.json").read_text())
+    assert (report["checked"], report["examples"]) == (4, [])
+    assert "1 dead letter" in book.step(2)
+    assert re.search("written.*duplicate", book.step(3), re.DOTALL) and len(book.steps) == 3
+
+
+def test_erase_one_persons_data(job):
+    job.send({"mail": "ann@example.org"}, {"mail": "bo@example.org"})
+    book = Runbook("Erase one person's data", job, started(job))
+    assert "1 dead letter to delete" in book.step(1) and len(book.steps) == 1
+    assert [letter["offset"] for letter in job.letters()] == [1]
+
+
+def test_backfill_a_new_column(job):
+    job.db.run("ALTER TABLE events ADD PRIMARY KEY (id)")
+    job.sink["mode"] = "upsert"
+    job.send(*events("aba", channel="web"))
+    book = Runbook("Backfill a new column", job, started(job))
+    book.step(1)
+    book.step(2)
+    assert "different 0, unexplained 0, undecided 0" in book.step(3) and len(book.steps) == 3
+    assert job.db.column("SELECT channel FROM events") == ["web", "web"]
+
+
+def test_answer_an_alert(job):
+    job.send(*events("a"))
+    book = Runbook("Answer an alert", job, started(job))
+    assert f"{job.name}: running" in book.step(1)
+    alerts = re.findall(r"alert: (\w+)", (ROOT / "docker/prometheus/alerts.yml").read_text())
+    assert re.findall(r"`(Oncesink\w+)`", (ROOT / "docs/runbooks.md").read_text()) == alerts

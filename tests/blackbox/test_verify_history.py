@@ -43,9 +43,10 @@ def test_rows_of_deleted_records_are_unexplained(job):
     job.send(*events(range(10)), *events([1]))
     job.drain()
     job.kafka.delete_records(job.topic, 0, 4)
-    assert job.findings() == {"unexplained": 3, "undecided": 1}
+    assert job.findings() == {"unexplained": 4}
     job.db.run("DELETE FROM events WHERE id = '6'; INSERT INTO events VALUES ('7'), ('7')")
-    assert job.findings(1) == {"missing": 1, "doubled": 2, "unexplained": 3, "undecided": 1}
+    # The table has only one row more than was written, and a deleted record may explain the other.
+    assert job.findings(1) == {"missing": 1, "doubled": 1, "unexplained": 4, "undecided": 1}
     job.kafka.delete_records(job.topic, 0, 11)
     assert job.findings() == {"unexplained": 11}
 

@@ -113,6 +113,7 @@ TYPED = {
 
 def test_values_are_compared_as_postgres_stores_them(job):
     job.db.run("CREATE TYPE mood AS ENUM ('ok', 'sad'); CREATE DOMAIN cents AS numeric(8,2)")
+    job.db.set_default("array_nulls", "off")
     columns = ", ".join(f"c{i} {kind}" for i, kind in enumerate(TYPED))
     upserting(job, f"(id numeric(6,2), code char(4), {columns}, PRIMARY KEY (id, code))")
     values = {f"c{i}": sent for i, (sent, _) in enumerate(TYPED.values())}

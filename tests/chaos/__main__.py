@@ -139,6 +139,9 @@ def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str,
         settle(subject)
         findings = evidence.audit(subject, sent)
         subject.problems += findings + subject.sink.problems()
+        report = subject.verify()
+        alarms = ("missing", "doubled", "different", "unexplained")
+        subject.problems += [f"verify: {e}" for e in report["examples"] if e["finding"] in alarms]
         if races := subject.count_in_logs("WARNING: ThreadSanitizer"):
             subject.problems.append(f"ThreadSanitizer made {races} reports")
         moves_to_disk = subject.count_in_logs("are past dedup.max_memory")
@@ -158,6 +161,9 @@ def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str,
             "  before the faults ended": written_in_storm[subject.kind],
             "lost": sum(finding.startswith("lost") for finding in findings),
             "doubled": sum(finding.startswith("doubled") for finding in findings),
+            "verify has checked": report["checked"],
+            "  and found": sum(report[name] for name in alarms),
+            "  and left undecided": report["undecided"],
             **({"ThreadSanitizer's reports": races} if arguments.tsan else {}),
             "problems of any kind": len(subject.problems),
         }

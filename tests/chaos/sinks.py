@@ -114,9 +114,15 @@ class RedisSink(Sink):
         self.config = {
             "type": "redis",
             "url": f"redis://127.0.0.1:{self.proxies[0].port}",
-            "command": "rpush",
-            "key": "events",
-            "value": "{{partition}} {{offset}} {{value.n}}",
+            "commands": [
+                {
+                    "command": "rpush",
+                    "key": "events",
+                    "value": "{{partition}} {{offset}} {{value.n}}",
+                },
+                # This one is for `verify`, which cannot read a list back.
+                {"command": "set", "key": "last:{{partition}}:{{value.id}}", "value": "{{offset}}"},
+            ],
             "timeout": "5s",
         }
 

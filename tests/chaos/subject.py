@@ -92,6 +92,13 @@ class Subject:
     def letters(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self._ask("dead-letters", "list").splitlines()]
 
+    def verify(self) -> dict[str, Any]:
+        call = [str(BINARY), "verify", str(self.config), "--json"]
+        result = subprocess.run(call, capture_output=True, text=True, timeout=600)
+        if not result.stdout:
+            raise RuntimeError(f"verify has failed: {result.stderr}")
+        return dict(json.loads(result.stdout))
+
     def is_caught_up(self) -> bool:
         try:
             positions = self.positions()

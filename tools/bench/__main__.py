@@ -22,6 +22,7 @@ from tools.bench import (
     slow_table,
     snapshot,
     topics,
+    verify,
     window,
 )
 from tools.bench.measure import Setup
@@ -45,6 +46,8 @@ BENCHMARKS = {
     "distant": distant.clean_records,
     "transforms": shaping.transforms,
     "children": shaping.children,
+    "verify": verify.beside_worker,
+    "verify-large": verify.large_table,
     "avro": avro.beside_json,
     "redis": redis.sets_and_counters,
     "kafka": topics.topic_to_topic,
