@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "base/bytes.h"
 #include "base/secrets.h"
@@ -79,6 +80,18 @@ std::string Quoted(std::string_view bytes) {
   constexpr size_t kLongestSecret = 16 << 10;
   // Once it is cut short, a secret could no longer be recognized.
   return absl::StrCat("\"", Printable(Redact(bytes.substr(0, kLongestSecret)), 80), "\"");
+}
+
+std::string ShellWord(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("/._-").contains(c);
+  };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  return "'" + absl::StrReplaceAll(text, {{"'", R"('\'')"}}) + "'";
+}
+
+std::string Counted(int64_t count, std::string_view noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 void AppendJsonString(std::string_view text, std::string& out) {

@@ -20,6 +20,12 @@ std::string Printable(std::string_view bytes, size_t limit);
 // Returns the start of outside text, in quotes, for an error message.
 std::string Quoted(std::string_view bytes);
 
+// Returns the text as one word of a shell's command line.
+std::string ShellWord(std::string_view text);
+
+// Returns "1 row" or "2 rows".
+std::string Counted(int64_t count, std::string_view noun);
+
 // Appends valid UTF-8 as a JSON string.
 void AppendJsonString(std::string_view text, std::string& out);
 

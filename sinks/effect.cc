@@ -16,6 +16,7 @@ void Effect::Reset(Kind new_kind, uint32_t new_table) {
   cells.clear();
   version.clear();
   keeps_version = may_be_held_back = may_expire = false;
+  lifetime_ms = 0;
 }
 
 void Effect::Pack(std::string& out) const {
@@ -23,6 +24,7 @@ void Effect::Pack(std::string& out) const {
   out += static_cast<char>((key ? kHasKey : 0) | (keeps_version ? kKeepsVersion : 0) |
                            (may_be_held_back ? kMayBeHeldBack : 0) | (may_expire ? kMayExpire : 0));
   AppendVarint(table, out);
+  AppendVarint(lifetime_ms, out);
   if (key) out += key->view();
   AppendSized(version, out);
   AppendVarint(cells.size(), out);
@@ -39,6 +41,7 @@ void Effect::Unpack(ByteReader& in) {
   may_be_held_back = (flags & kMayBeHeldBack) != 0;
   may_expire = (flags & kMayExpire) != 0;
   table = static_cast<uint32_t>(in.Varint());
+  lifetime_ms = static_cast<int64_t>(in.Varint());
   key.reset();
   if ((flags & kHasKey) != 0) key = Fingerprint::From(in.Take(sizeof(Fingerprint)));
   version = in.Sized();

@@ -49,6 +49,8 @@ struct Effect {
   bool keeps_version = false;     // It leaves the row's version as it is.
   bool may_be_held_back = false;  // It has a version whose order only the store knows.
   bool may_expire = false;        // The store may have removed the row since, by itself.
+  // If positive, the store may remove it from so long after the record's timestamp.
+  int64_t lifetime_ms = 0;
 
  private:
   static constexpr uint64_t kChildMark = uint64_t{1} << 63;

@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kBytesPerFetch = 4 << 20;
 constexpr size_t kFirstFetchRows = 16;
-constexpr size_t kMostFetchRows = 10'000;
+// The next rows may be far larger than the last.
+constexpr size_t kMostFetchRows = 1000;
 
 // The transaction is idle while its owner reads a topic. Floats must keep every digit as text, and
 // a null in an array must not become the word. Older servers lack some of these settings.

@@ -66,13 +66,7 @@ Router::Handler Asset(absl::Span<const unsigned char> bytes, std::string_view ty
 std::string CommandTargetOf(const std::string& name, const std::string& file) {
   std::error_code ignored;
   const std::string path = std::filesystem::absolute(file, ignored).lexically_normal();
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("/._-", c);
-  };
-  return absl::StrCat(std::ranges::all_of(path, is_plain)
-                          ? path
-                          : "'" + absl::StrReplaceAll(path, {{"'", R"('\'')"}}) + "'",
-                      " --connector ", name);
+  return absl::StrCat(ShellWord(path), " --connector ", name);
 }
 
 Json PlacementJson(const Placement& placement) {

@@ -69,15 +69,18 @@ absl::Status Comparison::Add(const JudgedRecord& record) {
   const Mark mark = {record.fate, record.may_be_replaced,
                      record.timestamp_ms < UnseenElsewhereThrough(slot)};
   ByteReader in(record.effects);
-  for (int rows = 0; in.has_more(); ++rows) {
+  for (int64_t rows = 0; in.has_more();) {
     effect_.Unpack(in);
+    effect_.may_expire |=
+        effect_.lifetime_ms > 0 && record.timestamp_ms <= scanned_ms_ - effect_.lifetime_ms;
     for (ByteReader ahead = in; ahead.has_more(); in = ahead) {
       child_.Unpack(ahead);
       if (child_.kind != Effect::Kind::kChildRow) break;
       const Effect::Cell cell = AsChildCell(child_);
       std::ranges::find(effect_.cells, cell.column, &Effect::Cell::column)->hash += cell.hash;
     }
-    has_several_rows_a_record_ |= rows > 0;
+    rows += static_cast<int>(effect_.kind != Effect::Kind::kOpaque);
+    most_rows_a_record_ = std::max(most_rows_a_record_, rows);
     has_deletes_ |= effect_.kind == Effect::Kind::kDelete;
     if (!sink_.tables()[effect_.table].has_key && effect_.kind == Effect::Kind::kDelete) continue;
     RETURN_IF_ERROR(Sort(effect_, slot + 1, std::to_underlying(offset),
@@ -171,9 +174,11 @@ void Comparison::Conclude() {
     verdict.doubt = table.doubt;
     if (verdict.doubt.empty() && table.parent) verdict.doubt = sink_.tables()[*table.parent].doubt;
     if (verdict.doubt.empty() && may_be_unseen && may_be_overwritten_) verdict.doubt = kOverwritten;
-    if (verdict.doubt.empty() && excuses > 0) {
-      verdict.doubt = "a mended letter, or a record under an earlier config, may be the cause";
-      excuses -= static_cast<int>(!has_several_rows_a_record_);
+    if (const int64_t rows = has_key_ ? 1 : verdict.count;
+        verdict.doubt.empty() && excuses >= rows) {
+      verdict.doubt = "a mended or purged letter, or an earlier config, may be the cause";
+      excuses -= rows;
+      has_excused_ = true;
     }
     if (!verdict.doubt.empty()) {
       verdict.finding = Finding::kUndecided;
@@ -190,6 +195,7 @@ absl::StatusOr<Findings> Comparison::Finish(const Allowances& allowances,
                                             absl::FunctionRef<void()> progress) {
   excuses_ = {has_deletes_ ? allowances.strays : allowances.strays_with_rows, allowances.strays,
               allowances.strays};
+  for (int64_t& excuses : excuses_) excuses *= most_rows_a_record_;
   has_unseen_ = std::ranges::any_of(history_.partitions(), &PartitionHistory::unseen);
   std::optional<ExternalSorter::Key> row;
   RETURN_IF_ERROR(sorter_.Drain([&](const ExternalSorter::Key& key, std::string_view bytes) {
@@ -209,8 +215,7 @@ absl::StatusOr<Findings> Comparison::Finish(const Allowances& allowances,
 
   findings_.Merge(unless_keys_move_, has_keys_in_several_partitions_ ? kOverwritten : "");
   // Deleted records cannot explain more rows than were ever written.
-  const int64_t too_many =
-      has_several_rows_a_record_ ? 0 : counted_rows_found_ - allowances.written;
+  const int64_t too_many = most_rows_a_record_ > 1 ? 0 : counted_rows_found_ - allowances.written;
   const int64_t doubtful = unless_unseen_copies_.count(Finding::kDoubled) - too_many;
   if (too_many > 0 && doubtful > 0) {
     findings_.AddWithoutExample(Finding::kDoubled, -doubtful);

@@ -27,6 +27,7 @@ class Comparison {
 
   // These need the sink's table rules.
   absl::Status AddFound(const Effect& row, std::string_view label);
+  void OnScanned(int64_t now_ms) { scanned_ms_ = now_ms; }
   absl::Status Add(const JudgedRecord& record);
   int64_t size() const { return sorter_.size(); }
 
@@ -39,6 +40,8 @@ class Comparison {
   };
   // The history must be settled. `progress` is called for each entry.
   absl::StatusOr<Findings> Finish(const Allowances& allowances, absl::FunctionRef<void()> progress);
+  // Returns whether a row was put down to a stray. It may have been the wrong one.
+  bool has_excused() const { return has_excused_; }
 
  private:
   // What an entry holds before its effect.
@@ -63,7 +66,8 @@ class Comparison {
   int64_t rows_found_ = 0;
   int64_t counted_rows_found_ = 0;
   bool has_deletes_ = false;
-  bool has_several_rows_a_record_ = false;
+  int64_t most_rows_a_record_ = 1;
+  int64_t scanned_ms_ = 0;
   Effect effect_;
   Effect child_;
   std::string scratch_;
@@ -76,6 +80,7 @@ class Comparison {
   std::string label_;
 
   std::array<int64_t, 3> excuses_{};  // They are by alarm.
+  bool has_excused_ = false;
   bool has_unseen_ = false;
   bool has_keys_in_several_partitions_ = false;
   Findings findings_;

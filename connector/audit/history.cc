@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/text.h"
 #include "connector/source/log_places.h"
 
 namespace oncesink::audit {
@@ -178,13 +179,14 @@ int64_t History::Explain(const PartitionHistory& partition, std::vector<std::str
     note("Kafka no longer has the records before offset ", partition.first);
   if (position.has_replays()) note("dead letters wait to be replayed");
   if (partition.was_read_again())
-    note("a reset has had it read again from offset ", position.replays.reread_from);
+    note("a reset took it back to offset ", position.replays.reread_from,
+         ", and it is checked up to offset ", position.next);
   if (partition.has_other_past()) note("the ledger counts more records than it has ever held");
   const int64_t unread = std::max<int64_t>(partition.records - read, 0);
   if (unread > 0 && !partition.was_read_again())
     note(unread, " records were never read, as after a later start or a reset");
   const int64_t gone = partition.was_read_again() ? 0 : LettersGone(partition);
-  if (gone > 0) note(gone, " dead letters were purged");
+  if (gone > 0) note(Counted(gone, "dead letter"), gone == 1 ? " was" : " were", " purged");
   const int64_t surplus = partition.has_other_past() ? read - std::to_underlying(position.next) : 0;
   return unread + gone + surplus;
 }

@@ -109,10 +109,11 @@ absl::Status RecordSorter::JudgeHeld(bool is_all, bool has_more, Comparison& com
   return absl::OkStatus();
 }
 
-// A duplicate replaces nothing.
+// A record that is dropped or rejected replaces nothing.
 absl::Status RecordSorter::PassOn(const Entry& entry, Comparison& comparison) {
   const Fate fate = entry.head.fate;
-  if (entry.subject.empty() || fate == Fate::kSureDuplicate || fate == Fate::kDuplicate)
+  if (entry.subject.empty() || fate == Fate::kSureDuplicate || fate == Fate::kDuplicate ||
+      fate == Fate::kLettered)
     return comparison.Add({entry.place, fate, false, entry.head.timestamp_ms, entry.effects});
   const auto [group, more_group] = Fingerprint::From(entry.subject).rank();
   return Sort(by_subject_,

@@ -159,6 +159,7 @@ void KeyedRowCheck::TellPossible(const Effect& effect, const Odds& odds) {
   seen_.put |= effect.kind == Kind::kPut || effect.kind == Kind::kPutIfAbsent;
   seen_.update |= effect.kind == Kind::kUpdate;
   seen_.removal |= effect.kind == Kind::kDelete || effect.may_expire;
+  seen_.match |= effect.kind != Kind::kDelete && mismatches_.empty();
   seen_.expiry |= effect.may_expire;
   seen_.optional |= odds.is_optional;
   seen_.toss_up |= odds.is_toss_up;
@@ -210,7 +211,8 @@ RowVerdict KeyedRowCheck::Finish() {
   const bool is_usual = usual_.Allows(is_present_);
   const bool is_possible = is_usual || seen_.opaque || possible_.Allows(is_present_);
   if (!is_possible) return Difference(possible_);
-  if (seen_.optional) return {};
+  const bool is_explained = is_present_ ? seen_.match : seen_.removal;
+  if (seen_.optional && (is_usual || is_explained || seen_.opaque)) return {};
 
   RowVerdict verdict = Difference(usual_);
   verdict.finding = Finding::kUndecided;

@@ -90,7 +90,7 @@ class KeyedRowCheck {
   struct Seen {
     bool put = false, update = false, removal = false, opaque = false, expiry = false;
     bool optional = false, toss_up = false, disorder = false, unversioned = false;
-    bool usual_mismatch = false, usual_in_several_partitions = false;
+    bool match = false, usual_mismatch = false, usual_in_several_partitions = false;
   } seen_;
   std::optional<Place> last_place_;
   bool spans_partitions_ = false;

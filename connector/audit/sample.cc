@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "connector/audit/topic_scan.h"
@@ -59,11 +60,14 @@ absl::Status SampleTopics(const ConnectorConfig& config, Cluster& cluster,
                       std::max(earliest.at(partition), NextOffset{std::to_underlying(end) - each}),
                       end});
   }
+  bool has_any = false;
   const auto take = [&](absl::Span<const Arrival> arrivals, double /*share*/) {
+    has_any = true;
     std::ranges::for_each(arrivals, visit);
     return absl::OkStatus();
   };
-  return ScanTopics(config, ranges, take, absl::Now() + kSampleTime).status();
+  ASSIGN_OR_RETURN(const bool has_all, ScanTopics(config, ranges, take, absl::Now() + kSampleTime));
+  return has_all || has_any ? absl::OkStatus() : Unavailable("Kafka has sent no record in time");
 }
 
 std::vector<SampledField> FieldsOf(const Record& record) {
@@ -85,15 +89,23 @@ std::string LettersOf(std::string_view name) {
   return letters;
 }
 
-absl::StatusOr<std::string> WarnOfAbsentId(const ConnectorConfig& config, Cluster& cluster) {
+absl::StatusOr<std::string> WarnOfWrongId(const ConnectorConfig& config, Cluster& cluster) {
   // An envelope's own ID is absent from whole snapshots.
   if (!config.dedup.enabled() || config.dedup.id[0].root() == Selector::Root::kIdentity) return "";
   int64_t records = 0;
   bool has_id = false;
+  int64_t with_id = 0;
+  int64_t other_bodies = 0;
+  absl::flat_hash_map<Fingerprint, size_t> bodies;
   const Selector* absent = config.dedup.id.data();
   std::map<std::string, std::string> fields;
   RETURN_IF_ERROR(SampleTopics(config, cluster, [&](const Arrival& arrival) {
     const Record& record = arrival.record.as_read();
+    if (arrival.id && !record.is_tombstone()) {
+      ++with_id;
+      const size_t body = absl::HashOf(record.value_bytes);
+      other_bodies += static_cast<int>(bodies.try_emplace(*arrival.id, body).first->second != body);
+    }
     has_id |= arrival.id.has_value();
     if (has_id || arrival.verdict == Verdict::kFiltered || record.is_tombstone()) return;
     ++records;
@@ -106,6 +118,11 @@ absl::StatusOr<std::string> WarnOfAbsentId(const ConnectorConfig& config, Cluste
             LettersOf(field.names.empty() ? field.selector : field.names.back().substr(0, 100));
     }
   }));
+  if (2 * other_bodies > with_id) {
+    return absl::StrCat(other_bodies, " of the last ", with_id,
+                        " records have an earlier one's dedup.id and another body, so they would "
+                        "be dropped; make sure that it identifies a message");
+  }
   if (has_id || records == 0) return "";
   const std::string nearest = NearestField(*absent, fields);
   return absl::StrCat(

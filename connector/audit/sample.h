@@ -28,7 +28,8 @@ std::vector<SampledField> FieldsOf(const Record& record);
 // Returns a name's letters and digits in lower case, which orderId and order_id have in common.
 std::string LettersOf(std::string_view name);
 
-// Returns a warning if recent records are there, and none has the dedup.id. Otherwise it is empty.
-absl::StatusOr<std::string> WarnOfAbsentId(const ConnectorConfig& config, Cluster& cluster);
+// Returns a warning if no recent record has the dedup.id, or if most share it with another message.
+// Otherwise it is empty.
+absl::StatusOr<std::string> WarnOfWrongId(const ConnectorConfig& config, Cluster& cluster);
 
 }  // namespace oncesink::audit

@@ -40,18 +40,19 @@ absl::StatusOr<bool> ScanTopics(const ConnectorConfig& config, absl::Span<const 
   const auto total = static_cast<double>(reader.offsets_left());
 
   LaneBuffers& lane = intake.lane(0);
-  for (absl::Time heard_at = absl::Now(); absl::Now() < deadline;) {
+  for (absl::Time heard_at = absl::Now();;) {
     const bool has_read = intake.Fill();
     RETURN_IF_ERROR(WithoutAdvice(intake.failure()));
     if (!intake.pause().message().empty()) return intake.pause();
     const bool is_done = reader.is_done() && intake.pause().ok();
-    while (!lane.empty() && (is_done || lane.is_full())) {
+    const bool is_late = absl::Now() >= deadline;
+    while (!lane.empty() && (is_done || is_late || lane.is_full())) {
       const Pending pending = lane.Peek(kScanBatch.max_records);
       RETURN_IF_ERROR(
           visit(pending.arrivals, 1 - static_cast<double>(reader.offsets_left()) / total));
       lane.Release(pending.arrivals.size(), /*whole=*/true);
     }
-    if (is_done) return true;
+    if (is_done || is_late) return is_done;
     if (has_read) {
       heard_at = absl::Now();
     } else if (absl::Now() - heard_at > kLongestScanSilence) {
@@ -60,7 +61,6 @@ absl::StatusOr<bool> ScanTopics(const ConnectorConfig& config, absl::Span<const 
       absl::SleepFor(absl::Milliseconds(1));
     }
   }
-  return false;
 }
 
 }  // namespace oncesink::audit

@@ -243,6 +243,10 @@ class Tracer {
       shown.outcome = outcome;
       shown.reason = reason;
     };
+    if (found.delivered_ms && partition != nullptr &&
+        partition->position.replays.mended_letters() > 0)
+      return conclude("written",
+                      "perhaps with a mended value, as some letters of its partition were");
     if (found.delivered_ms)
       return conclude("written", config_.compact_by.empty()
                                      ? ""

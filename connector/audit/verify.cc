@@ -1,6 +1,7 @@
 #include "connector/audit/verify.h"
 
 #include "absl/strings/str_format.h"
+#include "base/text.h"
 #include "connector/audit/read_backs.h"
 #include "connector/audit/record_sorter.h"
 #include "sinks/verdicts.h"
@@ -39,6 +40,7 @@ class Verifier {
     history_.OnScanned();
     RETURN_IF_ERROR(ReadWhatMayBeDelivered());
     RETURN_IF_ERROR(ReadSink());
+    comparison_.OnScanned(absl::ToUnixMillis(absl::Now()));
     ASSIGN_OR_RETURN(const std::optional<LedgerState> after, sink_.ReadAfterScan());
     RETURN_IF_ERROR(ReadCommittedSince(after));
 
@@ -232,10 +234,14 @@ class Verifier {
                                    "the ledger's counts of them were checked"));
     }
     if (const int64_t mended = history_.mended_letters(); mended > 0)
-      notes.push_back(absl::StrCat(mended, " dead letters were delivered with a mended value"));
+      notes.push_back(absl::StrCat(Counted(mended, "dead letter"),
+                                   " took effect with a mended value, which no record explains and "
+                                   "which a redelivery would undo"));
+    if (comparison_.has_excused() && result_.findings.has_alarms())
+      notes.emplace_back("the wrong row may be one that is listed as undecided, so look at both");
     if (const int64_t more = history_.written_against_rules() - history_.mended_letters(); more > 0)
       notes.push_back(
-          absl::StrCat(more, " records were delivered that today's config would not deliver"));
+          absl::StrCat("today's config would not deliver ", more, " of the delivered records"));
     for (const PartitionHistory& partition : history_.partitions()) {
       const int64_t unaccounted = history_.Explain(partition, notes);
       if (only_counts) result_.findings.AddWithoutExample(Finding::kUndecided, unaccounted);

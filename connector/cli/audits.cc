@@ -46,6 +46,7 @@ std::string RemarkOn(const audit::TracedCopy& copy) {
   std::string remark = Printable(copy.reason, 2000);
   if (copy.winner) remark = absl::StrCat("of ", copy.winner->first, ":", copy.winner->second);
   if (copy.differs) remark += *copy.differs ? ", with another body" : ", with the same body";
+  if (copy.winner && !copy.reason.empty()) absl::StrAppend(&remark, ", ", copy.reason);
   if (copy.is_tombstone) absl::StrAppend(&remark, remark.empty() ? "" : " ", "(tombstone)");
   if (!copy.is_in_topic) absl::StrAppend(&remark, remark.empty() ? "" : " ", "(from the ledger)");
   return remark;

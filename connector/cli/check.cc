@@ -82,7 +82,7 @@ absl::Status Check(const ConnectorConfig& config) {
     report("schema_registry", answers.ok() ? absl::StatusOr<std::string>("it answers") : answers);
   }
   if (topics.ok() && failures == 0) {
-    const absl::StatusOr<std::string> warning = audit::WarnOfAbsentId(config, *clients.cluster);
+    const absl::StatusOr<std::string> warning = audit::WarnOfWrongId(config, *clients.cluster);
     if (!warning.ok())
       note(absl::StrCat("recent records could not be read: ", config.Explain(warning.status())));
     if (!warning.value_or("").empty())

@@ -3,12 +3,16 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <future>
+
 #include "connector/api/api.h"
 #include "connector/cli/commands.h"
 #include "connector/identity.h"
 
 namespace oncesink::cli {
 namespace {
+
+constexpr absl::Duration kLongestReloadCheck = absl::Seconds(5);
 
 // Each scope on disk keeps about ten open, and the usual soft limit is 1024.
 void AllowManyFiles() {
@@ -36,6 +40,23 @@ Exit RunUntilIdle(const WorkerFile& file, const std::optional<std::string>& only
              : kFailed;
 }
 
+// Returns what would stop the connector at once. A sink that does not answer in time says nothing
+// about the config.
+absl::Status FindMistake(const ConnectorConfig& config, absl::Time deadline) {
+  const std::unique_ptr<Sink> sink = config.MakeSink(/*only_checking=*/true);
+  std::future<absl::Status> answer = std::async(std::launch::async, [&]() -> absl::Status {
+    RETURN_IF_ERROR(sink->Check(config.TopicsAtSink(config.topics)).status());
+    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink->ledger().Read());
+    return state ? CheckRecipe(state->recipe, config.dedup.recipe()) : absl::OkStatus();
+  });
+  if (answer.wait_until(absl::ToChronoTime(deadline)) == std::future_status::timeout) {
+    sink->Interrupt();
+    return absl::OkStatus();
+  }
+  absl::Status status = answer.get();
+  return OutcomeOf(status) == Outcome::kNeedsOperator ? status : absl::OkStatus();
+}
+
 void Reload(const WorkerFile& first, cluster::DesiredConnectors& desired) {
   const auto refuse = [&](std::string_view problem) {
     Log().Error("SIGHUP: ", first.path, " is not reloaded, and nothing changes: ", problem);
@@ -43,6 +64,12 @@ void Reload(const WorkerFile& first, cluster::DesiredConnectors& desired) {
   std::optional<WorkerFile> fresh = WorkerFile::Load(first.path, first.sinks, refuse);
   if (!fresh) return;
   fresh->Warn();
+  const absl::Time deadline = absl::Now() + kLongestReloadCheck;
+  for (const ConnectorConfig& connector : fresh->config.connectors) {
+    if (!desired.WouldReplace(connector)) continue;
+    if (const absl::Status mistake = FindMistake(connector, deadline); !mistake.ok())
+      return refuse(absl::StrCat(connector.name, ": ", connector.Explain(mistake)));
+  }
   const absl::StatusOr<std::string> changes =
       desired.Reload(fresh->config, std::make_shared<const HeldSecrets>(std::move(fresh->secrets)));
   if (!changes.ok()) return refuse(changes.status().message());

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "config/reference.h"
 #include "connector/config_checks.h"
 
@@ -48,7 +49,8 @@ void DesiredConnectors::TakeFile(const WorkerConfig& config,
   std::map<std::string, std::string> digests;
   for (ConnectorConfig connector : config.connectors) {
     const std::string& name = connector.name;
-    connector.command_target = is_alone ? file_ : absl::StrCat(file_, " --connector ", name);
+    connector.command_target =
+        absl::StrCat(ShellWord(file_), is_alone ? "" : " --connector " + name);
     digests[name] = DigestOf(connector);
     from_file_[name] =
         digests[name] == digests_[name]
@@ -57,6 +59,12 @@ void DesiredConnectors::TakeFile(const WorkerConfig& config,
   }
   digests_ = std::move(digests);
   entries_.reset();
+}
+
+bool DesiredConnectors::WouldReplace(const ConnectorConfig& fresh) {
+  const absl::MutexLock lock(mutex_);
+  const auto digest = digests_.find(fresh.name);
+  return digest != digests_.end() && digest->second != DigestOf(fresh);
 }
 
 absl::StatusOr<std::string> DesiredConnectors::Reload(const WorkerConfig& fresh,
@@ -107,7 +115,7 @@ std::shared_ptr<const Definition> DesiredConnectors::Define(const std::string& n
                                         /*is_from_file=*/false, std::move(secrets));
   for (const std::string& warning : config::FindNestedReferences(*written))
     Log(name).Warning(warning);
-  parsed->command_target = absl::StrCat(file_, " --connector ", name);
+  parsed->command_target = absl::StrCat(ShellWord(file_), " --connector ", name);
   return std::make_shared<Definition>(*written, *std::move(parsed), /*is_from_file=*/false,
                                       std::move(secrets));
 }

@@ -46,6 +46,8 @@ class DesiredConnectors {
   // definition. Returns what has changed, for the log. After a failure nothing has.
   absl::StatusOr<std::string> Reload(const WorkerConfig& fresh,
                                      std::shared_ptr<const HeldSecrets> secrets);
+  // Returns whether the file has a connector of this name, with another config.
+  bool WouldReplace(const ConnectorConfig& fresh);
 
   const std::string& file() const { return file_; }
   // It is that of the first file.

@@ -51,10 +51,17 @@ class Initializer {
     ASSIGN_OR_RETURN(const bool is_keyed_by_id, FillSink());
     FillDedup(is_keyed_by_id);
     RETURN_IF_ERROR(TryOut());
+    notes_.erase(std::ranges::unique(notes_).begin(), notes_.end());
     return Result{file_.Text(), std::move(notes_)};
   }
 
  private:
+  // It is said on the terminal too, since a file may be run unread.
+  void Warn(const std::string& key, const std::string& text) {
+    notes_.push_back(text);
+    file_.Comment(key, "Note: " + text);
+  }
+
   // Returns a reference to a variable that holds the secret.
   std::string Refer(const std::string& stem, const std::string& secret, std::string_view what) {
     const int count = ++variables_[stem];
@@ -74,7 +81,12 @@ class Initializer {
     std::string password;
     size_t copied = 0;
     for (const config::HiddenPart& part : object_exposure.Member("url").HiddenIn(url)) {
-      if (part.visibility != config::Visibility::kSecret) continue;
+      if (part.visibility != config::Visibility::kSecret) {
+        notes_.emplace_back(
+            "the file has the URL as you gave it; if a part is secret, write "
+            "${env:NAME} in its place");
+        continue;
+      }
       const size_t start = part.text.data() - url.data();
       written += url.substr(copied, start - copied);
       copied = start + part.text.size();
@@ -99,7 +111,7 @@ class Initializer {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(property, absl::MaxSplits('=', 1));
       const auto& [key, value] = parts;
-      const bool is_secret = properties.Member(key).visibility == config::Visibility::kSecret &&
+      const bool is_secret = properties.Member(key).visibility != config::Visibility::kPlain &&
                              !config::IsReference(value);
       file_.kafka[key] = is_secret ? Refer("KAFKA_PASSWORD", value, key) : value;
     }
@@ -175,7 +187,7 @@ class Initializer {
 
   // Returns whether the sink has one row or key for each value of the best ID.
   absl::StatusOr<bool> FillSink() {
-    const FieldFacts* id = candidates_.empty() ? nullptr : candidates_[0].field;
+    const FieldFacts* id = candidates_.empty() ? nullptr : candidates_[0];
     Json& sink = file_.connector["sink"];
     if (type_ == "redis") {
       const bool has_keys = facts_.with_key == facts_.records;
@@ -190,7 +202,15 @@ class Initializer {
     if (sink.contains("password")) server.password = config::Deferred{sink["password"]};
     RETURN_IF_ERROR(At("--sink", postgres::ToLibpqUrl(server.url.Get().value_or("")).status()));
     ASSIGN_OR_RETURN(postgres_, PostgresDraft::Find(server, TableNames()));
-    return postgres_->Fill(facts_, id, file_);
+    const bool is_keyed_by_id = postgres_->Fill(facts_, id, file_);
+    // Otherwise a tombstone would delete no row, or the wrong one, and count as written.
+    if (const FieldFacts* key = postgres_->key_field();
+        key != nullptr && !file_.connector.contains("envelope") && facts_.HasOtherKeysThan(*key)) {
+      file_.connector["sink"]["on_tombstone"] = "ignore";
+      Warn("sink", absl::StrCat("tombstones delete nothing, since the records' Kafka keys are not ",
+                                key->selector, ", which is the table's key"));
+    }
+    return is_keyed_by_id;
   }
 
   void FillDedup(bool is_keyed_by_id) {
@@ -208,13 +228,13 @@ class Initializer {
           "No field looks like a message's ID, so a record that is sent twice is delivered twice. "
           "If there is one, set dedup.id and dedup.ttl.");
     }
-    const auto& [best, is_of_message] = candidates_[0];
-    if (is_of_message || !is_keyed_by_id) {
+    const FieldFacts* best = candidates_[0];
+    if (IsNamedForMessage(*best)) {
       choose(best->selector);
-      if (!IsNamedForMessage(*best))
-        comment(
-            "Make sure that no two different messages ever share this ID. The later would be "
-            "dropped.");
+    } else if (!is_keyed_by_id) {
+      choose(best->selector);
+      Warn("dedup", absl::StrCat("make sure that no two different messages share ", best->selector,
+                                 ", since the later would be dropped"));
     } else {
       comment("There is no dedup, since a later record with the same ", best->selector,
               " may be a change. A copy only writes the same again.");
@@ -223,7 +243,7 @@ class Initializer {
     }
     std::vector<std::string_view> others;
     for (size_t i = 1; i < std::min(candidates_.size(), kMostCandidatesNamed + 1); ++i)
-      others.emplace_back(candidates_[i].field->selector);
+      others.emplace_back(candidates_[i]->selector);
     comment("Other candidates for dedup.id, in ", facts_.records,
             " recent records: ", others.empty() ? "none" : absl::StrJoin(others, ", "));
   }
@@ -264,8 +284,8 @@ class Initializer {
       if (!reason.empty() && rejects++ == 0) first = absl::StrCat(record.place(), ": ", reason);
     }));
     if (rejects > 0)
-      notes_.push_back(absl::StrCat(rejects, " of ", records,
-                                    " recent records would be dead letters. One is ", first));
+      Warn("sink", absl::StrCat(rejects, " of ", records,
+                                " recent records would be dead letters. One is ", first));
     return absl::OkStatus();
   }
 
@@ -277,7 +297,7 @@ class Initializer {
   std::string type_;
   std::unique_ptr<KafkaCluster> cluster_;
   TopicFacts facts_;
-  std::vector<IdCandidate> candidates_;
+  std::vector<const FieldFacts*> candidates_;
   std::optional<PostgresDraft> postgres_;
 };
 

@@ -116,6 +116,7 @@ bool PostgresDraft::Fill(const TopicFacts& facts, const FieldFacts* id, DraftFil
   if (id != nullptr && id->is_in_value() && id->names.size() == 1) {
     new_key_ = {ColumnFor(id->names[0])};
     sink["key"] = new_key_;
+    key_field_ = id;
   } else if (!is_replica) {
     sink["mode"] = "insert";
   }
@@ -125,8 +126,7 @@ bool PostgresDraft::Fill(const TopicFacts& facts, const FieldFacts* id, DraftFil
   return !new_key_.empty();
 }
 
-bool PostgresDraft::FillExisting(const TopicFacts& facts, const FieldFacts* id,
-                                 DraftFile& file) const {
+bool PostgresDraft::FillExisting(const TopicFacts& facts, const FieldFacts* id, DraftFile& file) {
   Json& sink = file.connector["sink"];
   std::vector<const FieldFacts*> sources;
   std::vector<bool> is_filled;
@@ -161,7 +161,8 @@ bool PostgresDraft::FillExisting(const TopicFacts& facts, const FieldFacts* id,
     sink["mode"] = "insert";
     return false;
   }
-  return id != nullptr && primary->columns.size() == 1 && sources[primary->columns[0]] == id;
+  if (primary->columns.size() == 1) key_field_ = sources[primary->columns[0]];
+  return id != nullptr && key_field_ == id;
 }
 
 absl::Status PostgresDraft::CommentOnNewTable(Sample sample, DraftFile& file) const {

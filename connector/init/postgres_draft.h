@@ -21,6 +21,8 @@ class PostgresDraft {
   // whole key.
   bool Fill(const TopicFacts& facts, const FieldFacts* id, DraftFile& file);
 
+  // Returns the field that fills the table's whole key, or null.
+  const FieldFacts* key_field() const { return key_field_; }
   bool must_create() const { return !table_; }
   // Gives the records of a sample, as the file's steps leave them, to `observe`.
   using Sample = absl::FunctionRef<absl::Status(absl::FunctionRef<void(const Record&)> observe)>;
@@ -30,13 +32,14 @@ class PostgresDraft {
   std::string ColumnFor(std::string_view field) const;
   std::string SelectorAfterSteps(const FieldFacts& field) const;
   bool NeedsSnakeCase(const TopicFacts& facts) const;
-  bool FillExisting(const TopicFacts& facts, const FieldFacts* id, DraftFile& file) const;
+  bool FillExisting(const TopicFacts& facts, const FieldFacts* id, DraftFile& file);
 
   table::TableName name_;
   std::string default_schema_;
   std::optional<postgres_sink::Table> table_;
   bool is_snake_ = false;
   std::vector<std::string> new_key_;
+  const FieldFacts* key_field_ = nullptr;
 };
 
 }  // namespace oncesink::init

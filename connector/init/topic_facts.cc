@@ -56,8 +56,9 @@ void TopicFacts::Observe(const Arrival& arrival) {
     if (is_new) fields.push_back({selector, {names.begin(), names.end()}});
     FieldFacts& field = fields[place->second];
     ++field.records;
-    const auto [first, is_first] = field.bodies.try_emplace(absl::HashOf(value.text()), body);
-    if (!is_first) ++(first->second == body ? field.true_copies : field.other_bodies);
+    const size_t first_body =
+        field.bodies.try_emplace(absl::HashOf(value.text()), body).first->second;
+    field.other_bodies += static_cast<int>(first_body != body);
     const bool is_number = value.kind() == Value::Kind::kNumber;
     field.may_be_id &= value.kind() != Value::Kind::kBool && !value.text().empty() &&
                        !(is_number && value.text().contains('.'));
@@ -67,8 +68,15 @@ void TopicFacts::Observe(const Arrival& arrival) {
   }
 }
 
-std::vector<IdCandidate> TopicFacts::IdCandidates(std::string_view subject) const {
-  std::vector<IdCandidate> all;
+bool TopicFacts::HasOtherKeysThan(const FieldFacts& field) const {
+  const auto is_known = [&](const auto& value) { return field.bodies.contains(value.first); };
+  return with_key > 0 && std::ranges::none_of(fields, [&](const FieldFacts& part) {
+           return part.selector.starts_with("key") && std::ranges::all_of(part.bodies, is_known);
+         });
+}
+
+std::vector<const FieldFacts*> TopicFacts::IdCandidates(std::string_view subject) const {
+  std::vector<const FieldFacts*> all;
   for (const FieldFacts& field : fields) {
     // A few records may be bad, and a resent message may have a new time in it.
     const bool is_named = IsNamedForMessage(field);
@@ -76,11 +84,11 @@ std::vector<IdCandidate> TopicFacts::IdCandidates(std::string_view subject) cons
         is_named ? 2 * field.other_bodies < field.records : field.other_bodies == 0;
     if (field.may_be_id && is_unique && 10 * field.records >= (is_named ? 5 : 9) * records &&
         (is_named || IsNamedAsId(field)))
-      all.push_back({&field, is_named || field.true_copies > 0});
+      all.push_back(&field);
   }
   const std::string topic = audit::LettersOf(subject);
-  const auto rank = [&](const IdCandidate& candidate) {
-    const FieldFacts& field = *candidate.field;
+  const auto rank = [&](const FieldFacts* candidate) {
+    const FieldFacts& field = *candidate;
     const std::string name = field.names.empty() ? "" : audit::LettersOf(field.names.back());
     // In a topic of payments, paymentId is more likely to be unique than customerId.
     const bool is_own = name.ends_with("id") && topic.contains(name.substr(0, name.size() - 2));

@@ -18,8 +18,7 @@ struct FieldFacts {
   int64_t records = 0;
   // By the hash of each of its values: that of the first record's body.
   absl::flat_hash_map<size_t, size_t> bodies;
-  int64_t true_copies = 0;   // These two count the records that repeat an earlier one's value here,
-  int64_t other_bodies = 0;  // with the same body and with another.
+  int64_t other_bodies = 0;  // So many records repeat an earlier one's value, with another body.
   bool may_be_id = true;     // It is always a string or a whole number.
   std::optional<double> largest_bare_number;
 };
@@ -27,21 +26,16 @@ struct FieldFacts {
 // Returns whether its name says so, as eventId and event.id do.
 bool IsNamedForMessage(const FieldFacts& field);
 
-// A field that may identify a message.
-struct IdCandidate {
-  const FieldFacts* field = nullptr;
-  // Its name or its copies show that it is of a message. Otherwise it may be that of an order, say,
-  // whose later changes would be dropped.
-  bool is_of_message = false;
-};
-
 // What a sample has shown of a topic.
 class TopicFacts {
  public:
   void Observe(const Arrival& arrival);
 
-  // Returns the best first. `subject` is the name of what the topic is about.
-  std::vector<IdCandidate> IdCandidates(std::string_view subject) const;
+  // Returns the fields that may identify a message, with the best first. `subject` is the name of
+  // what the topic is about.
+  std::vector<const FieldFacts*> IdCandidates(std::string_view subject) const;
+  // Returns whether records have Kafka keys, and no part of those has the field's values.
+  bool HasOtherKeysThan(const FieldFacts& field) const;
 
   int64_t records = 0;  // It leaves out tombstones, and records that do not decode.
   int64_t objects = 0;

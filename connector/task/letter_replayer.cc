@@ -108,6 +108,8 @@ void LetterReplayer::Redirect(const Batch& batch, const Verdicts& verdicts,
   for (DeadLetter& letter : update.letters) {
     letter.rejected_ms = stored_at(letter.offset).rejected_ms;
     letter.packed_headers = stored_at(letter.offset).packed_headers;
+    // The next mend would otherwise get the ID that this value has.
+    if (letter.FindMendedHeader()) letter.fingerprint = stored_at(letter.offset).fingerprint;
   }
 }
 

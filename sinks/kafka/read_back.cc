@@ -33,9 +33,9 @@ class KafkaReadBack final : public ReadBack {
       if (to->is_compacted && !out->key) continue;
       Describe(*to, *out);
       // The record has the timestamp of its source, or a later one.
-      effect_.may_expire =
-          to->has_lost_records && to->settings.cleanup_policy.contains("delete") &&
-          absl::Now() - absl::FromUnixMillis(out->timestamp_ms) >= to->settings.retention;
+      if (to->has_lost_records && to->settings.cleanup_policy.contains("delete"))
+        effect_.lifetime_ms =
+            std::max<int64_t>(absl::ToInt64Milliseconds(to->settings.retention), 1);
       effect_.Pack(expectations[i].effects);
       expectations[i].outcome = Expectation::Outcome::kWritten;
     }
@@ -110,8 +110,6 @@ class KafkaReadBack final : public ReadBack {
     ASSIGN_OR_RETURN(kafka::Admin * admin, ledger_.admin());
     ASSIGN_OR_RETURN(const Offsets ends, OffsetsOf(destination, Edge::kEnd));
     ASSIGN_OR_RETURN(const Offsets earliest, OffsetsOf(destination, Edge::kEarliest));
-    if (!destination.has_lost_records && earliest != destination.earliest)
-      rules_[destination.table].doubt = "records were deleted from the topic during the check";
     std::vector<Header> headers;
     std::string label;
     for (const auto& [partition, end] : ends) {
@@ -130,6 +128,9 @@ class KafkaReadBack final : public ReadBack {
                       take));
       if (reached < end) return Unavailable("a transaction in ", partition, " is still open");
     }
+    ASSIGN_OR_RETURN(const Offsets earliest_now, OffsetsOf(destination, Edge::kEarliest));
+    if (!destination.has_lost_records && earliest_now != destination.earliest)
+      rules_[destination.table].doubt = "records were deleted from the topic during the check";
     return absl::OkStatus();
   }
 

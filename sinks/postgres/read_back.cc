@@ -14,6 +14,8 @@ namespace {
 // Records may name any number of tables, and the snapshot takes a lock on each.
 constexpr size_t kMostTablesReadBack = 5000;
 constexpr size_t kMostBytesPerRound = 16 << 20;
+// It stands for all tables that records name and that do not exist. No row is found in it.
+constexpr uint32_t kAbsentTables = 0;
 
 // The ledger and the rows come from one snapshot. The tables' definitions come as a worker gets
 // them, over a second connection.
@@ -26,6 +28,7 @@ class PostgresReadBack final : public ReadBack {
         ledger_(snapshot_, context_.ledger),
         db_(config_->server),
         targets_(context_, db_),
+        rules_{{.name = "a table that does not exist", .has_key = false}},
         forms_(snapshot_) {}
 
   LedgerView& ledger() override { return ledger_; }
@@ -72,6 +75,7 @@ class PostgresReadBack final : public ReadBack {
   struct Family {
     SharedDefinition definition;
     absl::Status problem;
+    bool is_absent = false;
     table::MisleadingKeys misleading_keys;
     std::unique_ptr<Target> target;
     TableReader* own = nullptr;
@@ -91,9 +95,10 @@ class PostgresReadBack final : public ReadBack {
     return targets_.Bind(route, std::move(table));
   }
 
-  absl::StatusOr<SharedDefinition> Define(const table::Route& route) {
+  absl::StatusOr<SharedDefinition> Define(const table::Route& route, bool& is_absent) {
     ASSIGN_OR_RETURN(SharedDefinition parent, Look(route));
-    if (!parent->table) return BadData("table ", route.name.shown(), " does not exist");
+    is_absent = !parent->table;
+    if (is_absent) return BadData("table ", route.name.shown(), " does not exist");
     if (route.children.empty()) return parent;
     std::vector<SharedDefinition> children;
     for (size_t i = 0; i < route.children.size(); ++i) {
@@ -107,7 +112,8 @@ class PostgresReadBack final : public ReadBack {
     TableReader*& reader =
         reader_of_[{binding.table.name, binding.key, binding.version, binding.soft_delete,
                     binding.config->mode, binding.config->on_no_rows, parent}];
-    if (reader == nullptr) reader = &readers_.emplace_back(readers_.size(), binding, parent, child);
+    if (reader == nullptr)
+      reader = &readers_.emplace_back(readers_.size() + 1, binding, parent, child);
     return reader;
   }
 
@@ -117,7 +123,7 @@ class PostgresReadBack final : public ReadBack {
     if (!is_new) return &family;
     if (families_.size() > kMostTablesReadBack)
       return NeedsOperator("the records name more than ", kMostTablesReadBack, " tables");
-    absl::StatusOr<SharedDefinition> definition = Define(route);
+    absl::StatusOr<SharedDefinition> definition = Define(route, family.is_absent);
     if (!IsBadData(definition.status())) RETURN_IF_ERROR(definition.status());
     family.problem = table::Blame(route, definition.status());
     if (!definition.ok()) return &family;
@@ -155,6 +161,11 @@ class PostgresReadBack final : public ReadBack {
     if (family == nullptr) return absl::OkStatus();
     if (family->target == nullptr) {
       if (record.is_tombstone() && config.create) expectation.outcome = kIgnored;
+      if (family->is_absent && !record.is_tombstone()) {
+        expectation.outcome = kWritten;
+        effect_.Reset(Effect::Kind::kPut, kAbsentTables);
+        effect_.Pack(expectation.effects);
+      }
       return expectation.outcome == kIgnored || IsBadData(family->problem) ? absl::OkStatus()
                                                                            : family->problem;
     }

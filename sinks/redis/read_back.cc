@@ -65,6 +65,7 @@ class RedisReadBack final : public ReadBack {
     for (const CommandConfig& command : config_->commands) {
       singles_.push_back({command});
       if (command.version) version_field_ = *versions.insert(*command.version).first;
+      if (command.ttl) patterns_with_ttl_.insert(PatternOf(command.key));
       if (!IsReadBack(command)) continue;
       (command.field ? has_fields_ : has_keys_) = true;
       if (command.field && MayLoseFields(command))
@@ -166,7 +167,7 @@ class RedisReadBack final : public ReadBack {
       }
     }
     SortCells(effect_.cells);
-    effect_.may_expire = MayHaveExpired(config, record, ttl_ms);
+    DescribeExpiry(config, record, ttl_ms);
     // A hash goes with its last field.
     if (!record.is_tombstone() && std::ranges::none_of(effect_.cells, &Effect::Cell::hash)) {
       effect_.kind = Effect::Kind::kUpdate;
@@ -186,14 +187,17 @@ class RedisReadBack final : public ReadBack {
     }
   }
 
-  // A hash keeps the TTL that another record has given it.
-  static bool MayHaveExpired(const CommandConfig& config, const Record& record,
-                             std::string_view ttl_ms) {
-    if (config.verb == Verb::kHset && config.ttl && config.ttl->has_holes()) return true;
+  // A hash keeps the TTL that another record or command has given it.
+  void DescribeExpiry(const CommandConfig& config, const Record& record, std::string_view ttl_ms) {
+    effect_.may_expire = config.verb == Verb::kHset &&
+                         (config.ttl ? config.ttl->has_holes()
+                                     : !patterns_with_ttl_.empty() &&
+                                           patterns_with_ttl_.contains(PatternOf(config.key)));
     int64_t ms = 0;
-    if (!absl::SimpleAtoi(ttl_ms, &ms)) return false;
-    const absl::Duration age = absl::Now() - absl::FromUnixMillis(record.timestamp_ms);
-    return age < -kClockDoubt || age + kClockDoubt > absl::Milliseconds(ms);
+    if (!absl::SimpleAtoi(ttl_ms, &ms)) return;
+    effect_.lifetime_ms = ms - absl::ToInt64Milliseconds(kClockDoubt);
+    effect_.may_expire |= effect_.lifetime_ms <= 0 ||
+                          absl::FromUnixMillis(record.timestamp_ms) > absl::Now() + kClockDoubt;
   }
 
   absl::Status ReadKeys(const CommandConfig& command, absl::Span<const Reply> keys,
@@ -249,6 +253,7 @@ class RedisReadBack final : public ReadBack {
   std::vector<TableRules> rules_;
   std::vector<std::vector<CommandConfig>> singles_;  // Each has one of the config's commands.
   std::optional<std::string> version_field_;
+  std::set<std::string> patterns_with_ttl_;
   bool has_keys_ = false;
   bool has_fields_ = false;
   redis::Commands commands_;

@@ -87,11 +87,22 @@ def test_with_no_table_the_file_makes_the_one_that_its_comment_shows(job):
 
 def test_the_id_of_a_row_is_not_taken_for_that_of_a_message(job):
     job.db.run("CREATE TABLE users (user_id int PRIMARY KEY, full_name text)")
-    job.send({"userId": 1, "fullName": "before"})
+    job.send(*[{"userId": 1, "fullName": "before"}] * 2)
     assert "There is no dedup" in init(job, job.db.url, "--table", "users").stdout
     job.send({"userId": 1, "fullName": "after"})
     job.drain()
     assert job.db.rows("SELECT * FROM users") == [(1, "after")]
+
+
+@pytest.mark.parametrize("key", ["orderId", "eventId"])
+def test_tombstones_delete_only_if_the_topic_is_keyed_as_the_table(job, key):
+    job.send_keyed(*[(str(order[key]), order) for order in ORDERS])
+    made = init(job, job.db.url, "--kafka", "security.protocol=plaintext")
+    assert ("tombstones delete nothing" in made.stderr) == (key == "orderId")
+    assert "${env" not in made.stdout
+    job.drain()
+    job.send_keyed((str(ORDERS[1][key]), None))
+    assert f"filtered {int(key == 'orderId')}" in job.drain().stdout
 
 
 def test_passwords_become_references(job):
@@ -167,3 +178,11 @@ def test_check_names_the_nearest_field_to_an_id_that_no_record_has(job):
     )
     job.send({"event_id": "e"})
     assert "warning" not in job.command("check").stdout
+
+
+def test_check_warns_of_an_id_that_different_messages_share(job):
+    job.send(*events("abcd", channel="web"), *events("aaaaaa", channel="web"))
+    assert "warning" not in job.command("check").stdout
+    job.send(*events("efghijkl", channel="web"))
+    job.dedup["id"] = "value.channel"
+    assert "11 of the last 18 records have an earlier one's dedup.id" in job.command("check").stdout

@@ -128,6 +128,17 @@ def test_a_mended_value_has_the_letters_own_id(job):
     ]
 
 
+def test_a_letter_with_no_id_does_not_keep_that_of_a_mend_that_failed(job):
+    job.send({"n": 5})
+    job.drain()
+    for value in {"id": "e-4", "n": -5}, {"id": "e-41", "n": 5}:
+        mend(job, 0, value)
+        job.drain()
+    job.send(*events(["e-4", "e-41"]))
+    job.drain()
+    assert job.ids() == ["e-4", "e-41"]
+
+
 def test_mending_needs_one_letter_and_a_file(job):
     job.send({})
     job.drain()

@@ -68,12 +68,13 @@ def test_a_bad_file_is_logged_and_changes_nothing(job):
     worker = api.worker
     worker.await_log("reading")
     good = job.path.read_text()
-    for text in "{", good.replace('"ttl"', '"tll"'):
+    typos = {'"ttl"': '"tll"', '"events"': '"evens"', '"value.id"': '"value.n"'}
+    for text in "{", *(good.replace(*typo) for typo in typos.items()):
         job.path.write_text(text)
         hang_up(worker, "is not reloaded, and nothing changes")
     job.path.unlink()
     hang_up(worker, "is not reloaded, and nothing changes")
-    assert 'did you mean "ttl"' in worker.log
+    assert 'did you mean "ttl"' in worker.log and "evens does not exist" in worker.log
     job.worker_keys["api"]["token"] = "open-sesame"
     job.file()
     hang_up(worker, "only when the worker is started again")

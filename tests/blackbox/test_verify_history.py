@@ -114,9 +114,43 @@ def test_letters_that_wait_and_those_that_are_replayed_purged_or_mended(job):
     mend(job, 5, {"id": "f", "n": 9})
     job.drain()
     assert job.findings() == {"undecided": 2, "unexplained": 2}
-    assert "2 dead letters were delivered with a mended value" in job.verify()["notes"]
+    assert "2 dead letters took effect with a mended value" in job.verify()["notes"][0]
     job.db.run("DELETE FROM events WHERE id IN ('a', 'b', 'd')")
     assert job.findings(1)["missing"] >= 2
+
+
+def test_a_mended_letter_excuses_no_more_rows_than_a_record_has(job):
+    job.use_table("(k text PRIMARY KEY, n int)", each="value.items")
+    items = [{"id": i, "items": [{"k": f"{i}{j}", "n": 1} for j in "xy"]} for i in "abc"]
+    job.send(*items, {"id": "d", "items": [{"k": "dx", "n": "one"}]})
+    job.drain()
+    mend(job, 3, {"id": "d", "items": [{"k": "dx", "n": 1}]})
+    job.drain()
+    job.db.run("UPDATE t SET n = 7")
+    assert job.findings(1) == {"different": 4, "undecided": 2, "unexplained": 1}
+    assert "look at both" in job.command("verify", status=1).stdout
+
+
+def test_the_rows_of_a_dropped_table_that_records_name_are_missing(job):
+    job.db.run("CREATE TABLE x (id text PRIMARY KEY); CREATE TABLE y (LIKE x INCLUDING ALL)")
+    job.sink["table"] = "{{value.kind}}"
+    job.send(*events("a", kind="x"), *events("bc", kind="y"), *events("d", kind="z"))
+    job.drain()
+    assert job.findings() == {}
+    job.db.run("DROP TABLE y")
+    assert job.findings(1) == {"missing": 2}
+
+
+def test_under_compaction_a_later_record_that_is_not_delivered_hides_no_damage(job):
+    job.use_table("(id text PRIMARY KEY, n int CHECK (n > 0))")
+    job.dedup["id"] = ["value.id", "value.n"]
+    job.connector["compact"] = {"by": "value.id"}
+    job.send(*events("ab", n=1), *events("a", n=-1))
+    job.drain()
+    job.send(*events("b", n=2))
+    assert job.findings() == {}
+    job.db.run("UPDATE t SET n = 7")
+    assert job.findings(1) == {"different": 1, "undecided": 1}
 
 
 def test_a_replayed_letter_may_overwrite_a_later_row(job):

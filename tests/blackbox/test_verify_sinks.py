@@ -53,6 +53,16 @@ def test_redis_fields_of_one_hash_beside_a_counter(redis_job):
     assert job.findings(1) == {"missing": 1, "different": 1}
 
 
+def test_a_hash_may_be_gone_by_the_ttl_of_another_command(redis_job):
+    job = redis_job
+    hset = {"command": "hset", "key": "k:{{value.id}}"}
+    job.use(commands=[hset | {"ttl": "10ms"}, hset])
+    job.send(*events("a"))
+    job.drain()
+    wait_for(lambda: not job.redis.exists("k:a"), "the key to expire")
+    assert job.findings() == {"undecided": 1}
+
+
 def test_a_redis_key_may_be_gone_once_its_ttl_has_passed(redis_job):
     job = redis_job
     job.use(command="set", key="k:{{value.id}}", ttl="{{value.ttl}}")
