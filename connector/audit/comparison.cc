@@ -9,7 +9,7 @@ namespace {
 constexpr uint32_t kFoundRow = 0;
 
 constexpr std::string_view kOverwritten =
-    "a record of another partition, which Kafka has deleted, may have changed it";
+    "a record that Kafka has deleted may have come later, from another partition or by a replay";
 
 }  // namespace
 
@@ -53,13 +53,16 @@ absl::Status Comparison::AddFound(const Effect& row, std::string_view label) {
   return Sort(effect_, kFoundRow, rows_found_++, label);
 }
 
-int64_t Comparison::UnseenElsewhereThrough(uint32_t slot) {
-  unseen_elsewhere_ms_.resize(history_.partitions().size());
-  std::optional<int64_t>& through_ms = unseen_elsewhere_ms_[slot];
+int64_t Comparison::MayBeOverwrittenThrough(uint32_t slot) {
+  overwritten_through_ms_.resize(history_.partitions().size());
+  std::optional<int64_t>& through_ms = overwritten_through_ms_[slot];
   if (through_ms) return *through_ms;
   through_ms = kNeverMs;
-  for (uint32_t other = 0; other < unseen_elsewhere_ms_.size(); ++other) {
+  for (uint32_t other = 0; other < overwritten_through_ms_.size(); ++other) {
     if (other != slot) through_ms = std::max(*through_ms, history_[other].unseen_through_ms());
+    // A letter outlives its record, and may have been replayed at any time.
+    if (history_[other].unseen() > 0 && history_[other].position.replays.rounds > 0)
+      through_ms = std::numeric_limits<int64_t>::max();
   }
   return *through_ms;
 }
@@ -67,7 +70,7 @@ int64_t Comparison::UnseenElsewhereThrough(uint32_t slot) {
 absl::Status Comparison::Add(const JudgedRecord& record) {
   const auto [slot, offset] = record.place;
   const Mark mark = {record.fate, record.may_be_replaced,
-                     record.timestamp_ms < UnseenElsewhereThrough(slot)};
+                     record.timestamp_ms < MayBeOverwrittenThrough(slot)};
   ByteReader in(record.effects);
   for (int64_t rows = 0; in.has_more();) {
     effect_.Unpack(in);
@@ -193,8 +196,9 @@ void Comparison::Conclude() {
 
 absl::StatusOr<Findings> Comparison::Finish(const Allowances& allowances,
                                             absl::FunctionRef<void()> progress) {
+  // A stray may have changed one row, and have left alone the one that its record names.
   excuses_ = {has_deletes_ ? allowances.strays : allowances.strays_with_rows, allowances.strays,
-              allowances.strays};
+              allowances.strays + allowances.strays_with_rows};
   for (int64_t& excuses : excuses_) excuses *= most_rows_a_record_;
   has_unseen_ = std::ranges::any_of(history_.partitions(), &PartitionHistory::unseen);
   std::optional<ExternalSorter::Key> row;

@@ -48,13 +48,13 @@ class Comparison {
   struct Mark {
     Fate fate;
     bool may_be_replaced : 1;
-    bool may_be_overwritten : 1;  // By a record of another partition that Kafka has deleted.
+    bool may_be_overwritten : 1;  // By a record that Kafka has deleted.
   };
 
   Fingerprint HashOfCells(const Effect& row);
   Effect::Cell AsChildCell(const Effect& row);
   absl::Status Sort(Effect& effect, uint32_t major, int64_t minor, std::string_view head);
-  int64_t UnseenElsewhereThrough(uint32_t slot);
+  int64_t MayBeOverwrittenThrough(uint32_t slot);
   Odds OddsOf(const Mark& mark, Place place) const;
   void Take(const ExternalSorter::Key& key, std::string_view bytes);
   void Conclude();
@@ -62,7 +62,7 @@ class Comparison {
   const History& history_;
   const ReadBack& sink_;
   ExternalSorter sorter_;
-  std::vector<std::optional<int64_t>> unseen_elsewhere_ms_;  // By slot.
+  std::vector<std::optional<int64_t>> overwritten_through_ms_;  // By slot.
   int64_t rows_found_ = 0;
   int64_t counted_rows_found_ = 0;
   bool has_deletes_ = false;

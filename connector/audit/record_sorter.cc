@@ -109,11 +109,10 @@ absl::Status RecordSorter::JudgeHeld(bool is_all, bool has_more, Comparison& com
   return absl::OkStatus();
 }
 
-// A record that is dropped or rejected replaces nothing.
+// A duplicate replaces nothing. A record that the sink rejects has already done so.
 absl::Status RecordSorter::PassOn(const Entry& entry, Comparison& comparison) {
   const Fate fate = entry.head.fate;
-  if (entry.subject.empty() || fate == Fate::kSureDuplicate || fate == Fate::kDuplicate ||
-      fate == Fate::kLettered)
+  if (entry.subject.empty() || fate == Fate::kSureDuplicate || fate == Fate::kDuplicate)
     return comparison.Add({entry.place, fate, false, entry.head.timestamp_ms, entry.effects});
   const auto [group, more_group] = Fingerprint::From(entry.subject).rank();
   return Sort(by_subject_,

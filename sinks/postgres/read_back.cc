@@ -89,9 +89,11 @@ class PostgresReadBack final : public ReadBack {
 
   absl::StatusOr<SharedDefinition> Look(const table::Route& route) {
     bool exists = false;
-    ASSIGN_OR_RETURN(const TableName name, targets_.Locate(route, exists));
-    if (!exists) return std::make_shared<const Definition>();
-    ASSIGN_OR_RETURN(Table table, targets_.catalog().Load(name));
+    const absl::StatusOr<TableName> name = targets_.Locate(route, exists);
+    if (!exists && (name.ok() || (IsBadData(name.status()) && route.is_named_by_record)))
+      return std::make_shared<const Definition>();
+    RETURN_IF_ERROR(name.status());
+    ASSIGN_OR_RETURN(Table table, targets_.catalog().Load(*name));
     return targets_.Bind(route, std::move(table));
   }
 

@@ -144,13 +144,15 @@ def test_the_rows_of_a_dropped_table_that_records_name_are_missing(job):
 def test_under_compaction_a_later_record_that_is_not_delivered_hides_no_damage(job):
     job.use_table("(id text PRIMARY KEY, n int CHECK (n > 0))")
     job.dedup["id"] = ["value.id", "value.n"]
-    job.connector["compact"] = {"by": "value.id"}
-    job.send(*events("ab", n=1), *events("a", n=-1))
+    job.connector["compact"] = {"every": "10s", "by": "value.id"}
+    job.send(*events("ab", n=1))
+    job.drain()
+    job.send(*events("a", n=-1))
     job.drain()
     job.send(*events("b", n=2))
     assert job.findings() == {}
     job.db.run("UPDATE t SET n = 7")
-    assert job.findings(1) == {"different": 1, "undecided": 1}
+    assert job.findings() == {"undecided": 2}
 
 
 def test_a_replayed_letter_may_overwrite_a_later_row(job):
