@@ -12,6 +12,7 @@ set(ONCESINK_FILES_PER_GROUP 14 CACHE STRING "So many files of a folder are comp
 option(ONCESINK_TESTS "Build the tests and the benchmarks' baselines" ON)
 
 find_package(absl REQUIRED)
+find_package(aws-c-auth REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL 8.12 REQUIRED)
 find_package(httplib 0.43 REQUIRED)
@@ -72,7 +73,7 @@ add_library(oncesink_dependencies INTERFACE)
 target_link_libraries(oncesink_dependencies INTERFACE
   nlohmann_json::nlohmann_json re2::re2 simdjson::simdjson OpenSSL::SSL PkgConfig::hiredis
   CURL::libcurl protobuf::libprotobuf PkgConfig::xxhash httplib::httplib prometheus-cpp::core
-  PkgConfig::rocksdb PkgConfig::libpqxx)
+  PkgConfig::rocksdb PkgConfig::libpqxx AWS::aws-c-auth)
 add_library(oncesink_headers INTERFACE)
 target_include_directories(oncesink_headers INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(oncesink_headers INTERFACE

@@ -10,6 +10,7 @@ dependencies:
   - libpqxx=8.0
   - libhiredis=1.3.0
   - libcurl=8.23
+  - aws-c-auth=1.0
   - libprotobuf=7.35
   - openssl=3
   - libabseil=20260526
@@ -48,6 +49,9 @@ dependencies:
   - redis-py=7.4
   - jsonschema=4
   - requests=2
+  - boto3
+  - click
+  - stripe
   # What Confluent's serializers need
   - attrs
   - authlib
@@ -59,6 +63,7 @@ dependencies:
   - protobuf=7.35
   - pip
   - pip:
+      - aws-msk-iam-sasl-signer-python==1.0.2
       - kafka-connect-py==1.0.0
       - playwright==1.66.1
       - standardwebhooks==1.4.2

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "base/civil.h"
 #include "base/text.h"
+#include "clients/kafka/msk_login.h"
 #include "clients/postgres/settings.h"
 #include "connector/config_checks.h"
 #include "connector/json.h"
@@ -95,6 +96,8 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "The most connections that write to the sink at once, in one worker. From 1 to 64.");
   options.Add("kafka", c.kafka, kafka::PropertiesType(), Unset(),
               "librdkafka properties that override the worker's.");
+  options.Add("aws", c.aws, aws::SettingsType(), Unset(),
+              "[Keys](#aws) that override the worker's.");
   options.Add("format.key", c.format.key, format, Default("auto"),
               "As for the value, but `auto` takes a key that it cannot read as text.");
   options.Add("format.value", c.format.value, format, Default("auto"),
@@ -166,9 +169,10 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("ledger.prefix", c.ledger.prefix, config::Name(), Default("oncesink"),
               "The ledger's Postgres schema, or the start of its Redis keys, its topic and its "
               "transactional IDs.");
-  options.Add("ledger.type", c.ledger_in_postgres, config::Choice<bool>({"kafka", "postgres"}),
-              Unset("`kafka`, or `postgres` with a `url`"),
-              "Where the HTTP sink keeps its ledger. Other sinks hold their own.");
+  options.Add(
+      "ledger.type", c.ledger_in_postgres, config::Choice<bool>({"kafka", "postgres"}),
+      Unset("`kafka`, or `postgres` with a `url`"),
+      "Where the HTTP sink and Redis Cluster keep their ledger. Other sinks hold their own.");
   options.Add("ledger.url", c.ledger.url, postgres::UrlType(), Unset(), "Of that Postgres.");
   options.Add("ledger.create", c.ledger.create, config::Boolean(), Default("true"),
               "With `false` the worker runs no DDL at all, and makes no ledger topic; `oncesink "
@@ -197,6 +201,8 @@ void DeclareWorker(Options& options, WorkerConfig& worker, absl::Span<const Sink
   options.Add("kafka", worker.kafka, kafka::PropertiesType(), Unset(),
               "Any [librdkafka property](operations.md#kafka-properties), except those that would "
               "break a promise.");
+  options.Add("aws", worker.aws, aws::SettingsType(), Unset(),
+              "Has [the keys below](#aws), for MSK's login and for signed requests.");
   options.Add("api", worker.api, api::ConfigType(), Unset("no port opens"),
               "Has [the keys below](#api).");
   options.Add(
@@ -211,6 +217,8 @@ void DeclareWorker(Options& options, WorkerConfig& worker, absl::Span<const Sink
       "connector", [sinks](Options& own, ConnectorConfig& c) { DeclareConnector(own, c, sinks); },
       [&worker, &options](const Options& own, ConnectorConfig& c) {
         Finish(own, c, worker.kafka, options.Has("kafka"));
+        c.aws.Inherit(worker.aws);
+        kafka::AttachAws(c.aws, c.kafka);
       });
   config::Type<std::vector<ConnectorConfig>> connectors = config::ListOf(connector);
   connectors.parse = [list = connectors.parse](const Field& field) {
@@ -252,6 +260,7 @@ SinkContext ConnectorConfig::ContextForSink(bool only_checking) const {
       .bytes_are_hex = format.bytes_are_hex,
       .unavailable = {format.debezium.unavailable_value, format.bytes_are_hex},
       .kafka = kafka,
+      .aws = aws,
       .lineage = transform.lineage(),
       .topics_vary = transform.topics_vary(),
       .topics_come_from_records = transform.topics_come_from_records(),
@@ -304,6 +313,7 @@ std::optional<WorkerConfig> ParseWorkerConfig(std::string_view text,
   options.Parse(Field(*root, "", problems));
   if (root->kind == Node::Kind::kObject) CheckWorker(options, worker);
   if (!problems.empty()) return std::nullopt;
+  kafka::AttachAws(worker.aws, worker.kafka);
   return worker;
 }
 
@@ -319,6 +329,11 @@ std::optional<ConnectorConfig> ParseSentConnector(const Node& written, const Wor
         const bool is_elsewhere = !brokers.empty() && (brokers != kafka::BrokersOf(worker.kafka) ||
                                                        c.kafka.contains("metadata.broker.list"));
         Finish(options, c, is_elsewhere ? kafka::Properties() : worker.kafka, false);
+        // A signed request shows a session's token to whoever gets it.
+        c.aws.is_confined = !worker.allowance.Check("env:AWS_SECRET_ACCESS_KEY").ok();
+        c.aws.Inherit(c.aws.is_confined ? aws::Settings{.region = worker.aws.region} : worker.aws);
+        const bool is_as_worker = c.aws.is_confined && !c.aws.access_key_id && !is_elsewhere;
+        kafka::AttachAws(is_as_worker ? worker.aws : c.aws, c.kafka);
       });
   return type.parse(Field(written, "", problems, &worker.allowance));
 }
@@ -351,7 +366,8 @@ std::string ConfigReference(absl::Span<const SinkType> sinks) {
                    config::MarkdownOf(api::DeclareConfig), "\n## Connector\n\n", keys.Markdown(),
                    "\n## Condition\n\n", config::MarkdownOf(DeclareCondition), "\n## Steps\n\n",
                    transform::Config::Markdown(), "\n## Schema registry\n\n",
-                   config::MarkdownOf(DeclareRegistry));
+                   config::MarkdownOf(DeclareRegistry), "\n## AWS\n\n",
+                   config::MarkdownOf(aws::DeclareSettings));
   for (const SinkType& sink : sinks)
     absl::StrAppend(&text, "\n## Sink `", sink.name, "`\n\n", sink.reference);
   return text;

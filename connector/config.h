@@ -39,7 +39,8 @@ struct ConnectorConfig {
   std::string group;
   std::optional<LogPlace> start;
   int64_t tasks = 1;
-  kafka::Properties kafka;  // With the worker's.
+  kafka::Properties kafka;  // These two are with the worker's.
+  aws::Settings aws;
   DecoderConfig format;
   std::optional<RegistryConfig> registry;
   Filter filter;
@@ -82,6 +83,7 @@ inline constexpr std::string_view kClusterTopicPrefix = "oncesink-cluster-";
 // A worker's whole file, parsed.
 struct WorkerConfig {
   kafka::Properties kafka;
+  aws::Settings aws;
   std::optional<api::Config> api;
   std::string cluster;  // Empty if the file is the only source of connectors.
   config::Allowance allowance;

@@ -16,7 +16,8 @@ void CheckLedger(const Options& options, const ConnectorConfig& c) {
   if (options.Parsed("sink") && !c.sink.has_standalone_ledger) {
     for (const char* key : {"ledger.type", "ledger.url"}) {
       if (options.Has(key))
-        options.Fail(key, "is only for the HTTP sink; this one holds its own ledger");
+        options.Fail(key,
+                     "is only for the HTTP sink and Redis Cluster; this one holds its own ledger");
     }
   } else if (options.Parsed("ledger.type") && c.ledger_in_postgres != options.Has("ledger.url")) {
     options.Fail("ledger.url", c.ledger_in_postgres ? "is required for type postgres"

@@ -68,11 +68,10 @@ bool Holds(const Condition& condition, const Record& record) {
          Test(condition, condition.field.Pick(record, scratch)) != condition.negated;
 }
 
-}  // namespace
-
-void DeclareCondition(config::Options& options, Condition& condition) {
+void DeclareConditionIn(Selector::Dialect dialect, config::Options& options, Condition& condition) {
   using config::Unset;
-  options.Add("field", condition.field, Selector::Type(), config::Required(), "What is tested.");
+  options.Add("field", condition.field, Selector::TypeIn(dialect), config::Required(),
+              "What is tested.");
   options.Add("equals", condition.any_of, OneLiteral(), Unset(),
               "The field has this value. `7` equals `\"7\"` and `7.0`; `null` also matches an "
               "absent field.");
@@ -87,9 +86,15 @@ void DeclareCondition(config::Options& options, Condition& condition) {
               "Turns the test around.");
 }
 
-config::Type<Filter> Filter::Type() {
-  auto list =
-      config::ListOf(config::ObjectOf<Condition>("condition", DeclareCondition, CheckCondition));
+}  // namespace
+
+void DeclareCondition(config::Options& options, Condition& condition) {
+  DeclareConditionIn(Selector::Dialect::kUsual, options, condition);
+}
+
+config::Type<Filter> Filter::TypeIn(Selector::Dialect dialect) {
+  auto list = config::ListOf(config::ObjectOf<Condition>(
+      "condition", std::bind_front(DeclareConditionIn, dialect), CheckCondition));
   return {list.shape, [list](const Field& field) -> std::optional<Filter> {
             if (field.node().kind == Node::Kind::kList && field.node().children.empty())
               return Filter();

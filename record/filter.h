@@ -26,7 +26,8 @@ void DeclareCondition(config::Options& options, Condition& condition);
 
 // Conditions that must all hold. It is thread-safe.
 struct Filter {
-  static config::Type<Filter> Type();
+  static config::Type<Filter> Type() { return TypeIn(Selector::Dialect::kUsual); }
+  static config::Type<Filter> TypeIn(Selector::Dialect dialect);
 
   // A condition on what a record cannot have is skipped, so that no delete is lost for want of a
   // body, and no undecodable record for want of a dead letter.

@@ -60,10 +60,13 @@ absl::StatusOr<Selector> Selector::Parse(std::string_view text) {
   return ParseIn(Dialect::kUsual, text);
 }
 
-absl::StatusOr<Selector> Selector::ParseIn(Dialect dialect, std::string_view text) {
-  if (text.starts_with("{{")) return BadData("a selector has no braces; write it as in value.id");
-  text = absl::StripAsciiWhitespace(text);
-  const std::string_view root = text.substr(0, text.find_first_of(".["));
+absl::Status Selector::ParseRoot(Dialect dialect, std::string_view root, std::string_view text) {
+  if (dialect == Dialect::kOfResponse) {
+    root_ = absl::AsciiStrToLower(root) == "item" ? Root::kValue : Root::kKey;
+    root_name_ = root_ == Root::kValue ? "item" : "response";
+    if (absl::AsciiStrToLower(root) == root_name_) return absl::OkStatus();
+    return BadData("the selector ", Quoted(text), " must start with response or item");
+  }
   const auto roots = absl::MakeConstSpan(kRoots).first(kRoots.size() -
                                                        (dialect == Dialect::kWithItemRoot ? 0 : 1));
   const auto* found = std::ranges::find(roots, absl::AsciiStrToLower(root));
@@ -81,10 +84,17 @@ absl::StatusOr<Selector> Selector::ParseIn(Dialect dialect, std::string_view tex
         " must start with key, value, envelope, headers, topic, partition, offset or timestamp",
         hint);
   }
+  root_ = static_cast<Root>(found - roots.begin());
+  root_name_ = *found;
+  return absl::OkStatus();
+}
 
+absl::StatusOr<Selector> Selector::ParseIn(Dialect dialect, std::string_view text) {
+  if (text.starts_with("{{")) return BadData("a selector has no braces; write it as in value.id");
+  text = absl::StripAsciiWhitespace(text);
+  const std::string_view root = text.substr(0, text.find_first_of(".["));
   Selector selector;
-  selector.root_ = static_cast<Root>(found - roots.begin());
-  selector.root_name_ = *found;
+  RETURN_IF_ERROR(selector.ParseRoot(dialect, root, text));
   absl::Status status = selector.ParseSteps(dialect, text.substr(root.size()));
   status.Update(selector.CheckSteps());
   RETURN_IF_ERROR(At(absl::StrCat("the selector ", Quoted(text)), status));

@@ -33,7 +33,12 @@ class Selector {
     kPosition,
   };
   // What a selector may hold beside the usual.
-  enum class Dialect { kUsual, kWithEveryItem, kWithItemRoot };
+  enum class Dialect {
+    kUsual,
+    kWithEveryItem,
+    kWithItemRoot,
+    kOfResponse,  // It has only the roots `response` and `item`, which pick the key and the value.
+  };
   // It is written [*].
   struct EveryItem {
     friend auto operator<=>(EveryItem, EveryItem) = default;
@@ -89,6 +94,7 @@ class Selector {
   std::string TextUpTo(size_t depth) const;
 
  private:
+  absl::Status ParseRoot(Dialect dialect, std::string_view root, std::string_view text);
   absl::Status ParseSteps(Dialect dialect, std::string_view text);
   std::optional<std::string_view> FieldUnder(Root root) const;
   absl::Status CheckSteps() const;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/log.h"
+#include "clients/aws/settings.h"
 #include "clients/kafka/settings.h"
 #include "idempotency/ledger/ledger.h"
 #include "record/envelopes/unavailable.h"
@@ -22,6 +23,7 @@ struct SinkContext {
   bool bytes_are_hex = false;     // Inside JSON strings.
   UnavailableMarker unavailable;  // The decoder has left it out of the value's own fields only.
   kafka::Properties kafka;        // The source's.
+  aws::Settings aws;
   transform::Lineage lineage;
   // Steps may give the records of one topic different ones, so Check is told of none.
   bool topics_vary = false;

@@ -265,8 +265,11 @@ void Verdicts::Reject(size_t i, std::string_view reason) {
 }
 
 bool Verdicts::RejectAffectsLater(size_t i) const {
-  return items_[i].next_copy != kNone ||
-         (policy_ && (policy_->stop || RejectsAround(i).count >= policy_->max_consecutive));
+  return items_[i].next_copy != kNone || RejectWouldHalt(i);
+}
+
+bool Verdicts::RejectWouldHalt(size_t i) const {
+  return policy_ && (policy_->stop || RejectsAround(i).count >= policy_->max_consecutive);
 }
 
 void Verdicts::ApplyPolicy(size_t i, Run run) {

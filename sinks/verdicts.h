@@ -79,6 +79,8 @@ class Verdicts {
   // Returns whether Reject(i) could change anything after `i`. If not, a sink that has already
   // applied later records need not undo them.
   bool RejectAffectsLater(size_t i) const;
+  // Returns whether Reject(i) would end the commit.
+  bool RejectWouldHalt(size_t i) const;
   // Makes writes again of the records that `i` has replaced, for a sink that could not foresee
   // ignoring it. Returns whether there were any, and the sink must then start over.
   bool RestoreReplaced(size_t i);

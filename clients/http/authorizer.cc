@@ -45,7 +45,7 @@ std::optional<Request> Authorizer::Renew(absl::Duration now) {
   if (now < renew_at_) return std::nullopt;
   renew_at_ = absl::InfiniteDuration();
   asked_at_ = now;
-  if (auth_.type == Auth::Type::kNone) return std::nullopt;
+  if (!has_header()) return std::nullopt;
   if (auth_.type != Auth::Type::kOauth2) {
     Settle(ReadSecrets(now), now);
     return std::nullopt;

@@ -24,9 +24,7 @@ class Authorizer {
   // A request with this version of the header got a 401.
   void OnRefused(int64_t version, absl::Duration now);
 
-  bool is_ready(absl::Duration now) const {
-    return auth_.type == Auth::Type::kNone || now < good_until_;
-  }
+  bool is_ready(absl::Duration now) const { return !has_header() || now < good_until_; }
   // Returns the whole line, or nothing if there is no auth.
   const std::string& header() const { return header_; }
   int64_t version() const { return version_; }
@@ -38,6 +36,10 @@ class Authorizer {
   // More than a request that is still in flight can have seen.
   static constexpr size_t kTokensMasked = 40;
 
+  // A signature is another for each request, and is not made here.
+  bool has_header() const {
+    return auth_.type != Auth::Type::kNone && auth_.type != Auth::Type::kAwsSigV4;
+  }
   absl::Status ReadSecrets(absl::Duration now);
   absl::StatusOr<Request> TokenRequest() const;
   absl::Status AcceptToken(const Response& response, absl::Duration now);

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "base/secrets.h"
+#include "base/text.h"
 #include "clients/url.h"
 #include "config/url_exposure.h"
 
@@ -47,8 +48,10 @@ void CheckAuth(const Options& options, Auth& auth) {
                            {"client_secret", kOauth2, true},
                            {"scope", kOauth2, false},
                            {"audience", kOauth2, false},
-                           {"credentials_in", kOauth2, false}};
-  constexpr std::array kNames = {"none", "basic", "bearer", "oauth2"};
+                           {"credentials_in", kOauth2, false},
+                           {"service", kAwsSigV4, true},
+                           {"region", kAwsSigV4, false}};
+  constexpr std::array kNames = {"none", "basic", "bearer", "oauth2", "aws_sigv4"};
   for (const Key& key : kKeys) {
     if (!options.Has("type") && auth.type == kNone && options.Has(key.name)) auth.type = key.type;
   }
@@ -83,14 +86,17 @@ void DeclareSettings(Options& options, Settings& settings) {
 void DeclareAuth(Options& options, Auth& auth) {
   const auto name = config::Plain(config::DeferredText());
   const auto secret = config::Secret(config::DeferredText());
-  options.Add("type", auth.type, config::Choice<Auth::Type>({"none", "basic", "bearer", "oauth2"}),
-              Unset("by the other keys"), "`oauth2` is the client credentials grant.");
+  options.Add("type", auth.type,
+              config::Choice<Auth::Type>({"none", "basic", "bearer", "oauth2", "aws_sigv4"}),
+              Unset("by the other keys"),
+              "`oauth2` is the client credentials grant. `aws_sigv4` signs with [AWS "
+              "credentials](aws.md).");
   options.Add("user", auth.user, name, Unset(), "For `basic`.");
   options.Add("password", auth.password, secret, Unset(), "For `basic`.");
   options.Add("token", auth.token, secret, Unset(), "For `bearer`.");
   options.Add("token_url", auth.token_url,
               config::DeferredUrl([](std::string_view url) { return OriginOf(url).status(); }),
-              Unset(), "For `oauth2`, as are the rest.");
+              Unset(), "For `oauth2`, as are the next five.");
   options.Add("client_id", auth.client_id, name, Unset(), "The client's name.");
   options.Add("client_secret", auth.client_secret, secret, Unset(), "Its password.");
   options.Add("scope", auth.scope, config::Text(), Unset(), "Several are separated by spaces.");
@@ -98,6 +104,9 @@ void DeclareAuth(Options& options, Auth& auth) {
               "For providers that ask for one.");
   options.Add("credentials_in", auth.credentials_in_body, config::Choice<bool>({"header", "body"}),
               Default("header"), "Where the token request has the client's name and password.");
+  options.Add("service", auth.service, config::Name(), Unset(),
+              "For `aws_sigv4`, such as `execute-api` or `lambda`.");
+  options.Add("region", auth.region, config::Name(), Unset("`aws.region`"), "For `aws_sigv4`.");
 }
 
 config::Type<Auth> AuthType() {
@@ -124,6 +133,18 @@ void AppendPercentEncoded(std::string_view bytes, std::string& out) {
       absl::StrAppendFormat(&out, "%%%02X", static_cast<unsigned char>(c));
     }
   }
+}
+
+absl::Status CheckHeaderName(std::string_view name) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("!#$%&'*+-.^_`|~").contains(c);
+  };
+  if (name.empty() || !std::ranges::all_of(name, allowed))
+    return BadData(Quoted(name), " is not a header's name");
+  if (absl::EqualsIgnoreCase(name, "Content-Length") ||
+      absl::EqualsIgnoreCase(name, "Transfer-Encoding"))
+    return BadData("this header follows from the body");
+  return absl::OkStatus();
 }
 
 bool IsHeaderText(std::string_view text) {

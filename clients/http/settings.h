@@ -25,7 +25,7 @@ void DeclareSettings(config::Options& options, Settings& settings);
 
 // How requests log in. The type decides which of the members apply.
 struct Auth {
-  enum class Type { kNone, kBasic, kBearer, kOauth2 };
+  enum class Type { kNone, kBasic, kBearer, kOauth2, kAwsSigV4 };
 
   Type type = Type::kNone;
   config::Deferred user, password;
@@ -33,6 +33,7 @@ struct Auth {
   config::Deferred token_url, client_id, client_secret;
   std::string scope, audience;
   bool credentials_in_body = false;
+  std::string region, service;
 };
 
 void DeclareAuth(config::Options& options, Auth& auth);
@@ -44,6 +45,9 @@ absl::StatusOr<std::string> OriginOf(std::string_view url);
 
 // Leaves only letters, digits and -._~ as they are.
 void AppendPercentEncoded(std::string_view bytes, std::string& out);
+
+// Checks a header's name that a config gives.
+absl::Status CheckHeaderName(std::string_view name);
 
 // Returns whether a header can hold these bytes.
 bool IsHeaderText(std::string_view text);

@@ -4,8 +4,10 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/bytes.h"
+#include "base/text.h"
 
 namespace oncesink::kafka {
 namespace {
@@ -22,6 +24,21 @@ std::string TopicId(const rd_kafka_Uuid_t* id) {
   AppendBigEndian(rd_kafka_Uuid_most_significant_bits(id), bytes);
   AppendBigEndian(rd_kafka_Uuid_least_significant_bits(id), bytes);
   return bytes == std::string(16, '\0') ? "" : absl::WebSafeBase64Escape(bytes);
+}
+
+// Returns whether the broker does not serve this kind of request at all, for anyone.
+bool IsNotServed(rd_kafka_resp_err_t code) {
+  return code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE ||
+         code == RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION || code == RD_KAFKA_RESP_ERR_INVALID_REQUEST;
+}
+
+absl::Status AskForTopic(const NewTopic& topic) {
+  std::vector<std::string> wishes;
+  if (topic.partitions > 0) wishes.push_back(Counted(topic.partitions, "partition"));
+  for (const auto& [name, value] : topic.settings) wishes.push_back(absl::StrCat(name, "=", value));
+  return NeedsOperator("these brokers let no client create topics; create ", topic.name,
+                       " with your provider's tools", wishes.empty() ? "" : ", with ",
+                       absl::StrJoin(wishes, " and "));
 }
 
 // librdkafka gives an array by returning its start and filling in its size.
@@ -68,6 +85,10 @@ absl::StatusOr<Event> Admin::Ask(rd_kafka_admin_op_t operation, Send send) {
     if (event == nullptr) continue;
     const rd_kafka_resp_err_t code = rd_kafka_event_error(event.get());
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return event;
+    const bool is_optional = operation == RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS ||
+                             operation == RD_KAFKA_ADMIN_OP_CREATETOPICS ||
+                             operation == RD_KAFKA_ADMIN_OP_DELETETOPICS;
+    if (is_optional && IsNotServed(code)) return absl::UnimplementedError("");
     knows_controller_ = false;
     return Failure(code);
   }
@@ -160,21 +181,26 @@ absl::StatusOr<std::optional<TopicSettings>> Admin::SettingsOf(const std::string
   if (found.empty()) return std::nullopt;
   const Owned<rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy> request(
       rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str()));
-  ASSIGN_OR_RETURN(const Event event,
-                   Ask(RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, [&](auto* options, auto* queue) {
-                     auto* one = request.get();
-                     rd_kafka_DescribeConfigs(client_->get(), &one, 1, options, queue);
-                   }));
-  const auto* answer = ItemsOf(rd_kafka_DescribeConfigs_result_resources, event.get()).at(0);
-  if (const rd_kafka_resp_err_t code = rd_kafka_ConfigResource_error(answer))
+  const absl::StatusOr<Event> event =
+      Ask(RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, [&](auto* options, auto* queue) {
+        auto* one = request.get();
+        rd_kafka_DescribeConfigs(client_->get(), &one, 1, options, queue);
+      });
+  const TopicSettings guess = {found[0], /*are_known=*/false, "delete", kUsualBatchBytes};
+  if (absl::IsUnimplemented(event.status())) return guess;
+  RETURN_IF_ERROR(event.status());
+  const auto* answer = ItemsOf(rd_kafka_DescribeConfigs_result_resources, event->get()).at(0);
+  if (const rd_kafka_resp_err_t code = rd_kafka_ConfigResource_error(answer)) {
+    if (IsNotServed(code)) return guess;
     return Failure(code, "topic " + topic, "DescribeConfigs");
+  }
 
   Client::Values values;
   for (const auto* entry : ItemsOf(rd_kafka_ConfigResource_configs, answer)) {
     if (const char* value = rd_kafka_ConfigEntry_value(entry))
       values[rd_kafka_ConfigEntry_name(entry)] = value;
   }
-  TopicSettings settings = {found[0], values["cleanup.policy"]};
+  TopicSettings settings = {found[0], /*are_known=*/true, values["cleanup.policy"]};
   if (!absl::SimpleAtoi(values["max.message.bytes"], &settings.max_batch_bytes))
     settings.max_batch_bytes = kUsualBatchBytes;
   if (int64_t ms = 0;
@@ -186,13 +212,17 @@ absl::StatusOr<std::optional<TopicSettings>> Admin::SettingsOf(const std::string
 absl::Status Admin::DeleteTopic(const std::string& name) {
   const Owned<rd_kafka_DeleteTopic_t, rd_kafka_DeleteTopic_destroy> request(
       rd_kafka_DeleteTopic_new(name.c_str()));
-  ASSIGN_OR_RETURN(const Event event,
-                   Ask(RD_KAFKA_ADMIN_OP_DELETETOPICS, [&](auto* options, auto* queue) {
-                     auto* one = request.get();
-                     rd_kafka_DeleteTopics(client_->get(), &one, 1, options, queue);
-                   }));
+  const absl::StatusOr<Event> event =
+      Ask(RD_KAFKA_ADMIN_OP_DELETETOPICS, [&](auto* options, auto* queue) {
+        auto* one = request.get();
+        rd_kafka_DeleteTopics(client_->get(), &one, 1, options, queue);
+      });
+  if (absl::IsUnimplemented(event.status()))
+    return NeedsOperator("these brokers let no client delete topics; delete ", name,
+                         " with your provider's tools");
+  RETURN_IF_ERROR(event.status());
   const rd_kafka_resp_err_t code =
-      rd_kafka_topic_result_error(ItemsOf(rd_kafka_DeleteTopics_result_topics, event.get()).at(0));
+      rd_kafka_topic_result_error(ItemsOf(rd_kafka_DeleteTopics_result_topics, event->get()).at(0));
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR && code != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
     return Failure(code, "deleting topic " + name, "Delete");
 
@@ -226,8 +256,10 @@ absl::Status Admin::CreateTopic(const NewTopic& topic) {
   for (const bool replicated : {true, false}) {
     for (const bool with_wishes : {true, false}) {
       if (with_wishes && topic.optional_settings.empty()) continue;
-      ASSIGN_OR_RETURN(const Event event, AskToCreate(topic, replicated, with_wishes));
-      const auto* answer = ItemsOf(rd_kafka_CreateTopics_result_topics, event.get()).at(0);
+      const absl::StatusOr<Event> event = AskToCreate(topic, replicated, with_wishes);
+      if (absl::IsUnimplemented(event.status())) return AskForTopic(topic);
+      RETURN_IF_ERROR(event.status());
+      const auto* answer = ItemsOf(rd_kafka_CreateTopics_result_topics, event->get()).at(0);
       switch (const rd_kafka_resp_err_t code = rd_kafka_topic_result_error(answer)) {
         case RD_KAFKA_RESP_ERR_NO_ERROR:
         case RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS:
@@ -236,6 +268,7 @@ absl::Status Admin::CreateTopic(const NewTopic& topic) {
           refusal = Failure(code, "creating topic " + topic.name);
           break;
         case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
+        case RD_KAFKA_RESP_ERR_INVALID_REQUEST:
         case RD_KAFKA_RESP_ERR_INVALID_CONFIG:
         case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:
         case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:

@@ -15,11 +15,19 @@ namespace oncesink::kafka {
 // What a writer must know about a topic.
 struct TopicSettings {
   Topic topic;
+  bool are_known = true;  // Some brokers do not tell. The rest is then a guess.
   std::string cleanup_policy;
   int64_t max_batch_bytes = 0;
   // Kafka deletes no record that is younger. It is zero where the size of the log decides too.
   absl::Duration retention;
 };
+
+// Returns a warning for a topic that must be compacted, and whose settings are not known.
+inline std::string UnknownPolicyWarning(std::string_view topic) {
+  return absl::StrCat("the brokers do not tell the settings of topic ", topic,
+                      "; make sure that its cleanup.policy is compact, or Kafka will delete what "
+                      "the worker keeps there");
+}
 
 // A topic to make.
 struct NewTopic {
@@ -64,7 +72,8 @@ class Admin {
   // Leaves out the partitions that have no record so late.
   absl::StatusOr<Offsets> OffsetsAt(absl::Span<const Partition> partitions, absl::Time time);
 
-  // Sends any other admin request, and waits for its result.
+  // Sends any other admin request, and waits for its result. It is Unimplemented if the request is
+  // one that managed services may not serve, and this one does not.
   absl::StatusOr<Event> Ask(rd_kafka_admin_op_t operation, Send send);
   absl::Status Failure(rd_kafka_resp_err_t code, std::string_view about = "",
                        std::string_view rights = "Read");

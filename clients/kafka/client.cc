@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
+#include "clients/libraries.h"
 
 namespace oncesink::kafka {
 namespace {
@@ -65,11 +66,12 @@ absl::Status Client::Start() {
        {"reconnect.backoff.max.ms", absl::StrCat(std::max(backoff_ms, kLongestReconnectBackoffMs))},
        {"topic.metadata.refresh.interval.ms", "10000"}});
   for (const auto& [name, value] : setup_.properties) {
-    if (IsGroupProperty(name) && !setup_.joins_group) continue;
+    if (IsAwsProperty(name) || (IsGroupProperty(name) && !setup_.joins_group)) continue;
     ASSIGN_OR_RETURN(values[name], value.Get());
   }
   for (const auto& [name, value] : setup_.fixed) values[name] = value;
   if (!setup_.on_failed_delivery) AllowSmallFetches(values);
+  RETURN_IF_ERROR(PrepareLogin(values));
 
   rd_kafka_conf_t* conf = rd_kafka_conf_new();
   absl::Cleanup destroy_conf = [conf] { rd_kafka_conf_destroy(conf); };
@@ -85,6 +87,11 @@ absl::Status Client::Start() {
                          error.data(), error.size());
   if (handle_ == nullptr) return NeedsOperator("kafka: ", error.data());
   std::move(destroy_conf).Cancel();
+  // Otherwise the first token would come only with a poll, and every call before it would time out.
+  if (msk_login_ != nullptr) {
+    if (const Error failure{rd_kafka_sasl_background_callbacks_enable(handle_)})
+      return NeedsOperator("kafka: ", rd_kafka_error_string(failure.get()));
+  }
 
   consumer_queue_.reset(rd_kafka_queue_get_consumer(handle_));
   if (consumer_queue_ != nullptr && setup_.on_ready) {
@@ -94,8 +101,29 @@ absl::Status Client::Start() {
   return absl::OkStatus();
 }
 
+absl::Status Client::PrepareLogin(Values& values) {
+  // For a token endpoint, libcurl's own choice is the bundle of the environment that it was built
+  // in.
+  if (const std::string bundle = SystemCaFile();
+      !bundle.empty() && !values.contains("https.ca.pem"))
+    values.try_emplace("https.ca.location", bundle);
+  if (!LogsInToMsk(setup_.properties)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(msk_login_, MskLogin::Create(setup_.properties));
+  values.erase("sasl.mechanisms");
+  values["sasl.mechanism"] = "OAUTHBEARER";
+  values.try_emplace("security.protocol", "SASL_SSL");
+  return absl::OkStatus();
+}
+
 void Client::SetCallbacks(rd_kafka_conf_t* conf) {
   rd_kafka_conf_set_opaque(conf, this);
+  if (msk_login_ != nullptr) {
+    rd_kafka_conf_enable_sasl_queue(conf, 1);
+    rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf,
+                                                   [](rd_kafka_t* handle, const char*, void* self) {
+                                                     From(self).msk_login_->Refresh(handle);
+                                                   });
+  }
   rd_kafka_conf_set_log_cb(
       conf, [](const rd_kafka_t* handle, int level, const char* facility, const char* text) {
         const Setup& setup = From(rd_kafka_opaque(handle)).setup_;

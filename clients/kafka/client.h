@@ -13,6 +13,7 @@
 #include "base/owned.h"
 #include "base/partition.h"
 #include "base/status.h"
+#include "clients/kafka/msk_login.h"
 #include "clients/kafka/settings.h"
 #include "librdkafka/rdkafka.h"
 
@@ -106,10 +107,12 @@ class Client {
   explicit Client(Setup setup) : setup_(std::move(setup)) {}
 
   absl::Status Start();
+  absl::Status PrepareLogin(Values& values);
   void SetCallbacks(rd_kafka_conf_t* conf);
   void OnError(rd_kafka_resp_err_t code, const char* reason);
 
   const Setup setup_;
+  std::unique_ptr<MskLogin> msk_login_;
   rd_kafka_t* handle_ = nullptr;
   Queue consumer_queue_;
   mutable absl::Mutex mutex_;

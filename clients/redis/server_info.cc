@@ -8,7 +8,8 @@
 namespace oncesink::redis {
 
 // INFO tells all this, and managed services often block CONFIG.
-absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t wanted_replicas) {
+absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t wanted_replicas,
+                                                 bool is_cluster) {
   ASSIGN_OR_RETURN(const Reply reply, redis.Run({"INFO"}));
   std::map<std::string_view, std::string_view> info;
   for (const std::string_view line : absl::StrSplit(reply.text, "\r\n"))
@@ -19,7 +20,7 @@ absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t want
     return NeedsOperator("Redis ", version,
                          " may run out of memory in the middle of a script; use 7.0 or later");
   }
-  if (info["cluster_enabled"] == "1") return ClusterIsRefused();
+  if (info["cluster_enabled"] == "1" && !is_cluster) return ClusterIsRefused();
   const std::string_view policy = info["maxmemory_policy"];
   if (policy.starts_with("allkeys")) {
     return NeedsOperator("Redis's maxmemory-policy is ", policy,
@@ -28,11 +29,18 @@ absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t want
   }
   if (info["role"] == "slave") {
     redis.Close();
-    return Unavailable("Redis is a read-only replica; point the sink at its primary");
+    return Unavailable(
+        "Redis at ", redis.node(), " is a read-only replica; ",
+        redis.finds_primary() ? "a failover may be under way" : "point the sink at its primary");
   }
 
   std::vector<std::string> notes;
-  if (info["aof_enabled"] == "1") {
+  if (is_cluster) {
+    if (wanted_replicas == 0)
+      notes.emplace_back(
+          "wait_replicas is 0, so a failover or a restart of a node may lose writes that count as "
+          "delivered. The connector then stops");
+  } else if (info["aof_enabled"] == "1") {
     notes.emplace_back(
         "Redis keeps an append-only file. A crash may lose its last steps, each whole with its "
         "position, "
@@ -46,7 +54,8 @@ absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t want
   }
   if (int64_t replicas = 0;
       absl::SimpleAtoi(info["connected_slaves"], &replicas) && replicas < wanted_replicas) {
-    notes.push_back(absl::StrCat("Redis has ", replicas, " replicas and wait_replicas is ",
+    notes.push_back(absl::StrCat("Redis", is_cluster ? absl::StrCat(" at ", redis.node()) : "",
+                                 " has ", replicas, " replicas and wait_replicas is ",
                                  wanted_replicas, ", so nothing moves until more connect"));
   }
   if (policy.starts_with("volatile")) {

@@ -9,6 +9,7 @@ namespace oncesink::redis {
 
 // Refuses a server on which a ledger would not be safe. Otherwise returns what its settings for
 // persistence and eviction mean for the promise.
-absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t wanted_replicas);
+absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t wanted_replicas,
+                                                 bool is_cluster = false);
 
 }  // namespace oncesink::redis

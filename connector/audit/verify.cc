@@ -149,7 +149,7 @@ class Verifier {
       const std::optional<uint32_t> slot = history_.SlotOf(position.partition);
       if (!slot || WasRepaired(history_[*slot].position, position))
         return Fenced("the ledger was reset, replayed or rolled back, or has a new partition");
-      ends[position.partition] = position.next;
+      ends[position.partition] = UnfinishedEnd(position);
     }
     return sink_.tables().empty() ? absl::OkStatus() : ReadAhead(ends);
   }

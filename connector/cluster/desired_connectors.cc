@@ -30,6 +30,8 @@ std::string DigestOf(const ConnectorConfig& connector) {
   AddLeaves(connector.written, "", leaves);
   for (const auto& [name, value] : connector.kafka)
     leaves.insert(absl::StrCat(".kafka.", name, "=", value.Get().value_or("")));
+  for (const auto& [name, value] : connector.aws.ToMap())
+    leaves.insert(absl::StrCat(".", name, "=", value.Get().value_or("")));
   return ShortHash(absl::StrJoin(leaves, std::string(1, '\0')));
 }
 

@@ -26,7 +26,8 @@ absl::Status SharedTopic::Prepare() {
                      .optional_settings = {{"segment.bytes", "4194304"},
                                            {"max.compaction.lag.ms", "3600000"},
                                            {"unclean.leader.election.enable", "false"}}}));
-  if (settings.cleanup_policy == "compact") return absl::OkStatus();
+  if (!settings.are_known) Log().Warning(kafka::UnknownPolicyWarning(name()));
+  if (!settings.are_known || settings.cleanup_policy == "compact") return absl::OkStatus();
   return NeedsOperator("it has cleanup.policy=", settings.cleanup_policy,
                        ", so Kafka would delete connectors by their age; set it to compact");
 }

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "connector/import/translation.h"
+#include "re2/re2.h"
 
 namespace oncesink::importer {
 namespace {
@@ -25,6 +26,22 @@ std::string TakeRedisCommand(Translation& t) {
   return type == "list" && pushes_left ? "lpush" : found->second;
 }
 
+// Lettuce writes it as redis-sentinel://[login@]host[,host][/database]#master.
+void TranslateSentinelUrl(const std::string& url, Translation& t) {
+  static constexpr LazyRE2 kUrl = {R"((rediss?)-sentinel://(.*@)?([^/#?]+)(/\d*)?#(.+))"};
+  std::string scheme;
+  std::string login;
+  std::string hosts;
+  std::string database;
+  std::string master;
+  if (RE2::FullMatch(url, *kUrl, &scheme, &login, &hosts, &database, &master)) {
+    t.sink["url"] = absl::StrCat(scheme, "://", login, database);
+    t.sink["sentinel"] = {{"master", master}, {"addresses", hosts}};
+  } else if (url.contains("-sentinel://")) {
+    t.Lose("redis.uri", "has another form than redis-sentinel://hosts#master; set sink.sentinel");
+  }
+}
+
 void TranslateRedisServer(Translation& t) {
   const bool has_tls = t.TakeFlag("redis.tls");
   const std::string address = absl::StrCat(t.Take("redis.host").value_or("localhost"), ":",
@@ -43,8 +60,8 @@ void TranslateRedisServer(Translation& t) {
   }
   if (is_insecure && url.starts_with("rediss:"))
     t.Lose("redis.insecure", "the server's certificate is always checked; set sink.tls.ca_file");
-  if (t.TakeFlag("redis.cluster") || url.starts_with("redis-sentinel:"))
-    t.Lose("redis.cluster", "the sink takes one server, and no Cluster or Sentinel");
+  if (t.TakeFlag("redis.cluster")) t.sink["cluster"] = true;
+  TranslateSentinelUrl(url, t);
   if (const auto replicas = t.TakeNumber("redis.wait.replicas"); replicas > 0)
     t.sink["wait_replicas"] = *replicas;
 }
@@ -53,7 +70,7 @@ absl::Status TranslateRedis(Translation& t) {
   TranslateRedisServer(t);
   if (t.has_envelope()) t.connector["on_truncate"] = "ignore";
   const std::string key_of_command = t.keys.contains("redis.type") ? "redis.type" : "redis.command";
-  const std::string command = TakeRedisCommand(t);
+  const std::string command = absl::StrReplaceAll(TakeRedisCommand(t), {{"jsonset", "json.set"}});
   const std::optional<std::string> older = t.TakeExactly("redis.key");
   const std::string keyspace =
       absl::StrReplaceAll(absl::StripAsciiWhitespace(
@@ -61,11 +78,11 @@ absl::Status TranslateRedis(Translation& t) {
                           {{"${topic}", "{{topic}}"}});
   const std::string separator = t.TakeExactly("redis.separator").value_or(":");
 
-  const bool has_own_key = command == "set" || command == "hset";
+  const bool has_own_key = command == "set" || command == "hset" || command == "json.set";
   const bool has_members = command == "rpush" || command == "sadd" || command == "zadd";
   if (!has_own_key && !has_members && command != "xadd") {
     t.Lose(key_of_command,
-           "only strings, hashes, streams, sets, sorted sets and RPUSH have counterparts");
+           "only strings, hashes, JSON, streams, sets, sorted sets and RPUSH have counterparts");
     return absl::OkStatus();
   }
   t.sink["command"] = command;

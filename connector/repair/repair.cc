@@ -184,6 +184,13 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
       if (overtaken && request.to.kind == LogPlace::Kind::kLatest) continue;
       RETURN_IF_ERROR(CheckDirection(step, request));
 
+      // Such a sink tells a repeat by its plan, and not by the records.
+      if (step.goes_back() && !request.redeliver && !step.from.sink_state.empty() &&
+          CountPlanned(step.from) > 0)
+        return NeedsOperator("records of ", step.from.partition,
+                             " are being written, and would be written twice; pause the connector "
+                             "first, so that it finishes them");
+
       Position to = step.from;
       to.topic_id = step.topic_id;
       to.next = step.to;

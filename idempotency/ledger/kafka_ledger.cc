@@ -75,9 +75,12 @@ absl::Status KafkaLedger::NeedsTopic(std::string_view problem) const {
 }
 
 absl::Status KafkaLedger::CheckSettings(const kafka::TopicSettings& settings) const {
-  if (settings.cleanup_policy != "compact")
+  if (!settings.are_known) {
+    log_.Warning(kafka::UnknownPolicyWarning(topic_));
+  } else if (settings.cleanup_policy != "compact") {
     return NeedsTopic(absl::StrCat("has cleanup.policy=", settings.cleanup_policy,
                                    ", so Kafka would delete positions and IDs by their age"));
+  }
   if (settings.topic.partitions < kPartitions) return NeedsTopic("has too few partitions");
   if (settings.max_batch_bytes >= kSmallestBatchLimit) return absl::OkStatus();
   return NeedsOperator("raise max.message.bytes of the ledger's topic ", topic_, " to ",

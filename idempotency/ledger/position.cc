@@ -19,13 +19,15 @@ Position StandInFor(const Position& stored) {
           .next = run.from,
           .time_ms = stored.time_ms,
           .generation = -run.round,
-          .plan = stored.replays.plan};
+          .plan = stored.replays.plan,
+          .sink_state = stored.sink_state};
 }
 
 Position AfterReplay(Position stored, const Position& reached) {
   // Each letter has been counted once already, as rejected.
   stored.counts += reached.counts;
   stored.counts.rejected -= reached.counts.read();
+  stored.sink_state = reached.sink_state;
   ReplayQueue& replays = stored.replays;
   replays.plan = HasUnfinished(reached) ? reached.plan : "";
   replays.runs.front().from = reached.next;

@@ -45,6 +45,8 @@ struct Position {
   // but begin with a varint of where those records end.
   std::string plan;
   ReplayQueue replays;
+  // What a sink keeps for itself. It outlasts plans and resets, and begins with its own version.
+  std::string sink_state;
 
   bool has_uncopied() const { return uncopied_from != kNoOffset; }
   bool has_replays() const { return !replays.runs.empty(); }

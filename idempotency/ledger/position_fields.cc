@@ -33,10 +33,12 @@ constexpr PositionField StringField(std::string_view name, PositionField::Type t
               }};
 }
 
-std::string GetReplays(const Position& position) { return PackReplays(position.replays); }
+std::string GetReplays(const Position& position) {
+  return PackReplays(position.replays, position.sink_state);
+}
 
 bool SetReplays(Position& position, std::string_view packed) {
-  std::optional<ReplayQueue> replays = UnpackReplays(packed);
+  std::optional<ReplayQueue> replays = UnpackReplays(packed, &position.sink_state);
   if (!replays) return false;
   position.replays = *std::move(replays);
   return true;

@@ -55,9 +55,7 @@ std::optional<Ownership> ParseOwnership(const Partition& partition, const Reply&
 
 RedisLedger::RedisLedger(redis::Connection& redis, const LedgerConfig& config,
                          int64_t wait_replicas)
-    : redis_(redis),
-      root_(absl::StrCat(config.prefix, kMark, config.name, ":")),
-      wait_replicas_(wait_replicas) {}
+    : redis_(redis), root_(RootOf(config)), wait_replicas_(wait_replicas) {}
 
 absl::StatusOr<std::optional<LedgerState>> RedisLedger::Read() {
   redis_.Queue({"HMGET", Key("state"), "format", "scope", "id_hash"});
@@ -291,7 +289,8 @@ absl::Status RedisLedger::AwaitReplicas() {
                    " Redis replicas confirmed the last step");
 }
 
-void RedisLedger::AddSampleCommands(redis::Commands& commands) const {
+redis::Commands RedisLedger::SampleCommands() const {
+  redis::Commands commands;
   const std::string_view key = commands.Keep(Key("state"));
   for (const char* name : {"HGETALL", "SMEMBERS", "WATCH", "UNLINK"}) commands.Add({name, key});
   for (const char* name : {"HGET", "HMGET", "HDEL", "SADD", "SREM", "SSCAN", "ZREM"})
@@ -299,6 +298,7 @@ void RedisLedger::AddSampleCommands(redis::Commands& commands) const {
   for (const char* name : {"HSET", "ZADD", "ZRANGE"}) commands.Add({name, key, "0", "0"});
   for (const char* name : {"MULTI", "EXEC"}) commands.Add({name});
   if (wait_replicas_ > 0) commands.Add({"WAIT", "0", "0"});
+  return commands;
 }
 
 }  // namespace oncesink

@@ -17,6 +17,10 @@ class RedisLedger final : public Ledger {
 
   // Returns whether a key could be part of any ledger, under any prefix.
   static bool IsReserved(std::string_view key) { return key.contains(kMark); }
+  // Returns how each of a ledger's keys begins.
+  static std::string RootOf(const LedgerConfig& config) {
+    return absl::StrCat(config.prefix, kMark, config.name, ":");
+  }
 
   absl::StatusOr<std::optional<LedgerState>> Read() override;
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
@@ -32,8 +36,8 @@ class RedisLedger final : public Ledger {
   RedisStep StepFor(const Lease& lease, const LedgerUpdate& update) const;
   absl::Status AwaitReplicas();
 
-  // Adds one of each command that the ledger uses, to ask whether they are allowed.
-  void AddSampleCommands(redis::Commands& commands) const;
+  // Returns one of each command that the ledger uses, to ask whether they are allowed.
+  redis::Commands SampleCommands() const;
 
  private:
   static constexpr std::string_view kMark = ":~ledger:";

@@ -39,9 +39,11 @@ struct ReplayQueue {
   friend bool operator==(const ReplayQueue&, const ReplayQueue&) = default;
 };
 
-// This is a stored format: see docs/ledger.md.
-std::string PackReplays(const ReplayQueue& queue);
+// This is a stored format: see docs/ledger.md. A sink's state shares the field, in a way that a
+// worker which does not know of it refuses.
+std::string PackReplays(const ReplayQueue& queue, std::string_view sink_state = "");
 // Returns nothing if the bytes are damaged.
-std::optional<ReplayQueue> UnpackReplays(std::string_view packed);
+std::optional<ReplayQueue> UnpackReplays(std::string_view packed,
+                                         std::string* sink_state = nullptr);
 
 }  // namespace oncesink

@@ -50,6 +50,21 @@ bool IsLastingRefusal(int status) {
   return status == 400 || status == 403 || status == 404 || status == 405 || status == 501;
 }
 
+config::Type<config::Map<config::Deferred>> RegistryHeadersType() {
+  const auto parse = [](const config::Field& field) -> std::optional<config::Deferred> {
+    if (const absl::Status name = http::CheckHeaderName(field.node().key); !name.ok())
+      return field.Fail(name.message());
+    const std::optional<std::string> value = field.Text();
+    if (!value) return std::nullopt;
+    if (!http::IsHeaderText(*value))
+      return field.Fail("a header cannot hold a line break or another control character");
+    return config::Deferred{field.node().text};
+  };
+  return config::Exposed(
+      {.members = [](std::string_view) { return config::Exposure{config::Visibility::kSecret}; }},
+      config::MapOf<config::Deferred>({{"text"}, parse}));
+}
+
 }  // namespace
 
 void DeclareRegistry(config::Options& options, RegistryConfig& config) {
@@ -62,6 +77,10 @@ void DeclareRegistry(config::Options& options, RegistryConfig& config) {
               config::Required(), "Of several, the next is tried when one fails.");
   options.Add("auth", config.auth, http::AuthType(), config::Unset(),
               "As [for the HTTP sink](#auth).");
+  options.Add(
+      "headers", config.headers, RegistryHeadersType(), config::Unset(),
+      "Name to value, sent with each request. [Confluent Cloud](registries.md#confluent-cloud) "
+      "needs two with OAuth.");
   http::DeclareSettings(options, config.settings);
 }
 
@@ -69,6 +88,8 @@ config::Type<RegistryConfig> RegistryConfigType() {
   config::Type<RegistryConfig> type = config::ObjectOf<RegistryConfig>(
       "object", DeclareRegistry, [](const config::Options& options, RegistryConfig& config) {
         CheckTls(options, config.settings.tls);
+        if (config.auth.type == http::Auth::Type::kAwsSigV4)
+          options.Fail("auth", "aws_sigv4 is only for the HTTP sink");
       });
   type.shape.open = true;
   return type;
@@ -213,6 +234,12 @@ absl::StatusOr<Value> RegistryClient::GetFrom(const std::string& url, const std:
                            .keep_bytes = kLargestAnswer};
   request.headers.emplace_back("Accept: application/vnd.schemaregistry.v1+json, application/json");
   if (!authorizer_.header().empty()) request.headers.push_back(authorizer_.header());
+  for (const auto& [name, written] : config_.headers) {
+    ASSIGN_OR_RETURN(const std::string value, written.Get());
+    if (!http::IsHeaderText(value))
+      return Unavailable("the header ", name, " now has a line break");
+    request.headers.push_back(absl::StrCat(name, ": ", value));
+  }
   ASSIGN_OR_RETURN(const http::Response response, http::Exchange(*transport_, std::move(request)));
   if (response.status == 401) authorizer_.OnRefused(authorizer_.version(), clock.Steady());
 

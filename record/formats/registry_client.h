@@ -14,6 +14,7 @@ namespace oncesink {
 struct RegistryConfig {
   std::vector<config::Deferred> urls;
   http::Auth auth;
+  config::Map<config::Deferred> headers;
   http::Settings settings;
 };
 

@@ -85,6 +85,8 @@ void DeclareRequest(Options& options, Route& r) {
               "A request of several records ends before it passes this.");
   options.Add("join_as", r.as_lines, config::Choice<bool>({"array", "lines"}),
               Unset("`array` for `json`, else `lines`"), "How those records' bodies make one.");
+  options.Add("batch_body", r.batch_body, BatchBodyType(), Unset(),
+              R"(JSON [around that array](http-batches.md), such as `{"batch": "{{records}}"}`.)");
   options.Add("idempotency.header", r.key_header, HeaderNameType(), Default("Idempotency-Key"),
               "The header that has the request's key.");
   options.Add("idempotency.quoted", r.quotes_key, config::Boolean(), Default("false"),
@@ -100,6 +102,7 @@ void DeclareRoute(Options& options, Route& r) {
   options.Add(
       "status.reject", r.reject, StatusesType(), Default("400,413,415,422"),
       "These make a dead letter; `none` for none. Every other answer, and no answer, is retried.");
+  DeclareResponseRules(options, r.response);
   options.Add("order", r.order, config::Choice<Order>({"key", "partition", "none", "strict"}),
               Default("key"), "[Which requests wait for each other](http.md#order).");
   options.Add("concurrency", r.concurrency, config::Integer(1, 1000), Default("64"),
@@ -111,8 +114,7 @@ void DeclareRoute(Options& options, Route& r) {
   http::DeclareSettings(options, r.settings);
   options.Add("auth", r.auth, http::AuthType(), Unset(),
               "See the next table. A route's replaces the sink's.");
-  options.Add("signing.secret", r.signing_secrets, config::ListOf(SigningSecretType()), Unset(),
-              "Signs as Standard Webhooks does: `whsec_` and base64. Several serve a rotation.");
+  DeclareSigning(options, r.signing);
 }
 
 // What is written wins over the other's default, or over what the route inherits.
@@ -147,6 +149,28 @@ bool HasLineBreak(const Template& text) {
   });
 }
 
+void CheckSignatures(const Options& options, const Route& r) {
+  CheckSigning(options, r.signing);
+  const std::string_view own = r.signing.header_name();
+  const bool is_taken =
+      r.has_header(own) || absl::EqualsIgnoreCase(own, r.key_header) ||
+      (absl::EqualsIgnoreCase(own, "Authorization") && r.auth.type != http::Auth::Type::kNone);
+  if (options.Has("signing.header") && is_taken)
+    options.Fail("signing.header", "names a header that is sent already");
+  if (r.auth.type != http::Auth::Type::kAwsSigV4) return;
+  for (const char* name : {"X-Amz-Date", "X-Amz-Content-Sha256", "X-Amz-Security-Token"}) {
+    if (r.has_header(name))
+      options.Fail("headers", absl::StrCat("has ", name, ", which aws_sigv4 sets itself"));
+  }
+}
+
+void CheckBatchBody(const Options& options, const Route& r, bool is_get) {
+  if (!r.batch_body) return;
+  if (r.body_format != BodyFormat::kJson) options.Fail("batch_body", "needs body_format json");
+  if (r.as_lines.value_or(false)) options.Fail("batch_body", "needs join_as array");
+  if (is_get) options.Fail("batch_body", "is never sent with GET");
+}
+
 void CheckRoute(const Options& options, Route& r) {
   const bool is_get = !r.method.parts().empty() && r.method.parts()[0].text == "GET";
   if (!r.url && !options.Has("url")) options.Fail("url", "is required");
@@ -165,6 +189,10 @@ void CheckRoute(const Options& options, Route& r) {
     options.Fail("delete_method", "has no effect unless on_tombstone is send");
   if (is_get && options.Has("body")) options.Fail("body", "is never sent with GET");
   CheckContentType(options, r);
+  CheckSignatures(options, r);
+  CheckBatchBody(options, r, is_get);
+  CheckResponseRules(options, r.response);
+  r.retries_items = r.response.items && !r.response.retry.conditions.empty();
   if (!r.groups()) {
     if (options.Has("join_as"))
       options.Fail("join_as", "has no effect unless records_per_request is above 1");

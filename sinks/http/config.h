@@ -8,6 +8,8 @@
 #include "clients/http/settings.h"
 #include "config/options.h"
 #include "record/filter.h"
+#include "sinks/http/response_rules.h"
+#include "sinks/http/signature.h"
 #include "sinks/http/templates.h"
 #include "sinks/planned/destination.h"
 
@@ -30,6 +32,7 @@ struct Route : planned::Route {
   Template delete_method;
 
   std::optional<bool> as_lines;
+  std::optional<Template> batch_body;
 
   std::string key_header;
   bool quotes_key = false;
@@ -38,13 +41,16 @@ struct Route : planned::Route {
 
   Statuses success;
   Statuses reject;
+  ResponseRules response;
 
   http::Settings settings;
   http::Auth auth;
-  std::vector<config::Deferred> signing_secrets;
+  Signing signing;
 
   bool has_own_auth = false;  // Otherwise it shares the login of the sink's other routes.
 
+  // Returns whether a body is a list of records, even if it has only one.
+  bool joins() const { return groups() || batch_body; }
   bool sends_lines() const {
     return groups() && as_lines.value_or(body_format != BodyFormat::kJson);
   }

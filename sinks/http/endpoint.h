@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/clock.h"
+#include "clients/aws/credentials.h"
 #include "clients/http/authorizer.h"
 #include "clients/http/transport.h"
 #include "sinks/http/config.h"
@@ -18,8 +19,11 @@ namespace oncesink::http_sink {
 // Sends messages with their logins and signatures, and says what each response means.
 class HttpEndpoint final : public planned::Endpoint {
  public:
-  HttpEndpoint(const Config& config, http::Transport& transport, const Clock& clock);
+  HttpEndpoint(const Config& config, const aws::Settings& aws, http::Transport& transport,
+               const Clock& clock);
 
+  // Fails if a route signs for AWS, and it is certain that it cannot.
+  absl::Status CheckAws();
   // Fails unless each host can be reached and each token be had. It sends no record.
   absl::Status Probe();
 
@@ -37,18 +41,25 @@ class HttpEndpoint final : public planned::Endpoint {
   struct Credentials {
     const Route& route;
     http::Authorizer& authorizer;
+    std::string aws_region;
     RequestSigner signer{route};
   };
   struct InFlight {
     const Credentials* credentials = nullptr;
     int64_t auth_version = 0;
+    size_t records = 0;
+    bool is_bare_delete = false;
   };
 
   size_t PlaceOf(const planned::Route& route) const;
-  planned::Answer AnswerOf(const http::Response& response, const Route& route) const;
+  planned::Answer AnswerOf(const http::Response& response, const InFlight& sent);
+  absl::Status SignForAws(const Credentials& credentials, http::Request& request) const;
 
   const Config& config_;
   const Masks masks_;  // A response may quote a secret.
+  ResponseReader reader_{masks_};
+  aws::CredentialsSource aws_source_;
+  absl::StatusOr<aws::Credentials> aws_;  // Prepare leaves them for Start.
   http::Transport& transport_;
   const Clock& clock_;
   std::map<const Route*, http::Authorizer> authorizers_;  // They are by the route that has `auth`.
@@ -56,6 +67,7 @@ class HttpEndpoint final : public planned::Endpoint {
   absl::flat_hash_map<http::Ticket, InFlight> in_flight_;
   absl::flat_hash_map<http::Ticket, http::Authorizer*> token_requests_;
   uint64_t token_requests_made_ = 0;
+  std::vector<planned::Answer> unsent_;  // These requests could not be signed.
 };
 
 }  // namespace oncesink::http_sink

@@ -34,11 +34,12 @@ class HttpSink final : public Sink {
         context_(std::move(context)),
         io_(std::move(io)),
         builder_(*config_, context_.value_has_fields),
-        endpoint_(*config_, *io_.transport, io_.clock),
+        endpoint_(*config_, context_.aws, *io_.transport, io_.clock),
         driver_(builder_, endpoint_, io_.ledger->ledger(), context_.ledger.name, io_.clock) {}
 
   absl::StatusOr<std::vector<std::string>> Check(
       absl::Span<const std::string> /*topics*/) override {
+    RETURN_IF_ERROR(endpoint_.CheckAws());
     RETURN_IF_ERROR(io_.ledger->CheckAccess(context_.only_checking));
     if (context_.only_checking) RETURN_IF_ERROR(endpoint_.Probe());
     std::vector<std::string> notes;

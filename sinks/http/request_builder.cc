@@ -68,7 +68,8 @@ uint32_t Message::Digest() const {
 
 bool Message::GoesWith(const planned::Request& other) const {
   const auto& message = static_cast<const Message&>(other);
-  return method == message.method && url == message.url && headers == message.headers;
+  return method == message.method && url == message.url && headers == message.headers &&
+         topic == message.topic;
 }
 
 absl::StatusOr<const planned::Route*> RequestBuilder::RouteOf(const Record& record) const {
@@ -96,15 +97,22 @@ absl::Status RequestBuilder::Fill(const Route& route, absl::Span<const Record* c
   const Record& first = *records.front();
   message.key_style = route.key_style;
   message.is_of_tombstone = first.is_tombstone();
+  message.records = records.size();
+  if (route.batch_body && route.batch_body->parts().size() > 2) message.topic = first.topic();
   RETURN_IF_ERROR(Address(route, first, message));
   if (!route.key) message.key = key.text();
   const bool is_bare_delete =
-      message.method == "DELETE" && (first.is_tombstone() || (!route.body && !route.groups()));
+      message.method == "DELETE" && (first.is_tombstone() || (!route.body && !route.joins()));
   if (message.method == "GET" || is_bare_delete) return absl::OkStatus();
   std::string& body = message.body.emplace();
   if (first.is_tombstone() && !route.body) return absl::OkStatus();
-  return At("body",
-            route.groups() ? AppendJoined(route, records, body) : AppendBody(route, first, body));
+  RETURN_IF_ERROR(At(
+      "body", route.joins() ? AppendJoined(route, records, body) : AppendBody(route, first, body)));
+  if (!route.batch_body) return absl::OkStatus();
+  const std::string array = std::exchange(body, {});
+  Record whole = first;
+  whole.value = Value::String(array);
+  return At("batch_body", route.batch_body->Render(whole, body));
 }
 
 absl::Status RequestBuilder::AppendBody(const Route& route, const Record& record,
@@ -114,7 +122,7 @@ absl::Status RequestBuilder::AppendBody(const Route& route, const Record& record
     return AppendForm(record.value, out);
   // Text that is sent alone may well be JSON, but it must not break out of an array.
   if (route.body_format == BodyFormat::kJson &&
-      (!record.is_verbatim || (!value_has_fields_ && route.groups()))) {
+      (!record.is_verbatim || (!value_has_fields_ && route.joins()))) {
     AppendJson(record.value, out);
   } else if (!record.is_verbatim || !value_has_fields_) {
     AppendText(record.value, out);

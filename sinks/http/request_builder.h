@@ -26,6 +26,8 @@ struct Message final : planned::Request {
   std::string key;
   uint32_t key_style = 0;  // A hash of how the key is sent.
   bool is_of_tombstone = false;
+  size_t records = 0;
+  std::string topic;  // It is set only if batch_body may show it.
 };
 
 // Turns records into messages, by the templates of the config's routes. It is thread-safe.

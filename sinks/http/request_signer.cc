@@ -37,10 +37,11 @@ void RequestSigner::Refresh(absl::Duration now) {
     // This is how libcurl is told to send an empty value.
     headers_[name] = value.empty() ? name + ";" : absl::StrCat(name, ": ", value);
   }
-  signing_keys_.resize(route_.signing_secrets.size());
+  signing_keys_.resize(route_.signing.secrets.size());
   for (size_t i = 0; i < signing_keys_.size(); ++i)
     signing_keys_[i] =
-        SigningKey(route_.signing_secrets[i].Get().value_or("")).value_or(signing_keys_[i]);
+        SigningKey(route_.signing.style, route_.signing.secrets[i].Get().value_or(""))
+            .value_or(signing_keys_[i]);
 }
 
 http::Request RequestSigner::Complete(Message message, const std::string& authorization,
@@ -52,7 +53,7 @@ http::Request RequestSigner::Complete(Message message, const std::string& author
     headers.push_back(absl::StrCat("Content-Type: ", ContentType(route_)));
   if (!authorization.empty()) headers.push_back(authorization);
   if (!signing_keys_.empty())
-    Sign(signing_keys_, absl::StrReplaceAll(message.key, {{"%", "%25"}, {".", "%2E"}}), now,
+    Sign(route_.signing, signing_keys_, message.key, now,
          message.body ? std::string_view(*message.body) : "", headers);
   if (route_.quotes_key)
     message.key = absl::StrCat(

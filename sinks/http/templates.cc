@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "clients/http/settings.h"
 #include "config/url_exposure.h"
+#include "re2/re2.h"
 #include "record/json_template.h"
 
 namespace oncesink::http_sink {
@@ -113,14 +114,7 @@ absl::StatusOr<Template> ParseMethod(std::string_view written) {
 }
 
 absl::StatusOr<std::string> ParseHeaderName(std::string_view name) {
-  const auto allowed = [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("!#$%&'*+-.^_`|~").contains(c);
-  };
-  if (name.empty() || !std::ranges::all_of(name, allowed))
-    return BadData(Quoted(name), " is not a header's name");
-  if (absl::EqualsIgnoreCase(name, "Content-Length") ||
-      absl::EqualsIgnoreCase(name, "Transfer-Encoding"))
-    return BadData("this header follows from the body");
+  RETURN_IF_ERROR(http::CheckHeaderName(name));
   return std::string(name);
 }
 
@@ -199,6 +193,49 @@ std::optional<Template> ParseBody(BodyFormat format, const Field& field) {
   return *std::move(json);
 }
 
+// Spells each {{records}} as {{value}}, which the parser of templates knows. Returns how many there
+// were.
+int RenameRecordsHoles(Node& node) {
+  static constexpr LazyRE2 kRecords = {R"(\{\{\s*records\s*\}\})"};
+  int count = RE2::GlobalReplace(&node.text, *kRecords, "{{value}}");
+  for (Node& child : node.children) count += RenameRecordsHoles(child);
+  return count;
+}
+
+std::optional<Template> ParseBatchBody(const Field& field) {
+  Node node = field.node();
+  if (!node.is_container()) {
+    const std::optional<std::string> text = field.Text();
+    if (!text) return std::nullopt;
+    node.text = absl::StrReplaceAll(*text, {{"${", "$${"}});
+  }
+  if (RenameRecordsHoles(node) != 1)
+    return field.Fail(R"(must have {{records}} once, as in {"batch": "{{records}}"})");
+  const std::optional<Template> json = ParseBody(BodyFormat::kJson, field.With(node));
+  if (!json) return std::nullopt;
+  std::vector<Template::Part> parts = json->parts();
+  bool has_records = false;
+  for (Template::Part& part : parts) {
+    if (!part.hole) continue;
+    const Selector& selector = part.hole->selector;
+    if (selector.text() == "value" && !std::exchange(has_records, true)) {
+      part.hole->fill = nullptr;
+    } else if (selector.root() != Selector::Root::kPartition &&
+               selector.root() != Selector::Root::kTopic) {
+      return field.Fail(absl::StrCat("{{", selector.text(),
+                                     "}} may differ among a request's records; put it into body"));
+    }
+  }
+  const Template wrapper(std::move(parts));
+  const Partition partition;
+  std::string sample;
+  wrapper.Render({.partition = &partition, .value = Value::String(R"([""])")}, sample)
+      .IgnoreError();
+  if (!config::ParseJson(sample).ok())
+    return field.Fail("{{records}} is an array, so it cannot be a part of a string");
+  return wrapper;
+}
+
 }  // namespace
 
 config::Type<Url> UrlType() {
@@ -227,6 +264,11 @@ config::Type<Template> BodyType(const BodyFormat& format) {
   shape.exposure = HiddenTemplate();
   shape.exposure.is_json = true;
   return {shape, [&format](const Field& field) { return ParseBody(format, field); }};
+}
+
+config::Type<Template> BatchBodyType() {
+  static constexpr BodyFormat kJson = BodyFormat::kJson;
+  return {BodyType(kJson).shape, ParseBatchBody};
 }
 
 absl::Status AppendForm(const Value& object, std::string& out) {

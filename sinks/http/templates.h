@@ -29,6 +29,8 @@ config::Type<Template> HeaderTemplateType();
 config::Type<config::Map<HeaderValue>> HeadersType();
 // `format` is read when the body is parsed.
 config::Type<Template> BodyType(const BodyFormat& format);
+// Render it for a record whose value is a string with the records' array.
+config::Type<Template> BatchBodyType();
 
 // Appends an object's fields as a form.
 absl::Status AppendForm(const Value& object, std::string& out);

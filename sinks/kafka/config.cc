@@ -1,5 +1,6 @@
 #include "sinks/kafka/config.h"
 
+#include "clients/kafka/msk_login.h"
 #include "record/json_template.h"
 
 namespace oncesink::kafka_sink {
@@ -8,9 +9,11 @@ using config::Default;
 using config::Unset;
 
 // One cluster's password must not be offered to another.
-kafka::Properties Config::PropertiesBeside(const kafka::Properties& source) const {
+kafka::Properties Config::PropertiesBeside(const SinkContext& source) const {
   kafka::Properties properties = kafka;
-  if (!names_a_cluster()) properties.insert_range(source);
+  if (!names_a_cluster()) properties.insert_range(source.kafka);
+  if (names_a_cluster() || !kafka::LogsInToMsk(source.kafka))
+    kafka::AttachAws(source.aws, properties);
   return properties;
 }
 

@@ -5,6 +5,7 @@
 #include "clients/kafka/settings.h"
 #include "config/options.h"
 #include "record/template.h"
+#include "sinks/context.h"
 
 namespace oncesink::kafka_sink {
 
@@ -21,7 +22,7 @@ struct Config {
     return kafka.contains("bootstrap.servers") || kafka.contains("metadata.broker.list");
   }
   // Returns the destination's properties, given the source's.
-  kafka::Properties PropertiesBeside(const kafka::Properties& source) const;
+  kafka::Properties PropertiesBeside(const SinkContext& source) const;
 };
 
 void DeclareConfig(config::Options& options, Config& config);

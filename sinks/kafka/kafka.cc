@@ -24,7 +24,7 @@ class KafkaSink final : public Sink {
   KafkaSink(std::shared_ptr<const Config> config, SinkContext context)
       : config_(std::move(config)),
         context_(std::move(context)),
-        ledger_(config_->PropertiesBeside(context_.kafka), context_.ledger, context_.log),
+        ledger_(config_->PropertiesBeside(context_), context_.ledger, context_.log),
         destinations_(*config_, context_, ledger_) {}
 
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) override {
@@ -129,7 +129,7 @@ class KafkaSink final : public Sink {
 
   const std::shared_ptr<const Config> config_;
   const SinkContext context_;
-  const bool compresses_ = kafka::Compresses(config_->PropertiesBeside(context_.kafka));
+  const bool compresses_ = kafka::Compresses(config_->PropertiesBeside(context_));
   KafkaLedger ledger_;
   Destinations destinations_;
 };

@@ -17,7 +17,7 @@ class KafkaReadBack final : public ReadBack {
  public:
   KafkaReadBack(std::shared_ptr<const Config> config, const SinkContext& context)
       : config_(std::move(config)),
-        ledger_(config_->PropertiesBeside(context.kafka), context.ledger, context.log) {}
+        ledger_(config_->PropertiesBeside(context), context.ledger, context.log) {}
 
   LedgerView& ledger() override { return ledger_; }
 
@@ -78,7 +78,8 @@ class KafkaReadBack final : public ReadBack {
         made.earliest, [](const auto& entry) { return entry.second > NextOffset{0}; });
     rules_.push_back({.name = absl::StrCat("topic ", name),
                       .has_key = made.is_compacted,
-                      .compared_columns = {0}});
+                      .compared_columns = {0},
+                      .doubt = made.settings.are_known ? "" : "the topic may be compacted"});
     return &destinations_.emplace(name, std::move(made)).first->second;
   }
 

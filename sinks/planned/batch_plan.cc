@@ -41,6 +41,23 @@ size_t BatchPlan::CountSettled() const {
   return i;
 }
 
+// A copy past the TTL is a write, but would not be if one in between took its original's place.
+bool BatchPlan::AwaitsEarlierCopy(size_t i) const {
+  for (std::optional<size_t> before = verdicts_->copy_before(i); before;
+       before = verdicts_->copy_before(*before)) {
+    if (verdicts_->is_write(*before)) return entries_[*before].mark != Mark::kDelivered;
+  }
+  return false;
+}
+
+// An exact copy would be refused as its original is, and is too common to end a request for.
+bool BatchPlan::MayYetBeWritten(size_t i) const {
+  if ((*verdicts_)[i] != Verdict::kDuplicate || !verdicts_->copy_before(i)) return false;
+  const size_t before = *verdicts_->copy_before(i);
+  return entries_[before].mark != Mark::kDelivered &&
+         batch_->record(before).value_bytes != batch_->record(i).value_bytes;
+}
+
 // Such a copy is a duplicate only if that write is delivered.
 std::vector<bool> BatchPlan::FindCopiesOfWrites() const {
   std::vector<bool> found(entries_.size());

@@ -28,6 +28,10 @@ class BatchPlan {
   void OpenPlanned();
   // Returns how many records at the start of the batch need no more sending.
   size_t CountSettled() const;
+  // Returns whether write `i` may not be planned until an earlier copy has been delivered.
+  bool AwaitsEarlierCopy(size_t i) const;
+  // Returns whether duplicate `i` would take effect if its original were refused.
+  bool MayYetBeWritten(size_t i) const;
 
   // Returns the lease's positions, each with a plan of its records that the commit does not cover.
   std::vector<Position> PositionsToStore() const;

@@ -28,6 +28,9 @@ struct Route {
   std::optional<double> rate_limit;  // It counts requests a second.
   bool has_own_limits = false;       // Otherwise it shares those two with its host's other routes.
 
+  // One record of a request may be sent again after the others have taken effect.
+  bool retries_items = false;
+
   bool groups() const { return records_per_request > 1; }
 };
 
@@ -69,12 +72,19 @@ struct Answer {
     kRefused,     // None of it took effect, and the same request will never succeed.
     kFailed,      // It is tried again.
     kOverloaded,  // It is tried again, and fewer requests go to its host for a while.
+    kByItem,      // Each record has an outcome of its own.
+  };
+  // A record that has failed took no effect. It is sent again in a new request, with a new key.
+  struct Item {
+    Kind kind = Kind::kDelivered;
+    std::string problem;
   };
 
   RequestId id{};
   Kind kind = Kind::kFailed;
   std::string problem;         // It says why, for people, and holds no secret.
   absl::Duration retry_after;  // The endpoint asks for this wait.
+  std::vector<Item> items;     // For kByItem, there is one for each record, in order.
 };
 
 // Carries many requests at once. Times are those of the steady clock. One thread at a time uses it.

@@ -59,33 +59,16 @@ void RequestPlanner::PlanOpenWrites() {
   for (uint32_t i = 0; i < verdicts_.size(); ++i) {
     Group& group = groups[batch_.arrivals[i].slot];
     // What must follow a copy cannot share a request with what comes before it.
-    if (group.route != nullptr && group.route->order != Order::kNone && MayYetBeWritten(i))
+    if (group.route != nullptr && group.route->order != Order::kNone && plan_.MayYetBeWritten(i))
       group.barred_lanes.insert(LaneOf(*group.route, i));
     if (!verdicts_.is_write(i)) continue;
-    if (plan_[i].mark != Mark::kOpen || AwaitsEarlierCopy(i)) {
+    if (plan_[i].mark != Mark::kOpen || plan_.AwaitsEarlierCopy(i)) {
       Close(group);
     } else if (const absl::Status status = Place(i, group); !status.ok()) {
       plan_.Reject(i, status.message());
     }
   }
   for (Group& group : groups) Close(group);
-}
-
-// A copy past the TTL is a write, but would not be if one in between took its original's place.
-bool RequestPlanner::AwaitsEarlierCopy(size_t i) const {
-  for (std::optional<size_t> before = verdicts_.copy_before(i); before;
-       before = verdicts_.copy_before(*before)) {
-    if (verdicts_.is_write(*before)) return plan_[*before].mark != Mark::kDelivered;
-  }
-  return false;
-}
-
-// An exact copy would be refused as its original is, and is too common to end a request for.
-bool RequestPlanner::MayYetBeWritten(size_t i) const {
-  if (verdicts_[i] != Verdict::kDuplicate || !verdicts_.copy_before(i)) return false;
-  const size_t before = *verdicts_.copy_before(i);
-  return plan_[before].mark != Mark::kDelivered &&
-         batch_.record(before).value_bytes != batch_.record(i).value_bytes;
 }
 
 absl::Status RequestPlanner::Place(uint32_t i, Group& group) {
@@ -110,6 +93,9 @@ absl::Status RequestPlanner::Place(uint32_t i, Group& group) {
     Close(group);
     group = {route, std::move(alone)};
   }
+  // A record that is sent again must not be overtaken by the next one with its key.
+  if (route->retries_items && route->order == Order::kKey && record.key_bytes)
+    group.barred_lanes.insert(LaneOf(*route, i));
   group.members.push_back(i);
   group.bytes += bytes;
   return absl::OkStatus();

@@ -56,8 +56,6 @@ class RequestPlanner {
 
   absl::StatusOr<std::unique_ptr<Request>> Build(const Route& route, const Members& members,
                                                  const RequestKey& key) const;
-  bool AwaitsEarlierCopy(size_t i) const;
-  bool MayYetBeWritten(size_t i) const;
   absl::Status Place(uint32_t i, Group& group);
   void Close(Group& group);
   void Plan(const Route& route, const Members& members);

@@ -121,4 +121,21 @@ void RequestQueue::OnRefused(Index index, std::string_view reason) {
   Finish(index);
 }
 
+void RequestQueue::OnItems(Index index, absl::Span<const Answer::Item> outcomes) {
+  const Members& members = items_[index].members;
+  bool is_settled = true;
+  for (size_t at = 0; at < members.size(); ++at) {
+    const uint32_t i = members[at];
+    if (outcomes.at(at).kind == Answer::Kind::kDelivered) {
+      (*plan_)[i].mark = Mark::kDelivered;
+    } else if (outcomes[at].kind == Answer::Kind::kRefused && i < plan_->verdicts().size()) {
+      plan_->Reject(i, outcomes[at].problem);
+    } else {
+      (*plan_)[i].StartOver();
+      is_settled = false;
+    }
+  }
+  if (is_settled) Finish(index);
+}
+
 }  // namespace oncesink::planned

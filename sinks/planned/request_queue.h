@@ -49,6 +49,9 @@ class RequestQueue {
   void OnDelivered(Index index);
   // A request with one record makes a dead letter. One with more is split, to find the bad one.
   void OnRefused(Index index, std::string_view reason);
+  // What waits for a record that is to be sent again goes on waiting.
+  void OnItems(Index index, absl::Span<const Answer::Item> outcomes);
+  const Record& record(uint32_t i) const { return plan_->batch().record(i); }
 
  private:
   static constexpr Index kNone = ~Index{0};

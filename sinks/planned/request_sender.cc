@@ -13,6 +13,8 @@ constexpr absl::Duration kLongestRound = absl::Seconds(1);
 constexpr absl::Duration kLongestLull = absl::Milliseconds(100);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(10);
 constexpr absl::Duration kTroubleAfter = absl::Milliseconds(500);
+// By then a failed record has gone to another owner, or has been skipped.
+constexpr absl::Duration kForgetItemsAfter = absl::Minutes(1);
 
 }  // namespace
 
@@ -66,6 +68,9 @@ void RequestSender::Resume(RequestQueue& queue) {
   for (RouteState& route : routes_) route.ready = {};
   for (auto& [id, attempt] : attempts_) attempt.index.reset();
   Admit(queue);
+  absl::erase_if(failed_items_, [long_ago = clock_.Steady() - kForgetItemsAfter](const auto& item) {
+    return item.second.retry_at < long_ago;
+  });
   absl::erase_if(attempts_, [this](const auto& entry) {
     const auto& [id, attempt] = entry;
     if (!attempt.index && attempt.in_flight) {
@@ -77,8 +82,20 @@ void RequestSender::Resume(RequestQueue& queue) {
   });
 }
 
+void RequestSender::ResumeFailedItems(const RequestQueue& queue, Index index) {
+  const RequestQueue::Item& item = queue.items()[index];
+  for (const uint32_t i : item.members) {
+    auto failed =
+        failed_items_.extract(std::pair(*queue.record(i).partition, queue.record(i).offset));
+    if (failed.empty()) continue;
+    failed.mapped().route = &routes_[place_of_route_.at(item.route)];
+    attempts_.try_emplace(item.id(), std::move(failed.mapped()));
+  }
+}
+
 void RequestSender::Admit(RequestQueue& queue) {
   for (const Index index : queue.TakeReady()) {
+    if (!failed_items_.empty()) ResumeFailedItems(queue, index);
     const auto known = attempts_.find(queue.items()[index].id());
     if (known == attempts_.end()) {
       MakeReady(queue, index);
@@ -145,10 +162,14 @@ bool RequestSender::OnAnswer(RequestQueue& queue, const Answer& answer, absl::Du
     case Answer::Kind::kRefused:
       queue.OnRefused(*attempt.index, answer.problem);
       break;
+    case Answer::Kind::kByItem:
+      OnItems(queue, answer, now);
+      break;
     case Answer::Kind::kFailed:
     case Answer::Kind::kOverloaded:
       route.throttle.OnFailure(answer, attempt.failures > 0, attempt.started_at, now);
-      ScheduleRetry(attempt, answer, now);
+      NoteFailure(attempt, answer, now);
+      retries_.emplace(attempt.retry_at, *attempt.index);
       return false;
   }
   attempts_.erase(answer.id);
@@ -156,8 +177,21 @@ bool RequestSender::OnAnswer(RequestQueue& queue, const Answer& answer, absl::Du
   return route.route.order == Order::kStrict;
 }
 
+void RequestSender::OnItems(RequestQueue& queue, const Answer& answer, absl::Duration now) {
+  const Attempt& attempt = attempts_.at(answer.id);
+  const Members& members = queue.items()[*attempt.index].members;
+  for (size_t at = 0; at < members.size(); ++at) {
+    const Answer::Item& item = answer.items.at(at);
+    if (item.kind != Answer::Kind::kFailed) continue;
+    const Record& record = queue.record(members[at]);
+    NoteFailure(failed_items_[{*record.partition, record.offset}] = attempt,
+                {answer.id, item.kind, item.problem, answer.retry_after}, now);
+  }
+  queue.OnItems(*attempt.index, answer.items);
+}
+
 // A request is retried without end, since an outage is never a bad record. The wait doubles.
-void RequestSender::ScheduleRetry(Attempt& attempt, const Answer& answer, absl::Duration now) {
+void RequestSender::NoteFailure(Attempt& attempt, const Answer& answer, absl::Duration now) {
   if (attempt.failures++ == 0) attempt.failing_since = attempt.started_at;
   attempt.problem = answer.problem;
   if (answer.retry_after > kLongestBackoff)
@@ -166,7 +200,6 @@ void RequestSender::ScheduleRetry(Attempt& attempt, const Answer& answer, absl::
   const absl::Duration backoff =
       Backoff(attempt.failures, kLongestBackoff, absl::StrCat(answer.id));
   attempt.retry_at = now + std::max(backoff, answer.retry_after);
-  retries_.emplace(attempt.retry_at, *attempt.index);
 }
 
 bool RequestSender::has_ready() const {

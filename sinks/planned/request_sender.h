@@ -59,7 +59,9 @@ class RequestSender {
   absl::StatusOr<absl::Duration> StartDue(RequestQueue& queue, absl::Duration now);
   absl::Status Start(RequestQueue& queue, RouteState& route, absl::Duration now);
   bool OnAnswer(RequestQueue& queue, const Answer& answer, absl::Duration now);
-  void ScheduleRetry(Attempt& attempt, const Answer& answer, absl::Duration now);
+  void OnItems(RequestQueue& queue, const Answer& answer, absl::Duration now);
+  void ResumeFailedItems(const RequestQueue& queue, Index index);
+  static void NoteFailure(Attempt& attempt, const Answer& answer, absl::Duration now);
   bool has_ready() const;
   absl::Status FindTrouble(const RequestQueue& queue, absl::Duration now) const;
 
@@ -71,6 +73,8 @@ class RequestSender {
   absl::flat_hash_map<const Route*, size_t> place_of_route_;
 
   absl::flat_hash_map<RequestId, Attempt> attempts_;
+  // The next request with one of these records takes over the failures of its last.
+  absl::flat_hash_map<std::pair<Partition, Offset>, Attempt> failed_items_;
   int in_flight_ = 0;
   MinHeap<std::pair<absl::Duration, Index>> retries_;
   std::vector<RequestId> started_;

@@ -16,15 +16,48 @@ using config::Default;
 using config::Options;
 using config::Unset;
 
-constexpr std::array<std::string_view, 8> kNames = {"SET",  "HSET", "XADD",   "RPUSH",
-                                                    "SADD", "ZADD", "INCRBY", "HINCRBY"};
+constexpr std::array<std::string_view, 12> kNames = {
+    "SET",    "HSET",    "XADD",        "RPUSH",        "SADD",    "ZADD",
+    "INCRBY", "HINCRBY", "INCRBYFLOAT", "HINCRBYFLOAT", "ZINCRBY", "JSON.SET"};
 constexpr size_t kMaxCommands = 100;
+constexpr int64_t kLongestCap = int64_t{1} << 50;
+
+// A string is JSON text, in which a hole that stands alone keeps the type of what fills it.
+std::optional<Template> ParseDocument(const config::Field& field) {
+  if (field.node().is_container()) return ParseJsonTemplate(field);
+  const std::optional<Template> text = Template::Type().parse(field);
+  if (!text) return std::nullopt;
+  absl::StatusOr<Template> json = AsJson(*text);
+  if (!json.ok()) return field.Fail(json.status().message());
+  return *std::move(json);
+}
+
+// It is `true` beside maxlen, or the length itself.
+config::Type<bool> ApproximateType(CommandConfig& c) {
+  return {{.name = "boolean or integer",
+           .schema = R"({"type": ["boolean", "integer", "string"]})",
+           .exposure = {config::Visibility::kPlain}},
+          [&c](const config::Field& field) -> std::optional<bool> {
+            const std::optional<std::string> text = field.Text();
+            if (!text) return std::nullopt;
+            if (!ParseInt64(absl::StripAsciiWhitespace(*text)))
+              return config::Boolean().parse(field);
+            if (c.maxlen > 0)
+              return field.Fail("is a length, so it cannot go with maxlen; write true");
+            return config::Integer(1, kLongestCap).parse(field).transform([&](int64_t length) {
+              c.maxlen = length;
+              return true;
+            });
+          }};
+}
 
 config::Type<Template> ValueType(CommandConfig& c) {
   const config::Type<Template> type = JsonOrLiteralTextType();
   return {type.shape, [type, &c](const config::Field& field) -> std::optional<Template> {
             if (c.is_counter() && field.node().is_container())
-              return field.Fail("must be a whole number, or a template of one, for a counter");
+              return field.Fail(absl::StrCat("must be a ", c.counts_wholes() ? "whole " : "",
+                                             "number, or a template of one, for a counter"));
+            if (c.verb == Verb::kJsonSet) return ParseDocument(field);
             c.value_is_object = field.node().kind == config::Node::Kind::kObject;
             return type.parse(field);
           }};
@@ -41,8 +74,14 @@ void DeclareCommand(Options& options, CommandConfig& c) {
               "What is stored or added. For `hset` and `xadd` with no `field`, an object whose "
               "fields are stored.");
   options.Add("field", c.field, Template::Type(), Unset(),
-              "The one field, for `hincrby`, `hset` and `xadd`.");
-  options.Add("score", c.score, Template::Type(), Unset(), "For `zadd`.");
+              "The one field, for `hincrby`, `hincrbyfloat`, `hset` and `xadd`.");
+  options.Add("score", c.score, Template::Type(), Unset(),
+              "The score for `zadd`, and the amount for `zincrby`.");
+  options.Add("maxlen", c.maxlen, config::Integer(1, kLongestCap), Unset(),
+              "For `xadd` and `rpush`: only the newest so many entries are kept.");
+  options.Add("maxlen_approximate", c.is_maxlen_approximate, ApproximateType(c), Unset("`false`"),
+              "For `xadd`: Redis may keep a few more, which is faster. It is `true` beside "
+              "`maxlen`, or the length in its place.");
   options.Add("ttl", c.ttl, Template::Type(), Unset(),
               "The key expires this long after each write: `24h`, or from the record, with a unit, "
               "as in `{{value.ttl}}s`.");
@@ -50,7 +89,7 @@ void DeclareCommand(Options& options, CommandConfig& c) {
               "For `hset`: a numeric field of the value. A record never overwrites a hash in which "
               "it is higher.");
   options.Add("on_tombstone", c.ignores_tombstones, config::Choice<bool>({"delete", "ignore"}),
-              Unset("`delete` for `set` and `hset`, else `ignore`"),
+              Unset("`delete` for `set`, `hset` and `json.set`, else `ignore`"),
               "For a record with a null value. `delete` removes a hash's `field` or a set's "
               "member, and otherwise the key.");
 }
@@ -72,9 +111,13 @@ void CheckCommand(const Options& options, CommandConfig& c) {
       options.Fail(key, absl::StrCat("has no meaning for ", command));
     if (!options.Has(key) && required) options.Fail(key, absl::StrCat("is required for ", command));
   };
-  expect("field", c.verb == Verb::kHset || c.verb == Verb::kXadd || c.verb == Verb::kHincrby,
-         c.verb == Verb::kHincrby);
-  expect("score", c.verb == Verb::kZadd, c.verb == Verb::kZadd);
+  expect("field", c.verb == Verb::kHset || c.verb == Verb::kXadd || c.counts_in_hash(),
+         c.counts_in_hash());
+  expect("score", c.has_score(), c.has_score());
+  expect("maxlen", c.verb == Verb::kXadd || c.verb == Verb::kRpush, false);
+  expect("maxlen_approximate", c.verb == Verb::kXadd, false);
+  if (c.is_maxlen_approximate && c.maxlen == 0 && !options.Has("maxlen"))
+    options.Fail("maxlen", "is required with maxlen_approximate");
   expect("version", c.verb == Verb::kHset, false);
   if (c.version && c.field)
     options.Fail("version", "is a field of the stored object, so it cannot go with field");
@@ -95,14 +138,17 @@ void CheckCommand(const Options& options, CommandConfig& c) {
     options.Fail("version", "is the bare name of a field of the stored object, not a selector");
   if (c.deletes() && c.has_members() && !c.value)
     options.Fail("value", "is required, so that a tombstone can name its member, as in {{key}}");
-  if (c.deletes() && (c.verb == Verb::kRpush || c.verb == Verb::kXadd || c.verb == Verb::kIncrby) &&
+  if (c.deletes() &&
+      (c.verb == Verb::kRpush || c.verb == Verb::kXadd ||
+       (c.is_counter() && !c.counts_in_hash())) &&
       c.key.depends_only_on_topic()) {
     options.Fail("on_tombstone",
                  "one tombstone would delete what all records share; put {{key}} into key");
   }
   CheckIfFixed(options, "ttl", c.ttl, ParseTtlMs);
   CheckIfFixed(options, "score", c.score, ParseScore);
-  if (c.is_counter()) CheckIfFixed(options, "value", c.value, ParseIncrement);
+  if (c.counts_wholes()) CheckIfFixed(options, "value", c.value, ParseIncrement);
+  if (c.counts_floats()) CheckIfFixed(options, "value", c.value, ParseScore);
 }
 
 void DeclareListedCommand(Options& options, CommandConfig& c) {

@@ -13,7 +13,20 @@
 
 namespace oncesink::redis_sink {
 
-enum class Verb { kSet, kHset, kXadd, kRpush, kSadd, kZadd, kIncrby, kHincrby };
+enum class Verb {
+  kSet,
+  kHset,
+  kXadd,
+  kRpush,
+  kSadd,
+  kZadd,
+  kIncrby,
+  kHincrby,
+  kIncrbyfloat,
+  kHincrbyfloat,
+  kZincrby,
+  kJsonSet
+};
 
 // Returns the command's name in Redis.
 std::string_view NameOf(Verb verb);
@@ -29,15 +42,22 @@ struct CommandConfig {
   std::optional<Template> ttl;
   std::optional<std::string> version;
   std::optional<bool> ignores_tombstones;
+  int64_t maxlen = 0;  // It is 0 for no cap.
+  bool is_maxlen_approximate = false;
   Filter filter;
 
-  bool is_counter() const { return verb == Verb::kIncrby || verb == Verb::kHincrby; }
-  bool has_members() const { return verb == Verb::kSadd || verb == Verb::kZadd; }
+  bool counts_wholes() const { return verb == Verb::kIncrby || verb == Verb::kHincrby; }
+  bool counts_floats() const { return verb == Verb::kIncrbyfloat || verb == Verb::kHincrbyfloat; }
+  bool is_counter() const { return counts_wholes() || counts_floats(); }
+  bool counts_in_hash() const { return verb == Verb::kHincrby || verb == Verb::kHincrbyfloat; }
+  bool has_score() const { return verb == Verb::kZadd || verb == Verb::kZincrby; }
+  bool has_members() const { return verb == Verb::kSadd || has_score(); }
   bool Takes(const Record& record) const {
     return (!record.is_tombstone() || deletes()) && filter.Passes(record);
   }
   bool deletes() const {
-    return !ignores_tombstones.value_or(verb != Verb::kSet && verb != Verb::kHset);
+    return !ignores_tombstones.value_or(verb != Verb::kSet && verb != Verb::kHset &&
+                                        verb != Verb::kJsonSet);
   }
 };
 
@@ -50,8 +70,9 @@ struct Config {
 
   // Returns whether each of its commands in Redis is an INCRBY or HINCRBY.
   bool only_counts() const {
-    return std::ranges::all_of(
-        commands, [](const CommandConfig& c) { return c.is_counter() && !c.ttl && !c.deletes(); });
+    return std::ranges::all_of(commands, [](const CommandConfig& c) {
+      return c.counts_wholes() && !c.ttl && !c.deletes();
+    });
   }
   // Only SET and UNLINK cannot fail, whatever their key holds.
   bool needs_script() const {

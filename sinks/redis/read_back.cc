@@ -5,7 +5,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "clients/redis/cluster.h"
 #include "idempotency/ledger/redis_ledger.h"
+#include "idempotency/ledger/standalone_ledger.h"
 #include "record/decimal.h"
 #include "sinks/redis/translator.h"
 
@@ -58,8 +60,12 @@ class RedisReadBack final : public ReadBack {
  public:
   RedisReadBack(std::shared_ptr<const Config> config, const SinkContext& context)
       : config_(std::move(config)),
-        redis_(config_->server),
-        ledger_(redis_, context.ledger, /*wait_replicas=*/0),
+        server_(config_->server),
+        cluster_(config_->server),
+        own_ledger_(server_, context.ledger, /*wait_replicas=*/0),
+        standalone_(config_->server.is_cluster
+                        ? MakeStandaloneLedger(context.ledger, context.kafka, context.log)
+                        : nullptr),
         rules_{{.name = "Redis"}, {.name = "Redis"}} {
     std::set<std::string> versions;
     for (const CommandConfig& command : config_->commands) {
@@ -74,7 +80,9 @@ class RedisReadBack final : public ReadBack {
     if (versions.size() > 1) rules_[kKeys].doubt = "the sink's commands have several versions";
   }
 
-  LedgerView& ledger() override { return ledger_; }
+  LedgerView& ledger() override {
+    return standalone_ != nullptr ? standalone_->ledger() : own_ledger_;
+  }
 
   absl::Status Expect(absl::Span<const Record* const> records,
                       absl::Span<Expectation> expectations) override {
@@ -86,6 +94,33 @@ class RedisReadBack final : public ReadBack {
   }
 
   absl::Status Scan(absl::Span<const std::string> /*topics*/, VisitRow visit) override {
+    return config_->server.is_cluster ? ScanCluster(visit) : ScanServer(server_, visit);
+  }
+
+  absl::Span<const TableRules> tables() const override { return rules_; }
+  void Interrupt() override {
+    server_.Interrupt();
+    cluster_.Interrupt();
+    if (standalone_ != nullptr) standalone_->Interrupt();
+  }
+
+ private:
+  // A key that moves between nodes meanwhile may be seen on neither.
+  absl::Status ScanCluster(VisitRow visit) {
+    ASSIGN_OR_RETURN(const std::vector<redis::Connection*> nodes, cluster_.FindPrimaries());
+    const std::vector<redis::Node> owners = cluster_.owners();
+    for (redis::Connection* node : nodes) RETURN_IF_ERROR(ScanServer(*node, visit));
+    bool is_moving = false;
+    for (redis::Connection* node : nodes) {
+      ASSIGN_OR_RETURN(const Reply view, node->Run({"CLUSTER", "NODES"}));
+      is_moving |= view.text.contains("->-") || view.text.contains("-<-");
+    }
+    RETURN_IF_ERROR(cluster_.FindPrimaries().status());
+    if (!is_moving && cluster_.owners() == owners) return absl::OkStatus();
+    return Unavailable("slots have moved during the check; run it again once that has ended");
+  }
+
+  absl::Status ScanServer(redis::Connection& redis, VisitRow visit) {
     std::set<std::tuple<std::string, Verb, bool>> scanned;
     for (const CommandConfig& command : config_->commands) {
       const std::string pattern = PatternOf(command.key);
@@ -95,21 +130,18 @@ class RedisReadBack final : public ReadBack {
       std::string cursor = "0";
       do {
         ASSIGN_OR_RETURN(Reply page,
-                         redis_.Run({"SCAN", cursor, "MATCH", pattern, "COUNT", "500", "TYPE",
-                                     command.verb == Verb::kSet ? "string" : "hash"}));
+                         redis.Run({"SCAN", cursor, "MATCH", pattern, "COUNT", "500", "TYPE",
+                                    command.verb == Verb::kSet ? "string" : "hash"}));
         cursor = page.items.at(0).text;
         std::vector<Reply>& keys = page.items.at(1).items;
         std::erase_if(keys, [](const Reply& key) { return RedisLedger::IsReserved(key.text); });
-        RETURN_IF_ERROR(command.field ? ReadFields(keys, visit) : ReadKeys(command, keys, visit));
+        RETURN_IF_ERROR(command.field ? ReadFields(redis, keys, visit)
+                                      : ReadKeys(redis, command, keys, visit));
       } while (cursor != "0");
     }
     return absl::OkStatus();
   }
 
-  absl::Span<const TableRules> tables() const override { return rules_; }
-  void Interrupt() override { redis_.Interrupt(); }
-
- private:
   bool MayLoseFields(const CommandConfig& command) const {
     return std::ranges::any_of(config_->commands, [&](const CommandConfig& other) {
       return &other != &command && (!other.field || other.ttl) &&
@@ -132,7 +164,7 @@ class RedisReadBack final : public ReadBack {
       const redis::Command first = commands_[0];
       if (has_keys_ && (config.field || !IsReadBack(config)))
         AddOpaque(kKeys, KeyOfKey(first[1]), effects);
-      if (has_fields_ && config.verb == Verb::kHincrby && first.size() > 2)
+      if (has_fields_ && config.counts_in_hash() && first.size() > 2)
         AddOpaque(kFields, KeyOfField(first[1], first[2]), effects);
     }
     if (!does_anything) return kIgnored;
@@ -200,11 +232,11 @@ class RedisReadBack final : public ReadBack {
                           absl::FromUnixMillis(record.timestamp_ms) > absl::Now() + kClockDoubt;
   }
 
-  absl::Status ReadKeys(const CommandConfig& command, absl::Span<const Reply> keys,
-                        VisitRow visit) {
+  absl::Status ReadKeys(redis::Connection& redis, const CommandConfig& command,
+                        absl::Span<const Reply> keys, VisitRow visit) {
     const bool is_string = command.verb == Verb::kSet;
-    for (const Reply& key : keys) redis_.Queue({is_string ? "GET" : "HGETALL", key.text});
-    ASSIGN_OR_RETURN(const std::vector<Reply> values, redis_.Flush());
+    for (const Reply& key : keys) redis.Queue({is_string ? "GET" : "HGETALL", key.text});
+    ASSIGN_OR_RETURN(const std::vector<Reply> values, redis.Flush());
     for (size_t i = 0; i < keys.size(); ++i) {
       const std::vector<Reply>& pairs = values[i].items;
       if (is_string ? values[i].is_nil : pairs.empty()) continue;
@@ -222,13 +254,12 @@ class RedisReadBack final : public ReadBack {
   }
 
   // Such a hash may be huge, so it is read in pages.
-  absl::Status ReadFields(absl::Span<const Reply> keys, VisitRow visit) {
+  absl::Status ReadFields(redis::Connection& redis, absl::Span<const Reply> keys, VisitRow visit) {
     std::vector<std::pair<std::string_view, std::string>> cursors;
     for (const Reply& key : keys) cursors.emplace_back(key.text, "0");
     while (!cursors.empty()) {
-      for (const auto& [key, cursor] : cursors)
-        redis_.Queue({"HSCAN", key, cursor, "COUNT", "200"});
-      ASSIGN_OR_RETURN(const std::vector<Reply> pages, redis_.Flush());
+      for (const auto& [key, cursor] : cursors) redis.Queue({"HSCAN", key, cursor, "COUNT", "200"});
+      ASSIGN_OR_RETURN(const std::vector<Reply> pages, redis.Flush());
       for (size_t i = 0; i < pages.size(); ++i) {
         auto& [key, cursor] = cursors[i];
         cursor = pages[i].items.at(0).text;
@@ -248,8 +279,10 @@ class RedisReadBack final : public ReadBack {
   }
 
   const std::shared_ptr<const Config> config_;
-  redis::Connection redis_;
-  RedisLedger ledger_;
+  redis::Connection server_;  // Only one of these two is used, and one of the next two.
+  redis::Cluster cluster_;
+  RedisLedger own_ledger_;
+  const std::unique_ptr<StandaloneLedger> standalone_;
   std::vector<TableRules> rules_;
   std::vector<std::vector<CommandConfig>> singles_;  // Each has one of the config's commands.
   std::optional<std::string> version_field_;

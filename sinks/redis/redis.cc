@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <atomic>
 
-#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "clients/redis/server_info.h"
 #include "idempotency/ledger/redis_ledger.h"
+#include "idempotency/ledger/standalone_ledger.h"
 #include "record/decimal.h"
+#include "sinks/planned/plan.h"
+#include "sinks/redis/cluster_sink.h"
 #include "sinks/redis/config.h"
 #include "sinks/redis/encoded_step.h"
 #include "sinks/redis/read_back.h"
@@ -38,7 +40,7 @@ class RedisSink final : public Sink {
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) override {
     ASSIGN_OR_RETURN(std::vector<std::string> notes,
                      redis::Inspect(redis_, config_->wait_replicas));
-    RETURN_IF_ERROR(CheckRights(redis_, *config_, ledger_, topics, notes));
+    RETURN_IF_ERROR(CheckRights(redis_, *config_, ledger_.SampleCommands(), topics, notes));
     return notes;
   }
 
@@ -65,16 +67,7 @@ class RedisSink final : public Sink {
   }
 
   absl::StatusOr<std::string> Preview(const Record& record, const Position& /*position*/) override {
-    redis::Commands commands;
-    RETURN_IF_ERROR(Translator(config_->commands, commands).Add(record));
-    std::vector<std::string> lines;
-    for (size_t i = 0; i < commands.size(); ++i) {
-      const redis::Command command = commands[i];
-      lines.push_back(command[0] == kIfNewer ? absl::StrCat("unless ", command[1], " has a higher ",
-                                                            command[2], " than ", command[3], ":")
-                                             : absl::StrJoin(command, " "));
-    }
-    return absl::StrJoin(lines, "\n");
+    return PreviewCommands(*config_, record);
   }
 
   void Interrupt() override { redis_.Interrupt(); }
@@ -161,15 +154,23 @@ Succession SuccessionOf(const Config& config, const Record& earlier, const Recor
 }
 
 SinkConfig Configure(const std::shared_ptr<const Config>& config) {
-  return {.make =
-              [config](const SinkContext& context) {
-                return std::make_unique<RedisSink>(config, context);
-              },
-          .read_back = std::bind_front(MakeReadBack, config),
-          .batch = kBatch,
-          .succession = [config](
-                            const Record& earlier,
-                            const Record& later) { return SuccessionOf(*config, earlier, later); }};
+  SinkConfig sink = {.make =
+                         [config](const SinkContext& context) {
+                           return std::make_unique<RedisSink>(config, context);
+                         },
+                     .read_back = std::bind_front(MakeReadBack, config),
+                     .batch = kBatch,
+                     .succession =
+                         [config](const Record& earlier, const Record& later) {
+                           return SuccessionOf(*config, earlier, later);
+                         }};
+  if (config->server.is_cluster) {
+    sink.make = std::bind_front(MakeClusterSink, config);
+    sink.ledger_sql = StandaloneLedgerSql;
+    sink.has_standalone_ledger = true;
+    sink.unfinished = planned::ListPlanned;
+  }
+  return sink;
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace oncesink::redis_sink {
 // neighbours, has run.
 //
 // Arguments: the number of records; for each, its place and its number of commands; for each
-// command, its number of words and the words. Objections: pairs of a record's ordinal and a reason.
+// command, its number of words and the words. Each objection is a record's ordinal, a reason,
+// and its place.
 inline constexpr std::string_view kRehearsal = R"lua(
 -- Lua's numbers are doubles, so a 64-bit integer is a pair: billions, and the rest from 0 up.
 local function integer(text)
@@ -41,6 +42,14 @@ local function sum(stored, amount)
   if low >= 1e9 then high, low = high + 1, low - 1e9 end
   if not fits(high, low) then return nil, 'adding ' .. amount .. ' would overflow' end
   return spelled(high, low)
+end
+
+-- Redis counts with long doubles. This is only to learn whether it would refuse.
+local function float_sum(stored, amount)
+  local number = not string.find(stored or '', '[%s%z]') and #(stored or '') < 5120 and tonumber(stored or '0')
+  if not number or number ~= number then return nil, 'its value is not a number' end
+  if math.abs(number + amount) == math.huge then return nil, 'adding ' .. amount .. ' would overflow' end
+  return string.format('%.17g', number + amount)
 end
 
 -- Compares decimals digit by digit. Returns nil if `a` is not one.
@@ -75,8 +84,8 @@ local function content(key, model, field)
   local value = model.known[field]
   if value ~= nil or not model.stored then return value or nil end
   if field ~= true then return redis.call('HGET', key, field) or nil end
-  -- A long string is no integer, and is not worth copying.
-  return redis.call('GETRANGE', key, 0, 20)
+  -- A long string is no number, and is not worth copying.
+  return redis.call('GETRANGE', key, 0, 5119)
 end
 
 -- Redis deletes a hash with its last field.
@@ -91,7 +100,9 @@ end
 
 local kinds = {HSET = 'hash', HDEL = 'hash', HINCRBY = 'hash', IFNEWER = 'hash', INCRBY = 'string',
                XADD = 'stream', RPUSH = 'list', SADD = 'set', SREM = 'set', ZADD = 'zset',
-               ZREM = 'zset'}
+               ZREM = 'zset', ZINCRBY = 'zset', INCRBYFLOAT = 'string', HINCRBYFLOAT = 'hash',
+               ['JSON.SET'] = 'ReJSON-RL'}
+local sums = {INCRBY = sum, HINCRBY = sum, INCRBYFLOAT = float_sum, HINCRBYFLOAT = float_sum}
 
 -- Returns an objection, or else how many of the next commands to skip.
 local function play(first, last)
@@ -115,9 +126,9 @@ local function play(first, last)
     local stale = stored ~= nil and is_higher(stored, ARGV[first + 3])
     if stale == nil then return 'its version is not a number' end
     return stale and tonumber(ARGV[last]) or 0
-  elseif name == 'INCRBY' or name == 'HINCRBY' then
-    local field = name == 'INCRBY' or ARGV[first + 2]
-    local total, objection = sum(content(key, model, field), ARGV[last])
+  elseif sums[name] then
+    local field = kinds[name] == 'string' or ARGV[first + 2]
+    local total, objection = sums[name](content(key, model, field), ARGV[last])
     if objection then return objection end
     put(model.known, field, total)
   elseif name == 'HSET' then
@@ -155,7 +166,7 @@ for ordinal = 0, tonumber(take()) - 1 do
   end
   if objection then
     for i = #undo, 1, -1 do undo[i][1][undo[i][2]] = undo[i][3] end
-    objections[#objections + 1] = {ordinal, objection}
+    objections[#objections + 1] = {ordinal, objection, place}
   end
 end
 if #objections > 0 then return objections end

@@ -26,7 +26,8 @@ void AddSamples(const CommandConfig& config, std::string_view key, bool scripted
                 redis::Commands& samples) {
   samples.Add({NameOf(config.verb), key, "0"});
   if (config.verb == Verb::kXadd) samples.Extend("0");
-  if (config.field || config.score || config.verb == Verb::kHset || config.verb == Verb::kXadd)
+  if (config.field || config.score || config.verb == Verb::kHset || config.verb == Verb::kXadd ||
+      config.verb == Verb::kJsonSet)
     samples.Extend("0");
   if (config.deletes() && config.has_members()) {
     samples.Add({config.verb == Verb::kSadd ? "SREM" : "ZREM", key, "0"});
@@ -35,7 +36,8 @@ void AddSamples(const CommandConfig& config, std::string_view key, bool scripted
   }
   if (config.verb == Verb::kHset) samples.Add({"HDEL", key, "0"});
   if (config.ttl && config.verb != Verb::kSet) samples.Add({"PEXPIRE", key, "0"});
-  if (config.verb == Verb::kIncrby) samples.Add({"GETRANGE", key, "0", "0"});
+  if (config.verb == Verb::kRpush && config.maxlen > 0) samples.Add({"LTRIM", key, "0", "0"});
+  if (config.is_counter() && !config.counts_in_hash()) samples.Add({"GETRANGE", key, "0", "0"});
   if (scripted) {
     samples.Add({"TYPE", key});
   } else {
@@ -50,6 +52,16 @@ absl::StatusOr<std::string> DescribeDenied(redis::Connection& redis,
   return absl::StrJoin(denied, ", ", [&](std::string* out, size_t i) {
     *out += absl::StrJoin(samples[i].subspan(0, 2), " ");
   });
+}
+
+absl::Status CheckHasJson(redis::Connection& redis, const Config& config) {
+  if (!std::ranges::contains(config.commands, Verb::kJsonSet, &CommandConfig::verb))
+    return absl::OkStatus();
+  absl::Status status = redis.Run({"EVAL", kAsk, "0", "JSON.SET", "0", "0", "0"}).status();
+  if (!status.message().contains("Invalid command")) return status;
+  return NeedsOperator(
+      "this server has no JSON.SET; load its JSON module, or store the JSON as a "
+      "string with command set");
 }
 
 }  // namespace
@@ -70,11 +82,10 @@ absl::StatusOr<std::vector<size_t>> FindDenied(redis::Connection& redis,
   return denied;
 }
 
-absl::Status CheckRights(redis::Connection& redis, const Config& config, const RedisLedger& ledger,
+absl::Status CheckRights(redis::Connection& redis, const Config& config, redis::Commands certain,
                          absl::Span<const std::string> topics, std::vector<std::string>& notes) {
-  redis::Commands certain;
+  RETURN_IF_ERROR(CheckHasJson(redis, config));
   redis::Commands guessed;
-  ledger.AddSampleCommands(certain);
   for (const std::string& topic : topics.subspan(0, 1)) {
     for (const CommandConfig& command : config.commands) {
       redis::Commands& samples = command.key.depends_only_on_topic() ? certain : guessed;

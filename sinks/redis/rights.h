@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "clients/redis/connection.h"
-#include "idempotency/ledger/redis_ledger.h"
 #include "sinks/redis/config.h"
 
 namespace oncesink::redis_sink {
@@ -14,8 +13,9 @@ absl::StatusOr<std::vector<size_t>> FindDenied(redis::Connection& redis,
                                                const redis::Commands& commands);
 
 // Fails if the ACL is sure to lack something that the sink needs. Where that depends on keys that
-// only records can tell, it adds to `notes` instead.
-absl::Status CheckRights(redis::Connection& redis, const Config& config, const RedisLedger& ledger,
+// only records can tell, it adds to `notes` instead. `certain` has one of each command that its
+// ledger uses. It also fails if the server lacks a command.
+absl::Status CheckRights(redis::Connection& redis, const Config& config, redis::Commands certain,
                          absl::Span<const std::string> topics, std::vector<std::string>& notes);
 
 }  // namespace oncesink::redis_sink

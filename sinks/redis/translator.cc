@@ -1,7 +1,10 @@
 #include "sinks/redis/translator.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "idempotency/ledger/redis_ledger.h"
 #include "record/decimal.h"
@@ -19,7 +22,32 @@ bool IsFinal(const Value& object, const Value& field) {
   return object.Field(field.name()).name().data() == field.name().data();
 }
 
+// The module would refuse these only once a step has begun.
+absl::Status CheckFitsJsonModule(const Value& value, int depth) {
+  constexpr int kDeepestDocument = 127;
+  if (value.is_container() && depth > kDeepestDocument)
+    return BadData("the value is nested more than ", kDeepestDocument, " levels deep");
+  if (double number = 0; value.kind() == Value::Kind::kNumber &&
+                         (!absl::SimpleAtod(value.text(), &number) || !std::isfinite(number)))
+    return BadData(Describe(value), " is too large for Redis's JSON");
+  for (const Value& part : value.children()) RETURN_IF_ERROR(CheckFitsJsonModule(part, depth + 1));
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::StatusOr<std::string> PreviewCommands(const Config& config, const Record& record) {
+  redis::Commands commands;
+  RETURN_IF_ERROR(Translator(config.commands, commands).Add(record));
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < commands.size(); ++i) {
+    const redis::Command command = commands[i];
+    lines.push_back(command[0] == kIfNewer ? absl::StrCat("unless ", command[1], " has a higher ",
+                                                          command[2], " than ", command[3], ":")
+                                           : absl::StrJoin(command, " "));
+  }
+  return absl::StrJoin(lines, "\n");
+}
 
 absl::Status Translator::Add(const Record& record) {
   const size_t before = out_.size();
@@ -58,9 +86,22 @@ absl::StatusOr<Value> Translator::ObjectOf(const CommandConfig& config, const Re
   return value.kind() == Value::Kind::kObject ? value : Value();
 }
 
+absl::StatusOr<std::string_view> Translator::DocumentOf(const CommandConfig& config,
+                                                        const Record& record) {
+  scratch_.clear();
+  if (config.value) RETURN_IF_ERROR(At("value", config.value->Render(record, scratch_)));
+  if (!config.value) AppendJson(record.value, scratch_);
+  const std::string_view json = out_.Keep(scratch_);
+  if (!parser_) parser_.emplace();
+  ASSIGN_OR_RETURN(const Value document, parser_->Parse(json, out_.arena()));
+  RETURN_IF_ERROR(CheckFitsJsonModule(document, 1));
+  return json;
+}
+
 absl::StatusOr<std::string_view> Translator::ValueOf(const CommandConfig& config,
                                                      const Record& record) {
   if (!config.value && config.is_counter()) return "1";
+  if (config.verb == Verb::kJsonSet) return DocumentOf(config, record);
   if (!config.value && record.is_verbatim) return *record.value_bytes;
   if (!config.value) {
     scratch_.clear();
@@ -69,6 +110,11 @@ absl::StatusOr<std::string_view> Translator::ValueOf(const CommandConfig& config
   }
   ASSIGN_OR_RETURN(const std::string_view text, Render("value", *config.value, record));
   if (!config.is_counter()) return text;
+  if (config.counts_floats()) {
+    const absl::StatusOr<std::string_view> number = ParseScore(text);
+    RETURN_IF_ERROR(At("value", number.status()));
+    return number;
+  }
   const absl::StatusOr<int64_t> amount = ParseIncrement(text);
   if (!amount.ok()) return At("value", amount.status());
   return out_.Keep(absl::AlphaNum(*amount).Piece());
@@ -121,11 +167,10 @@ absl::Status Translator::AddWrite(const CommandConfig& config, const Record& rec
     if (object.children().size() > kMaxFields)
       return BadData("the value has more than ", kMaxFields, " fields");
     if (config.verb == Verb::kHset) return AddHash(config, object, key, !ttl_ms.empty());
-    if (!object.is_absent()) return AddEntry(object, key);
+    if (!object.is_absent()) return AddEntry(config, object, key);
   }
 
-  out_.Add({NameOf(config.verb), key});
-  if (config.verb == Verb::kXadd) out_.Extend("*");
+  BeginCommand(config, key);
   if (config.field || config.verb == Verb::kXadd) {
     ASSIGN_OR_RETURN(const std::string_view field,
                      config.field ? Render("field", *config.field, record) : "value");
@@ -143,7 +188,22 @@ absl::Status Translator::AddWrite(const CommandConfig& config, const Record& rec
     out_.Extend("PX");
     out_.Extend(ttl_ms);
   }
+  if (config.verb == Verb::kRpush && config.maxlen > 0)
+    out_.Add({"LTRIM", key, out_.Keep(absl::AlphaNum(-config.maxlen).Piece()), "-1"});
   return absl::OkStatus();
+}
+
+// Adds the words that come before those from the record.
+void Translator::BeginCommand(const CommandConfig& config, std::string_view key) {
+  out_.Add({NameOf(config.verb), key});
+  if (config.verb == Verb::kJsonSet) out_.Extend("$");
+  if (config.verb != Verb::kXadd) return;
+  if (config.maxlen > 0) {
+    out_.Extend("MAXLEN");
+    if (config.is_maxlen_approximate) out_.Extend("~");
+    out_.Extend(out_.Keep(absl::AlphaNum(config.maxlen).Piece()));
+  }
+  out_.Extend("*");
 }
 
 void Translator::ExtendWithFields(const Value& object) {
@@ -156,10 +216,11 @@ void Translator::ExtendWithFields(const Value& object) {
   }
 }
 
-absl::Status Translator::AddEntry(const Value& object, std::string_view key) {
+absl::Status Translator::AddEntry(const CommandConfig& config, const Value& object,
+                                  std::string_view key) {
   if (std::ranges::all_of(object.children(), &Value::is_nullish))
     return BadData("a stream entry needs a field that is not null");
-  out_.Add({"XADD", key, "*"});
+  BeginCommand(config, key);
   ExtendWithFields(object);
   return absl::OkStatus();
 }

@@ -29,11 +29,13 @@ class Translator {
                         std::string_view ttl_ms);
   absl::Status AddHash(const CommandConfig& config, const Value& object, std::string_view key,
                        bool has_ttl);
-  absl::Status AddEntry(const Value& object, std::string_view key);
+  absl::Status AddEntry(const CommandConfig& config, const Value& object, std::string_view key);
+  void BeginCommand(const CommandConfig& config, std::string_view key);
   void ExtendWithFields(const Value& object);
   absl::StatusOr<std::string_view> Render(std::string_view option, const Template& text,
                                           const Record& record);
   absl::StatusOr<Value> ObjectOf(const CommandConfig& config, const Record& record);
+  absl::StatusOr<std::string_view> DocumentOf(const CommandConfig& config, const Record& record);
   absl::StatusOr<std::string_view> ValueOf(const CommandConfig& config, const Record& record);
   absl::StatusOr<std::string_view> TtlOf(const CommandConfig& config, const Record& record);
 
@@ -42,5 +44,8 @@ class Translator {
   std::string scratch_;
   std::optional<JsonParser> parser_;
 };
+
+// Does Sink::Preview.
+absl::StatusOr<std::string> PreviewCommands(const Config& config, const Record& record);
 
 }  // namespace oncesink::redis_sink

@@ -54,5 +54,6 @@ enter_environment() {
   export CCACHE_DEPEND=1
   # Or ccache would pass over every file that uses a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+  export AWS_EC2_METADATA_DISABLED=true
   export PYTHONPATH="$PWD" PYTHONNOUSERSITE=1 PYTHONDONTWRITEBYTECODE=1
 }

@@ -1,0 +1,41 @@
+#include "sinks/redis/cluster_ledger.h"
+
+namespace oncesink::redis_sink {
+namespace {
+
+constexpr absl::Duration kLookAtNodesEvery = absl::Seconds(2);
+
+}  // namespace
+
+// To a worker that has been replaced, its successor's steps look like damage.
+absl::Status ClusterLedger::Audit(const Lease& lease) {
+  absl::Status status = markers_.Audit(lease);
+  if (OutcomeOf(status) != Outcome::kNeedsOperator) return status;
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, store_.Read());
+  for (const Position& position : lease.positions) {
+    const Ownership* stored = state ? state->Find(position.partition) : nullptr;
+    if (stored == nullptr || stored->token != lease.token)
+      return Fenced("the ledger has another owner for ", position.partition);
+  }
+  return status;
+}
+
+// A node that has restarted shows by its broken connection, after which the task claims again.
+absl::Status ClusterLedger::Verify(const Lease& lease) {
+  RETURN_IF_ERROR(store_.Verify(lease));
+  if (clock_.Steady() < look_at_) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<redis::Connection*> nodes, cluster_.FindPrimaries());
+  for (redis::Connection* node : nodes) RETURN_IF_ERROR(node->Run({"PING"}).status());
+  if (std::exchange(primaries_, cluster_.primaries()) != cluster_.primaries()) markers_.Forget();
+  RETURN_IF_ERROR(Audit(lease));
+  look_at_ = clock_.Steady() + kLookAtNodesEvery;
+  return absl::OkStatus();
+}
+
+// The ledger goes first, since it would take missing markers for a loss.
+absl::Status ClusterLedger::Delete() {
+  RETURN_IF_ERROR(store_.Delete());
+  return At("the ledger is deleted, but its markers in Redis are not", markers_.DeleteAll());
+}
+
+}  // namespace oncesink::redis_sink

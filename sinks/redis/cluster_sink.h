@@ -1,0 +1,17 @@
+// No atomic step spans a cluster's slots, so this sink is a planned one. A commit applies the step
+// that the last one has stored, and then stores its outcome and the next step. A successor or a
+// zombie can only repeat a stored step, which the slots' markers make harmless.
+#pragma once
+
+#include <memory>
+
+#include "sinks/context.h"
+#include "sinks/redis/config.h"
+#include "sinks/sink.h"
+
+namespace oncesink::redis_sink {
+
+std::unique_ptr<Sink> MakeClusterSink(std::shared_ptr<const Config> config,
+                                      const SinkContext& context);
+
+}  // namespace oncesink::redis_sink
