@@ -45,6 +45,9 @@ foreach(target oncesink_contract_tests unit_tests server_tests)
   target_precompile_headers(${target} REUSE_FROM test_support)
 endforeach()
 
+add_library(json_stand_in MODULE support/json_stand_in.cc)
+set_target_properties(json_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   add_executable(fuzz fuzz/fuzz.cc)
   target_link_libraries(fuzz PRIVATE oncesink_connector)

@@ -112,7 +112,8 @@ class ClusterSink final : public Sink {
     }
     LedgerUpdate update = UpdateFor(batch, verdicts, positions);
     if (!update.moves.empty()) RETURN_IF_ERROR(ledger_.Write(batch.lease, update));
-    if (has_anomaly) return ReplyLost("Redis has taken only a part of a record");
+    // The audit stops the connector, now and at each start.
+    if (has_anomaly) RETURN_IF_ERROR(ledger_.Audit({batch.lease.token, positions}));
     return Committed{std::move(verdicts), std::move(update), std::move(delay)};
   }
 

@@ -10,12 +10,13 @@ from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
 from playwright.sync_api import sync_playwright
-from redis_job import RedisJob
+from redis_job import RedisClusterJob, RedisJob
 from sqlite_job import SqliteJob
 
 from tests.harness import ROOT
 from tests.harness.kafka import Kafka
 from tests.harness.postgres import Database
+from tests.harness.redis_nodes import RedisCluster
 from tests.harness.registry import Registry
 from tests.harness.servers import Server
 
@@ -109,6 +110,32 @@ def redis_job(kafka, tmp_path):
         job.close()
 
 
+@pytest.fixture(scope="session")
+def shared_redis_cluster():
+    with RedisCluster() as server:
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def redis_cluster_job(kafka, shared_redis_cluster, tmp_path):
+    job = RedisClusterJob(kafka, shared_redis_cluster, tmp_path, partitions=3)
+    yield job
+    job.close()
+    job.redis.flushall()
+    kafka.delete_matching(job.name)
+
+
+@pytest.fixture
+def no_aws_settings(monkeypatch, tmp_path):
+    """A worker then finds no credentials but those that the test gives it."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
+
+
 def jobs_with_ledger_topics(kind, kafka, folder):
     jobs = []
 
@@ -159,7 +186,15 @@ def sqlite_job(kafka, tmp_path):
 
 
 @pytest.fixture(
-    params=["postgres", "redis", "kafka", "http", "http with its ledger in postgres", "sqlite"]
+    params=[
+        "postgres",
+        "redis",
+        "redis_cluster",
+        "kafka",
+        "http",
+        "http with its ledger in postgres",
+        "sqlite",
+    ]
 )
 def any_job(request):
     """A job of each sink, and of each ledger."""

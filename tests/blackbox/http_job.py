@@ -41,8 +41,10 @@ class Endpoint(ThreadingHTTPServer):
     request_queue_size = 256
     block_on_close = False
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.applied = {}

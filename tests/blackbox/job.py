@@ -29,6 +29,11 @@ def events(ids, **fields):
     return [{"id": str(id), **fields} for id in ids]
 
 
+def example_text(name):
+    """Returns it without its comments."""
+    return re.sub(r"(?m)^ *//.*", "", (ROOT / f"examples/{name}.json").read_text())
+
+
 def load_example(job, name):
     """Runs the example as it is, but on the job's topic and group."""
     text = (ROOT / f"examples/{name}.json").read_text()

@@ -1,7 +1,7 @@
 """A Job whose sink is a Redis server of its own."""
 
 from job import Job
-from redis import Redis
+from redis import Redis, RedisCluster
 
 
 class RedisJob(Job):
@@ -31,7 +31,7 @@ class RedisJob(Job):
         del self.connector["dedup"]
 
     def data_keys(self):
-        return sorted(key for key in self.redis.scan_iter() if ":~ledger:" not in key)
+        return sorted(key for key in self.redis.scan_iter(count=5000) if ":~ledger:" not in key)
 
     def rows(self):
         return self.redis.llen("list")
@@ -41,3 +41,36 @@ class RedisJob(Job):
         assert int(self.redis.get("count") or 0) == len(ids)
         assert [fields["id"] for _, fields in self.redis.xrange("stream")] == ids
         return sorted(ids)
+
+
+class RedisClusterJob(RedisJob):
+    """Its counter, its list and its stream are in three slots."""
+
+    def attach(self, server):
+        self.server = server
+        self.redis = RedisCluster("127.0.0.1", server.primaries()[0].port, decode_responses=True)
+
+    def use(self, **sink):
+        super().use(cluster=True, timeout="2s")
+        self.sink.update(sink)
+
+    def ids(self):
+        """Partitions have no order, so two slots may have theirs in different ones."""
+        ids = sorted(self.redis.lrange("list", 0, -1))
+        assert int(self.redis.get("count") or 0) == len(ids)
+        assert sorted(fields["id"] for _, fields in self.redis.xrange("stream")) == ids
+        return ids
+
+
+class RedisSentinelJob(RedisJob):
+    def attach(self, server):
+        self.server = server
+
+    @property
+    def redis(self):
+        return self.server.primary().client
+
+    def use(self, **sink):
+        self.sink.clear()
+        sentinel = {"master": "dev", "addresses": self.server.address}
+        self.sink.update({"type": "redis", "sentinel": sentinel, "timeout": "2s"} | sink)

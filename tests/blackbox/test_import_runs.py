@@ -138,6 +138,28 @@ def test_redis_hashes(redis_job):
     assert 0 < redis_job.redis.ttl("user:b") <= 600
 
 
+def test_redis_cluster(redis_cluster_job):
+    job = redis_cluster_job
+    config = {"connector.class": "RedisSinkConnector", "redis.type": "HASH", "redis.keyspace": "u"}
+    adopt(job, config | {"redis.uri": job.server.address.split(",")[0], "redis.cluster": "true"})
+    job.send_keyed(("a", {"n": 1}))
+    job.drain()
+    assert job.redis.hgetall("u:a") == {"n": "1"}
+
+
+def test_redis_json_behind_sentinels(job):
+    config = {"connector.class": "RedisSinkConnector", "redis.type": "JSON"}
+    adopt(job, config | {"redis.uri": "redis-sentinel://one:26380,two/2#main"})
+    (connector,) = json.loads(job.path.read_text())["connectors"]
+    assert connector["sink"] == {
+        "type": "redis",
+        "url": "redis:///2",
+        "sentinel": {"master": "main", "addresses": "one:26380,two"},
+        "command": "json.set",
+        "key": "{{topic}}:{{key}}",
+    }
+
+
 def test_redis_sorted_set_by_the_older_keys(redis_job):
     config = {"connector.class": "RedisSinkConnector", "redis.uri": redis_job.server.address}
     adopt(redis_job, config | {"redis.command": "ZADD", "redis.key": "top-${topic}"})

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 from api import Api
+from aws import KEY, check_msk_token
 from certificates import make_certificates
 from compose import final_stage, image_commands
 from conftest import give_up
 from job import events, oncesink
+from oauth_broker import oauth_broker
 
 from tests.harness import ROOT
 from tests.harness.kafka import Sender
@@ -151,6 +153,29 @@ def test_the_tarball_runs_anywhere_and_trusts_the_systems_certificates(
     http_job.send(*events("0"))
     http_job.drain()
     http_job.assert_each_once(1)
+
+
+def test_the_deb_logs_in_to_kafka_by_oidc_and_as_for_msk(root, make_kafka_job, tmp_path):
+    shutil.copytree(ROOT / "build/package", root.path / "package")
+    root.sh("apt-get update; apt-get install --yes /package/*.deb ca-certificates")
+    with oauth_broker(tmp_path) as broker:
+        root.sh(f"cp {broker.ca_file} /usr/local/share/ca-certificates; update-ca-certificates")
+        job = make_kafka_job(broker.kafka)
+        job.program = [*root.prefix(NOBODY), "/usr/bin/oncesink"]
+        plain = dict(job.properties)
+        job.properties |= broker.oidc_properties()
+        job.send(*events("00"))
+        job.drain()
+        job.properties = plain | {
+            "bootstrap.servers": broker.any_address,
+            "broker.address.family": "v4",
+            "sasl.mechanism": "AWS_MSK_IAM",
+        }
+        job.worker_keys["aws"] = {"region": "eu-west-1"} | KEY
+        job.send(*events("01"))
+        job.drain()
+        job.assert_each_once(2)
+        check_msk_token(broker.tokens()[0], KEY, "eu-west-1")
 
 
 def test_a_build_from_a_clone_runs_once_the_clone_is_gone(root, job, tmp_path_factory):

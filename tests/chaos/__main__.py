@@ -15,8 +15,7 @@ from typing import Any
 
 from tests.chaos import election, evidence, faults, traffic
 from tests.chaos.brokers import Brokers
-from tests.chaos.sinks import SINKS
-from tests.chaos.subject import Subject
+from tests.chaos.subject import SINKS, Subject
 from tests.chaos.variant import Variant
 from tests.harness import BINARY, ROOT, unique, wait_for
 
@@ -96,9 +95,9 @@ def total(subject: Subject, count: str) -> int:
 
 
 def print_table(columns: dict[str, dict[str, object]]) -> None:
-    print(f"{'':34}" + "".join(f"{kind:>11}" for kind in columns))
+    print(f"{'':34}" + "".join(f"{kind:>15}" for kind in columns))
     for row in next(iter(columns.values())):
-        print(f"{row:34}" + "".join(f"{column[row]!s:>11}" for column in columns.values()))
+        print(f"{row:34}" + "".join(f"{column[row]!s:>15}" for column in columns.values()))
 
 
 def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, list[str]]:

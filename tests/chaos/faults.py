@@ -7,13 +7,11 @@ import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 
 from tests.chaos.brokers import Brokers
+from tests.chaos.sinks import Faults
 from tests.chaos.subject import Subject
 from tests.harness import wait_for
-
-type Faults = dict[str, Callable[[], object]]
 
 
 def inject(stop: threading.Event, faults: Faults, calm: float, rng: random.Random) -> Counter[str]:
@@ -61,9 +59,10 @@ def of_subject(subject: Subject, rng: random.Random) -> Faults:
         "worker killed": lambda: end_worker(politely=False),
         "worker stopped": lambda: end_worker(politely=True),
         "worker frozen": freeze,
-        "sink's connections cut": lambda: rng.choice(proxies).cut(),
-        "sink's reply lost": lose_reply,
-    }
+    } | subject.sink.own_faults(rng)
+    if proxies:
+        faults["sink's connections cut"] = lambda: rng.choice(proxies).cut()
+        faults["sink's reply lost"] = lose_reply
     # Where the sink is Kafka, these are the brokers' faults.
     if subject.sink.restart:
         faults |= {"sink stalled": stall, "sink restarted": subject.sink.restart}

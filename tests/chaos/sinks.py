@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, ClassVar
 
 from redis import Redis
 
@@ -21,6 +21,8 @@ from tests.harness.proxy import Proxy
 from tests.harness.servers import Server
 
 PLACE = {"partition": "{{partition}}", "offset": "{{offset}}"}
+
+type Faults = dict[str, Callable[[], object]]
 
 
 class Sink:
@@ -40,6 +42,10 @@ class Sink:
     def problems(self) -> list[str]:
         """What the effects cannot show."""
         return []
+
+    def own_faults(self, rng: random.Random) -> Faults:
+        """Those that only this kind of server has."""
+        return {}
 
 
 class PostgresSink(Sink):
@@ -103,6 +109,15 @@ class HotPostgresSink(PostgresSink):
 
 class RedisSink(Sink):
     commit_mark = b"EVAL"
+    COMMANDS: ClassVar = [
+        {
+            "command": "rpush",
+            "key": "events",
+            "value": "{{partition}} {{offset}} {{value.n}}",
+        },
+        # This one is for `verify`, which cannot read a list back.
+        {"command": "set", "key": "last:{{partition}}:{{value.id}}", "value": "{{offset}}"},
+    ]
 
     def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
         self.server = stack.enter_context(Server("redis"))
@@ -114,15 +129,7 @@ class RedisSink(Sink):
         self.config = {
             "type": "redis",
             "url": f"redis://127.0.0.1:{self.proxies[0].port}",
-            "commands": [
-                {
-                    "command": "rpush",
-                    "key": "events",
-                    "value": "{{partition}} {{offset}} {{value.n}}",
-                },
-                # This one is for `verify`, which cannot read a list back.
-                {"command": "set", "key": "last:{{partition}}:{{value.id}}", "value": "{{offset}}"},
-            ],
+            "commands": self.COMMANDS,
             "timeout": "5s",
         }
 
@@ -216,11 +223,3 @@ class HttpSink(Sink):
 
     def problems(self) -> list[str]:
         return [f"key {key} came with two bodies" for key in self.receiver.keys_with_two_bodies]
-
-
-SINKS: dict[str, type[Sink]] = {
-    "postgres": PostgresSink,
-    "redis": RedisSink,
-    "kafka": KafkaSink,
-    "http": HttpSink,
-}

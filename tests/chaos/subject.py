@@ -10,10 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from tests.chaos.brokers import Brokers
-from tests.chaos.sinks import SINKS, HotPostgresSink
+from tests.chaos.redis_sinks import RedisClusterSink, RedisSentinelSink
+from tests.chaos.sinks import HotPostgresSink, HttpSink, KafkaSink, PostgresSink, RedisSink, Sink
 from tests.chaos.variant import Variant
 from tests.harness import BINARY, unique
 from tests.harness.worker import Worker
+
+SINKS: dict[str, type[Sink]] = {
+    "postgres": PostgresSink,
+    "redis": RedisSink,
+    "kafka": KafkaSink,
+    "http": HttpSink,
+    "redis-cluster": RedisClusterSink,
+    "redis-sentinel": RedisSentinelSink,
+}
 
 
 class Subject:

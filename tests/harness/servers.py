@@ -11,7 +11,7 @@ from tests.harness import ROOT
 
 
 class Server:
-    """A "kafka", "postgres", "redis", "nginx" or "debezium" server in a new folder."""
+    """A server in a new folder. Its kind names its script in tools/dev."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind

@@ -186,6 +186,9 @@ TEST_P(SinkContract, CommitStoresRecordsIdsAndPositionTogether) {
   EXPECT_THAT(s.RememberedOffsets(), UnorderedElementsAre(0, 1));
   EXPECT_THAT(s.Letters(), ElementsAre(Field(&DeadLetter::offset, Offset{3})));
   ASSERT_THAT(s.second.Claim(), IsOk());
+  // Only the sink knows what that should be, but it must come back as it was stored.
+  EXPECT_EQ(std::exchange(s.second.lease().positions[0].sink_state, ""),
+            s.first.lease().positions[0].sink_state);
   EXPECT_EQ(s.second.lease().positions[0], (Position{kOrders0,
                                                      "topic-id",
                                                      NextOffset{4},
@@ -354,6 +357,7 @@ TEST_P(SinkContract, LettersAreScannedFromAnyPlaceMarkedAndDropped) {
                       2,
                       NextOffset{3},
                       4};
+  position.sink_state = std::string("~\0", 2);
   ASSERT_THAT(s.first.ledger().Write(s.first.lease(),
                                      {.moves = {{position.next, position}},
                                       .dropped_letters = {letters[0].ref(), letters[2].ref()}}),

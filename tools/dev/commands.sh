@@ -32,6 +32,38 @@ start_servers() {
   export KAFKA_BOOTSTRAP POSTGRES_URL REDIS_URL
 }
 
+# Starts one more kind of server, and prints the lines that export its addresses.
+start_more() {
+  local dir="$servers/$1" valkey address
+  case "$1" in
+    redis-cluster)
+      address=$(tools/dev/redis-cluster.sh start "$dir") || return
+      echo "export REDIS_CLUSTER_URL=${address%%,*}"
+      ;;
+    redis-sentinel)
+      address=$(tools/dev/redis-sentinel.sh start "$dir") || return
+      echo "export REDIS_SENTINELS=$address"
+      ;;
+    valkey)
+      valkey="$(environment_of tools/dev/valkey.yml)/bin/valkey-server" || return
+      address=$(REDIS_SERVER=$valkey tools/dev/redis.sh start "$dir") || return
+      echo "export VALKEY_URL=$address"
+      address=$(REDIS_SERVER=$valkey tools/dev/redis-cluster.sh start "$dir-cluster") || return
+      echo "export VALKEY_CLUSTER_URL=${address%%,*}"
+      ;;
+    *) die "up takes redis-cluster, redis-sentinel and valkey" ;;
+  esac
+}
+
+# Starts those that the contract tests need beside the usual three.
+start_contract_servers() {
+  local name lines
+  for name in redis-cluster redis-sentinel valkey; do
+    lines=$(start_more "$name")
+    eval "$lines"
+  done
+}
+
 # Starts the servers for one command, which leaves them as it found them.
 borrow_servers() {
   [[ -d "$servers" ]] || at_exit dev_down
@@ -43,9 +75,15 @@ dev_up() {
   printf 'export %s=%q\n' POSTGRES_URL "$POSTGRES_URL" REDIS_URL "$REDIS_URL"
   [[ -n "$KAFKA_BOOTSTRAP" ]] || die "Postgres and Redis are up, but Kafka is not"
   printf 'export %s=%q\n' KAFKA_BOOTSTRAP "$KAFKA_BOOTSTRAP"
+  local name
+  for name in "$@"; do start_more "$name"; done
 }
 
 dev_down() {
+  tools/dev/redis-cluster.sh stop "$servers/redis-cluster"
+  tools/dev/redis-cluster.sh stop "$servers/valkey-cluster"
+  tools/dev/redis-sentinel.sh stop "$servers/redis-sentinel"
+  tools/dev/redis.sh stop "$servers/valkey"
   tools/dev/kafka.sh stop "$servers/kafka"
   tools/dev/postgres.sh stop "$servers/postgres" immediate
   tools/dev/redis.sh stop "$servers/redis"

@@ -20,32 +20,38 @@ download_micromamba() {
 }
 
 create_environment() {
-  local prefix=$1 log="$ONCESINK_DEV_HOME/environment.log" tool create
+  local prefix=$1 file=$2 log="$ONCESINK_DEV_HOME/environment.log" tool create
   if ! tool=$(type -P micromamba || type -P mamba || type -P conda); then
     tool="$ONCESINK_DEV_HOME/micromamba"
     [[ -x "$tool" ]] || download_micromamba "$tool"
   fi
   create=(env create)
   [[ "$tool" != */micromamba ]] || create=(create --yes)
-  say "installing the compiler, libraries and servers in $prefix"
+  say "installing what $file lists in $prefix"
   rm -rf "$prefix"
   if ! CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$tool" "${create[@]}" --prefix "$prefix" --file environment.yml >"$log" 2>&1; then
+    "$tool" "${create[@]}" --prefix "$prefix" --file "$file" >"$log" 2>&1; then
     tail -n 30 "$log" >&2
     die "cannot create the environment; see $log"
   fi
   touch "$prefix/.complete"
 }
 
+# Prints the folder of the environment that file $1 describes, after making it if need be.
+environment_of() (
+  local prefix
+  prefix="$ONCESINK_DEV_HOME/env-$(digest <"$1")"
+  # Several commands may start at once.
+  exec 9>"$prefix.lock"
+  flock 9
+  [[ -e "$prefix/.complete" ]] || create_environment "$prefix" "$1"
+  echo "$prefix"
+)
+
 enter_environment() {
   umask 022
   mkdir -p "$ONCESINK_DEV_HOME"
-  ONCESINK_ENV="$ONCESINK_DEV_HOME/env-$(digest <environment.yml)"
-  (
-    # Several commands may start at once.
-    flock 9
-    [[ -e "$ONCESINK_ENV/.complete" ]] || create_environment "$ONCESINK_ENV"
-  ) 9>"$ONCESINK_ENV.lock"
+  ONCESINK_ENV=$(environment_of environment.yml)
   export ONCESINK_ENV
   export PATH="$ONCESINK_ENV/bin:$PATH"
   export JAVA_HOME="$ONCESINK_ENV/lib/jvm"

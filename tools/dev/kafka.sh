@@ -3,6 +3,7 @@
 #   kafka.sh fetch        get the jars; fails where they cannot be had
 #   kafka.sh start DIR    print the bootstrap address
 #   kafka.sh stop DIR [SIGNAL]
+#   kafka.sh compile DIR FILE   add a Java class to the broker of DIR
 #   kafka.sh tool CLASS ARGUMENT...   run one of org.apache.kafka.tools
 # Properties in DIR/extra.properties, where @PORT@ and @CONTROLLER@ are filled in, win over the rest.
 # With those, brokers whose DIR/cluster-id is the same can form one cluster.
@@ -12,7 +13,7 @@ here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 source "$here/common.sh"
 
 jars="$ONCESINK_DEV_HOME/kafka-$(digest <"$here/kafka-pom.xml")"
-java=(java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$jars/*")
+java=(java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$jars/*:classes")
 
 fetch() { fetch_jars "$here/kafka-pom.xml" "$jars"; }
 
@@ -75,6 +76,8 @@ start() {
 }
 
 stop() { halt "$1" "${2:-TERM}"; }
+
+compile() { fetch && javac -proc:none -cp "$jars/*" -d "$1/classes" "$2"; }
 
 tool() { exec "${java[@]}" "org.apache.kafka.tools.$1" "${@:2}"; }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A Redis server that lives in a folder.
+# A Redis server that lives in a folder. REDIS_SERVER may name another program, such as Valkey.
 #   redis.sh start DIR [OPTION...]   print its URL
 #   redis.sh stop DIR [SIGNAL]
 set -euo pipefail
@@ -11,7 +11,7 @@ start() {
   if ! is_running "$dir"; then
     mkdir -p "$dir"
     : >"$dir/log"
-    launch "$dir" redis-server --bind 127.0.0.1 --port "$(choose_port "$dir/port")" --save '' "${@:2}"
+    launch "$dir" "${REDIS_SERVER:-redis-server}" --bind 127.0.0.1 --port "$(choose_port "$dir/port")" --save '' "${@:2}"
   fi
   await_server "$dir" grep -q 'Ready to accept connections' "$dir/log"
   echo "redis://127.0.0.1:$(cat "$dir/port")"

@@ -50,7 +50,7 @@ sanitized_suites() {
 # Runs every suite to its end, and fails if any did. $1 chooses among the black-box tests.
 test_everything() {
   local failed=0
-  build oncesink oncesink-sqlite
+  build oncesink oncesink-sqlite json_stand_in
   borrow_servers
   at_exit stop_lanes
   start_lane release_suites
@@ -59,6 +59,7 @@ test_everything() {
   await_lane release_suites || failed=1
   # These leave the processor to the last lane.
   build/release/sqlite_contract_tests --gtest_brief=1 || failed=1
+  start_contract_servers
   build/release/server_tests --gtest_brief=1 || failed=1
   await_lane sanitized_suites && pytest --numprocesses 2 -m sanitized || failed=1
   ((failed == 0)) || die "some tests failed"
@@ -74,12 +75,13 @@ gtests_named() {
 # Runs the tests that have $1 in their name or their file's, without the sanitizers.
 test_by_name() {
   local unit on_servers status=0
-  build oncesink oncesink-sqlite unit_tests server_tests
+  build oncesink oncesink-sqlite json_stand_in unit_tests server_tests
   unit=$(gtests_named build/release/unit_tests "$1")
   on_servers=$(gtests_named build/release/server_tests "$1")
   say "running the tests named $1"
   [[ -z "$unit" ]] || build/release/unit_tests --gtest_brief=1 --gtest_filter="$unit"
   borrow_servers
+  [[ -z "$on_servers" ]] || start_contract_servers
   [[ -z "$on_servers" ]] || build/release/server_tests --gtest_brief=1 --gtest_filter="$on_servers"
   pytest --numprocesses 3 -m 'not slow and not sanitized' -k "$1" || status=$?
   # That is how pytest says that it found no test.
