@@ -77,6 +77,11 @@ absl::StatusOr<Event> Admin::Ask(rd_kafka_admin_op_t operation, Send send) {
   const Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options(
       rd_kafka_AdminOptions_new(client_->get(), operation));
   rd_kafka_AdminOptions_set_request_timeout(options.get(), kTimeoutMs, nullptr, 0);
+  const bool is_optional = operation == RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS ||
+                           operation == RD_KAFKA_ADMIN_OP_CREATETOPICS ||
+                           operation == RD_KAFKA_ADMIN_OP_DELETETOPICS;
+  if (is_optional && stand_in_ >= 0)
+    rd_kafka_AdminOptions_set_broker(options.get(), stand_in_, nullptr, 0);
   const Queue queue(rd_kafka_queue_new(client_->get()));
   send(options.get(), queue.get());
   for (int waited = 0; waited < 2 * kTimeoutMs && !interrupted_; waited += kInterruptCheckMs) {
@@ -85,9 +90,6 @@ absl::StatusOr<Event> Admin::Ask(rd_kafka_admin_op_t operation, Send send) {
     if (event == nullptr) continue;
     const rd_kafka_resp_err_t code = rd_kafka_event_error(event.get());
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) return event;
-    const bool is_optional = operation == RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS ||
-                             operation == RD_KAFKA_ADMIN_OP_CREATETOPICS ||
-                             operation == RD_KAFKA_ADMIN_OP_DELETETOPICS;
     if (is_optional && IsNotServed(code)) return absl::UnimplementedError("");
     knows_controller_ = false;
     return Failure(code);

@@ -76,7 +76,7 @@ def issue_token(request):
     now = int(time.time())
     parts = {"alg": "none"}, {"sub": "worker", "iat": now - 5, "exp": now + 3600}
     token = "".join(encode(json.dumps(part).encode()) + "." for part in parts)
-    return 200, {}, json.dumps({"access_token": token}).encode()
+    return 200, {"Content-Type": "application/json"}, json.dumps({"access_token": token}).encode()
 
 
 @contextlib.contextmanager

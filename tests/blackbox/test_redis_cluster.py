@@ -101,57 +101,74 @@ def test_a_record_that_takes_effect_in_part_stops_the_connector_and_is_not_repea
     assert job.redis.lrange("list", 0, -1) == ["a", "b"] and job.redis.get("count") == "2"
 
 
-def hold_step(job):
-    """Returns a worker whose stored step is applied in two slots, and waits in the third."""
-    job.send(*events("a"))
-    job.drain()
-    slot = job.server.slot_of("count")
-    move = job.server.begin_move(slot)
-    job.server.move_keys(slot, *move, most=1)
-    job.send(*events("bc"))
-    worker = job.start()
-    job.await_rows(3)
-    return worker, lambda: job.server.end_move(slot, *move)
+class HeldStep:
+    """A worker whose stored step is applied in one slot, and waits for another that is half moved."""
+
+    def __init__(self, job):
+        self.job = job
+        job.use(command="rpush", key="{{value.k}}", value="{{value.id}}")
+        job.send(*events("a", k="held"))
+        job.drain()
+        self.slot = job.server.slot_of("held")
+        self.move = job.server.begin_move(self.slot)
+        job.server.move_keys(self.slot, *self.move, most=1)
+        job.send(*events("b", k="held"), *events("c", k="list"))
+        self.worker = job.start()
+        job.await_rows(1)
+
+    def end_move(self):
+        self.job.server.end_move(self.slot, *self.move)
+
+    def lists(self):
+        return ["".join(self.job.redis.lrange(key, 0, -1)) for key in ("held", "list")]
 
 
-def test_a_slot_that_is_half_moved_waits(job):
-    worker, end_move = hold_step(job)
-    worker.await_log("is being moved")
-    assert errors_of(job, "TRYAGAIN") + errors_of(job, "ASK") > 0
-    end_move()
-    job.await_read()
-    assert job.ids() == ["a", "b", "c"]
+def test_a_slot_that_is_half_moved_waits(own_job):
+    held = HeldStep(own_job)
+    held.worker.await_log("is being moved")
+    assert errors_of(own_job, "TRYAGAIN") > 0
+    held.end_move()
+    own_job.await_read()
+    assert held.lists() == ["ab", "c"]
 
 
-def test_a_worker_that_thaws_in_the_middle_of_a_step_changes_nothing(job):
-    zombie, end_move = hold_step(job)
-    zombie.freeze()
-    end_move()
+def test_a_slot_whose_keys_have_all_moved_is_written_at_its_target(own_job):
+    held = HeldStep(own_job)
+    own_job.server.move_keys(held.slot, *held.move)
+    own_job.await_read()
+    assert errors_of(own_job, "ASK") > 0 and held.lists() == ["ab", "c"]
+
+
+def test_a_worker_that_thaws_in_the_middle_of_a_step_changes_nothing(own_job):
+    job, held = own_job, HeldStep(own_job)
+    held.worker.freeze()
+    held.end_move()
     successor = job.start()
-    job.send(*events("de"))
+    job.await_read()
+    job.send(*events("d", k="held"))
     job.await_read()
     successor.terminate()
-    zombie.thaw()
-    zombie.await_log("fenced")
-    assert job.ids() == list("abcde")
+    held.worker.thaw()
+    held.worker.await_log("reading", count=2)
+    assert held.lists() == ["abd", "c"]
 
 
-def test_a_step_in_doubt_needs_its_keys_and_holds_off_a_reset(job):
-    worker, end_move = hold_step(job)
-    worker.kill()
-    end_move()
+def test_a_step_in_doubt_needs_its_keys_and_holds_off_a_reset(own_job):
+    job, held = own_job, HeldStep(own_job)
+    held.worker.kill()
+    held.end_move()
     flags = ["--yes", "--to", "earliest", "--keep-ids"]
     assert "pause the connector" in job.command("offsets reset", *flags, status=1).stderr
-    job.sink["commands"][0]["key"] = "another"
+    job.sink["key"] = "new:{{value.k}}"
     assert "would now go to other keys" in job.refusal()
-    job.sink["commands"][0]["key"] = "count"
+    job.sink["key"] = "{{value.k}}"
     job.drain()
     job.command("offsets reset", *flags)
     job.drain()
-    assert job.ids() == ["a", "b", "c"]
+    assert held.lists() == ["ab", "c"]
     job.reset("--to", "earliest", "--redeliver")
     job.drain()
-    assert job.ids() == sorted("abcabc")
+    assert held.lists() == ["abab", "cc"]
 
 
 def test_slots_move_and_scripts_are_flushed_under_load(job):

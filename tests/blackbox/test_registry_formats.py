@@ -182,6 +182,16 @@ def test_registry_outage_makes_no_dead_letter(job, registry):
     assert registry.gets[-1][1] == "Basic " + base64.b64encode(b"me:planted-secret").decode()
 
 
+def test_headers_go_with_each_request(job, registry):
+    headers = {"target-sr-cluster": "lsrc-1", "Confluent-Identity-Pool-Id": "pool-2"}
+    job.connector["schema_registry.headers"] = headers
+    send(job, avro(registry, record(id="string")), {"id": "a"})
+    job.drain()
+    assert job.ids() == ["a"] and headers.items() <= registry.last_headers.items()
+    headers["target-sr-cluster"] = "a\r\nX-Other: b"
+    assert "cannot hold a line break" in job.command("check", status=2).stderr
+
+
 def test_registry_that_stays_down_holds_the_position_and_a_second_url_serves(job, registry):
     send(job, avro(registry, record(id="string")), {"id": "a"})
     with Registry() as gone:

@@ -1,4 +1,4 @@
-"""Redis behind Sentinels, and Redis Cluster. Their nodes name each other, so no proxy fits between."""
+"""Redis behind Sentinels, and Redis Cluster. Nodes name each other, so no proxy fits."""
 
 import contextlib
 import random

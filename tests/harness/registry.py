@@ -29,6 +29,7 @@ class Registry(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.schemas: list[Json] = []
         self.gets: list[tuple[str, str | None]] = []  # Each path, and its Authorization.
+        self.last_headers: dict[str, str] = {}
         self.faults: list[tuple[int, bytes]] = []  # The next answers to a GET.
         self.tells_subject = True  # Whether a schema found by its ID says where that was.
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -124,6 +125,7 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(200, self.server.register(self.route()[0][1], schema))
 
     def do_GET(self) -> None:
+        self.server.last_headers = dict(self.headers)
         self.server.gets.append((self.path, self.headers["Authorization"]))
         if self.server.faults:
             return self.answer(*self.server.faults.pop(0))

@@ -343,7 +343,7 @@ TEST(SignatureTest, MatchesAKnownValue) {
   std::string key(32, '\0');
   std::ranges::iota(key, '\0');
   std::vector<std::string> headers;
-  http_sink::Sign({key}, "evt_1", absl::FromUnixSeconds(1700000000), R"({"a":1})", headers);
+  http_sink::Sign({}, {key}, "evt_1", absl::FromUnixSeconds(1700000000), R"({"a":1})", headers);
   EXPECT_THAT(headers,
               ElementsAre("webhook-id: evt_1", "webhook-timestamp: 1700000000",
                           "webhook-signature: v1,hUVxIYXs8Zy9GDiZD1uQbBwXoZGMAB6RVLdZZ3ffmek="));

@@ -1,4 +1,4 @@
-"""Counters on scattered keys in a Redis Cluster, beside bare pipelines that are encoded beforehand."""
+"""Counters on scattered keys in a Redis Cluster, beside bare pipelines."""
 
 import hashlib
 import itertools
