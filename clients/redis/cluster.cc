@@ -1,7 +1,6 @@
 #include "clients/redis/cluster.h"
 
 #include <algorithm>
-#include <future>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -80,6 +79,7 @@ absl::Status Cluster::LearnOwners() {
 }
 
 absl::StatusOr<std::vector<Connection*>> Cluster::FindPrimaries() {
+  AwaitStarted();
   RETURN_IF_ERROR(LearnOwners());
   std::vector<Connection*> all;
   for (const Node& node : primaries()) all.push_back(&ConnectionTo(node));
@@ -194,7 +194,22 @@ absl::Status Cluster::RunUntilAnswered(const Work& work, std::vector<Reply>& rep
   return absl::OkStatus();
 }
 
+void Cluster::AwaitStarted() const {
+  if (started_.valid()) started_.wait();
+}
+
+void Cluster::Start(Work work) {
+  AwaitStarted();
+  started_ =
+      std::async(std::launch::async, [this, work = std::move(work)] { return RunNow(work); });
+}
+
 absl::StatusOr<std::vector<Reply>> Cluster::Run(const Work& work) {
+  AwaitStarted();
+  return RunNow(work);
+}
+
+absl::StatusOr<std::vector<Reply>> Cluster::RunNow(const Work& work) {
   std::vector<Reply> replies(work.commands.size());
   const absl::Status status = RunUntilAnswered(work, replies);
   if (status.ok()) return replies;

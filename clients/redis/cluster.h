@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <memory>
 #include <set>
@@ -18,9 +19,15 @@ class Cluster {
  public:
   // Commands that do not depend on each other, since a redirected one is overtaken by the rest.
   struct Work {
-    const Commands& commands;
-    absl::Span<const Slot> slots;  // There is one for each command.
-    std::string_view script;       // If it is set, all the commands are an EVALSHA of it.
+    // Adds a copy of a command, whose key comes right after its name.
+    void Add(std::initializer_list<std::string_view> words) {
+      commands.AddCopy(words);
+      slots.push_back(SlotOf(words.begin()[1]));
+    }
+
+    Commands commands;
+    std::vector<Slot> slots;  // There is one for each command.
+    std::string_view script;  // If it is set, all the commands are an EVALSHA of it.
     int64_t wait_replicas = 0;
   };
 
@@ -29,6 +36,9 @@ class Cluster {
   // Sends each command to its slot's owner, to all nodes at once, and follows redirects. It waits
   // for a slot that is moving. After a failure, any of the commands may have run.
   absl::StatusOr<std::vector<Reply>> Run(const Work& work);
+  // These two do the same on a thread of its own. Any other call waits until that has ended.
+  void Start(Work work);
+  absl::StatusOr<std::vector<Reply>> Finish() { return started_.get(); }
 
   // Asks who owns the slots now. Returns a connection to each owner, which lasts until the next
   // call.
@@ -49,6 +59,8 @@ class Cluster {
   Connection& ConnectionTo(const Node& node);
   absl::Status LearnOwners();
   absl::Status AskForOwners(const Node& node);
+  void AwaitStarted() const;
+  absl::StatusOr<std::vector<Reply>> RunNow(const Work& work);
   absl::Status RunUntilAnswered(const Work& work, std::vector<Reply>& replies);
   absl::Status RunOn(Connection& node, const Work& work, absl::Span<const Pending> share,
                      std::vector<Reply>& replies) const;
@@ -61,6 +73,8 @@ class Cluster {
   bool is_interrupted_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<Connection*> owner_of_;  // It is by slot, and empty while they are not known.
   std::vector<Node> to_ask_;           // These may know the owners. The likeliest is first.
+  // It comes last, since its thread uses the rest.
+  std::future<absl::StatusOr<std::vector<Reply>>> started_;
 };
 
 }  // namespace oncesink::redis

@@ -1,9 +1,11 @@
 #include "sinks/redis/cluster_sink.h"
 
 #include <algorithm>
+#include <future>
 
 #include "absl/random/random.h"
 #include "absl/strings/str_format.h"
+#include "base/bytes.h"
 #include "clients/redis/server_info.h"
 #include "idempotency/ledger/standalone_ledger.h"
 #include "sinks/planned/batch_plan.h"
@@ -20,13 +22,24 @@ using planned::Mark;
 // Each objection may uncover another. After this many rounds, the step ends at the first.
 constexpr int kFullClusterRehearsals = 3;
 
-// Each member points into the ones before it.
+// The plan points into the verdicts.
 struct StoredStep final : Encoded {
   using Encoded::Encoded;
 
   std::optional<BatchPlan> plan;
-  std::optional<ClusterStep> step;
+  std::vector<size_t> planned;  // These records are in the stored step.
 };
+
+ClusterStep::Place PlaceOf(const Batch& batch, size_t i) {
+  return {batch.arrivals[i].slot, batch.record(i).offset};
+}
+
+// Only the lease that a step was stored under, and left, gives the same.
+std::string NameOfStep(const Lease& lease) {
+  std::string name = "under " + lease.token;
+  for (const Position& position : lease.positions) AppendSized(position.sink_state, name);
+  return name;
+}
 
 absl::Status MovedToOtherSlots(const Record& record) {
   return NeedsOperator(
@@ -70,16 +83,10 @@ class ClusterSink final : public Sink {
                                                   const Verdicts& judged) override {
     auto stored = std::make_unique<StoredStep>(judged);
     ASSIGN_OR_RETURN(stored->plan, BatchPlan::Of(batch, stored->verdicts));
-    ClusterStep& step = stored->step.emplace(*config_, batch);
     for (size_t i = 0; i < batch.arrivals.size(); ++i) {
-      const planned::PlanEntry& entry = (*stored->plan)[i];
-      if (entry.mark != Mark::kPlanned) continue;
-      batch.PrefetchAfter(i);
-      const absl::StatusOr<ClusterStep::Share> share = step.Add(i);
-      if (!share.ok() || share->digest != entry.digest || !batch.arrivals[i].reason.empty())
-        return MovedToOtherSlots(batch.record(i));
+      if ((*stored->plan)[i].mark == Mark::kPlanned) stored->planned.push_back(i);
     }
-    stored->is_foreseeable = !step.empty() && !stored->plan->HasOpenWrites();
+    stored->is_foreseeable = !stored->planned.empty() && !stored->plan->HasOpenWrites();
     return stored;
   }
 
@@ -87,6 +94,7 @@ class ClusterSink final : public Sink {
     auto& stored = static_cast<StoredStep&>(encoded);
     BatchPlan& plan = *stored.plan;
     Verdicts& verdicts = stored.verdicts;
+    const bool is_started = std::exchange(started_for_, "") == NameOfStep(batch.lease);
     RETURN_IF_ERROR(ledger_.Audit(batch.lease));
     std::vector<StepState> states;
     for (const Position& position : batch.lease.positions) {
@@ -94,12 +102,19 @@ class ClusterSink final : public Sink {
       // The audit has found it accepted.
       states.back().anomaly.clear();
     }
-    if (!stored.step->empty()) RETURN_IF_ERROR(Finish(*stored.step, plan, states));
+    if (!stored.planned.empty()) {
+      if (!is_started) RETURN_IF_ERROR(StartAgain(plan, stored.planned, states));
+      RETURN_IF_ERROR(Finish(plan, stored.planned, states));
+    }
 
     const bool is_late = batch.clock.Steady() >= batch.deadline;
     const bool has_anomaly =
         std::ranges::any_of(states, [](const StepState& state) { return !state.anomaly.empty(); });
-    if (!is_late && !has_anomaly) RETURN_IF_ERROR(PlanNext(*stored.step, plan, states));
+    std::future<redis::Cluster::Work> next;
+    if (!is_late && !has_anomaly) {
+      ASSIGN_OR_RETURN(const bool has_step, PlanNext(plan, states));
+      if (has_step) next = std::async(std::launch::async, [&] { return Seal(states); });
+    }
     std::optional<Delay> delay;
     if (const size_t settled = plan.CountSettled(); settled < verdicts.size()) {
       verdicts.EndBefore(settled);
@@ -114,6 +129,11 @@ class ClusterSink final : public Sink {
     if (!update.moves.empty()) RETURN_IF_ERROR(ledger_.Write(batch.lease, update));
     // The audit stops the connector, now and at each start.
     if (has_anomaly) RETURN_IF_ERROR(ledger_.Audit({batch.lease.token, positions}));
+    // Redis works on it while the task judges the next batch.
+    if (next.valid()) {
+      cluster_.Start(next.get());
+      started_for_ = NameOfStep({batch.lease.token, std::move(positions)});
+    }
     return Committed{std::move(verdicts), std::move(update), std::move(delay)};
   }
 
@@ -139,22 +159,41 @@ class ClusterSink final : public Sink {
     return samples;
   }
 
-  // Applies the stored step, and enters what has become of its records.
-  absl::Status Finish(ClusterStep& step, BatchPlan& plan, std::vector<StepState>& states) {
-    const Batch& batch = plan.batch();
-    for (size_t i = 0; i < batch.arrivals.size(); ++i) {
-      if (plan[i].mark == Mark::kPlanned && !states[batch.arrivals[i].slot].is_open)
-        return NeedsOperator("record ", batch.record(i).place(),
+  redis::Cluster::Work Seal(absl::Span<const StepState> states) {
+    redis::Cluster::Work work = step_.Seal(markers_, states);
+    work.wait_replicas = config_->wait_replicas;
+    return work;
+  }
+
+  // This is for a step that was stored under an earlier lease.
+  absl::Status StartAgain(const BatchPlan& plan, absl::Span<const size_t> planned,
+                          absl::Span<const StepState> states) {
+    step_.Clear();
+    for (const size_t i : planned) {
+      const Arrival& arrival = plan.batch().arrivals[i];
+      if (!states[arrival.slot].is_open)
+        return NeedsOperator("record ", arrival.record.place(),
                              " was planned by another sink; let that one deliver it, or give its "
                              "plan up with: oncesink ledger replan FILE");
+      const absl::StatusOr<ClusterStep::Share> share = step_.Add(arrival.slot, arrival.record);
+      if (!share.ok() || share->digest != plan[i].digest || !arrival.reason.empty())
+        return MovedToOtherSlots(arrival.record);
     }
+    cluster_.Start(Seal(states));
+    return absl::OkStatus();
+  }
+
+  // Waits for the stored step, and enters what has become of its records.
+  absl::Status Finish(BatchPlan& plan, absl::Span<const size_t> planned,
+                      std::vector<StepState>& states) {
+    const Batch& batch = plan.batch();
+    ASSIGN_OR_RETURN(const std::vector<redis::Reply> replies, cluster_.Finish());
     ASSIGN_OR_RETURN(const ClusterStep::Objections objections,
-                     step.Apply(cluster_, markers_, states, config_->wait_replicas));
-    for (size_t i = 0; i < batch.arrivals.size(); ++i) {
-      if (plan[i].mark != Mark::kPlanned) continue;
+                     step_.OnApplied(replies, markers_, states));
+    for (const size_t i : planned) {
       StepState& state = states[batch.arrivals[i].slot];
       if (std::exchange(state.is_open, false)) state.total = markers_.Of(state.series).total;
-      const auto objection = objections.find(i);
+      const auto objection = objections.find(PlaceOf(batch, i));
       if (objection == objections.end()) {
         plan[i].mark = Mark::kDelivered;
       } else if (objection->second.is_partial) {
@@ -176,9 +215,9 @@ class ClusterSink final : public Sink {
 
   // Puts the open writes before `end` into the step, as far as they fit. Returns whether a refusal
   // would do harm if it came only when the step is applied.
-  static bool Choose(size_t end, ClusterStep& step, BatchPlan& plan, std::vector<size_t>& chosen) {
+  bool Choose(size_t end, BatchPlan& plan, std::vector<size_t>& chosen) {
     Verdicts& verdicts = plan.verdicts();
-    step.Clear();
+    step_.Clear();
     chosen.clear();
     bool must_know_refusals = false;
     for (size_t i = 0; i < std::min(end, verdicts.size()); ++i) {
@@ -186,7 +225,8 @@ class ClusterSink final : public Sink {
       if (!verdicts.is_write(i) || plan[i].mark != Mark::kOpen) continue;
       if (plan.AwaitsEarlierCopy(i)) break;
       plan.batch().PrefetchAfter(i);
-      const absl::StatusOr<ClusterStep::Share> share = step.Add(i);
+      const absl::StatusOr<ClusterStep::Share> share =
+          step_.Add(plan.batch().arrivals[i].slot, plan.batch().record(i));
       if (!share.ok()) {
         plan.Reject(i, share.status().message());
       } else if (share->is_empty) {
@@ -201,26 +241,38 @@ class ClusterSink final : public Sink {
     return must_know_refusals;
   }
 
-  absl::Status PlanNext(ClusterStep& step, BatchPlan& plan, std::vector<StepState>& states) {
-    Verdicts& verdicts = plan.verdicts();
-    std::vector<size_t> chosen;
-    size_t end = verdicts.size();
-    for (int round = 1; Choose(end, step, plan, chosen) && config_->needs_script(); ++round) {
-      ASSIGN_OR_RETURN(const ClusterStep::Objections objections, step.Rehearse(cluster_, markers_));
-      if (objections.empty()) break;
-      if (round >= kFullClusterRehearsals) end = objections.begin()->first + 1;
-      for (const auto& [i, objection] : objections) {
-        if (i >= std::min(end, verdicts.size())) break;
-        // A copy that takes this record's place was not in the rehearsal, so the rest may be wrong.
-        const bool is_last = verdicts.RejectAffectsLater(i);
-        plan.Reject(i, objection.reason);
-        if (is_last) break;
-      }
+  // Rejects the chosen records that Redis would refuse. Returns the first of them, if any.
+  absl::StatusOr<std::optional<size_t>> RejectRefused(absl::Span<const size_t> chosen,
+                                                      bool only_first, BatchPlan& plan) {
+    ASSIGN_OR_RETURN(const ClusterStep::Objections objections, step_.Rehearse(cluster_, markers_));
+    std::optional<size_t> first;
+    for (const size_t i : chosen) {
+      const auto objection = objections.find(PlaceOf(plan.batch(), i));
+      if (objection == objections.end() || i >= plan.verdicts().size()) continue;
+      first = first.value_or(i);
+      // A copy that takes this record's place was not in the rehearsal, so the rest may be wrong.
+      const bool is_last = only_first || plan.verdicts().RejectAffectsLater(i);
+      plan.Reject(i, objection->second.reason);
+      if (is_last) break;
     }
+    return first;
+  }
+
+  // Returns whether there is a next step, which is then in `step_`.
+  absl::StatusOr<bool> PlanNext(BatchPlan& plan, std::vector<StepState>& states) {
+    std::vector<size_t> chosen;
+    size_t end = plan.verdicts().size();
+    for (int round = 1; Choose(end, plan, chosen) && config_->needs_script(); ++round) {
+      const bool only_first = round >= kFullClusterRehearsals;
+      ASSIGN_OR_RETURN(const std::optional<size_t> first, RejectRefused(chosen, only_first, plan));
+      if (!first) break;
+      if (only_first) end = *first;
+    }
+    // A run of rejects may have ended the commit before some that were chosen.
+    if (!chosen.empty() && chosen.back() >= plan.verdicts().size()) Choose(end, plan, chosen);
 
     std::vector<bool> has_new_step(states.size());
     for (const size_t i : chosen) {
-      if (i >= verdicts.size()) break;
       plan[i].mark = Mark::kPlanned;
       // Each is a request of its own to a reset, since the rest of a step can be repeated without
       // it.
@@ -230,7 +282,7 @@ class ClusterSink final : public Sink {
     for (size_t slot = 0; slot < states.size(); ++slot) {
       if (has_new_step[slot]) Open(states[slot]);
     }
-    return absl::OkStatus();
+    return !chosen.empty();
   }
 
   // The markers may be ahead of the ledger, after a step that was given up or a loss that was
@@ -250,6 +302,8 @@ class ClusterSink final : public Sink {
   redis::Cluster cluster_;
   Markers markers_;
   ClusterLedger ledger_;
+  ClusterStep step_{*config_};
+  std::string started_for_;  // It names the step that the cluster has been given.
   absl::BitGen random_;
 };
 

@@ -1,6 +1,7 @@
-// No atomic step spans a cluster's slots, so this sink is a planned one. A commit applies the step
-// that the last one has stored, and then stores its outcome and the next step. A successor or a
-// zombie can only repeat a stored step, which the slots' markers make harmless.
+// No atomic step spans a cluster's slots, so this sink is a planned one. A commit waits for the
+// step that the last one has started. It stores that step's outcome and the next step, and only
+// then starts the next. A successor or a zombie can only repeat a stored step, which the slots'
+// markers make harmless.
 #pragma once
 
 #include <memory>

@@ -14,7 +14,7 @@ namespace oncesink::redis_sink {
 namespace {
 
 // Redis serves nobody else during a script.
-constexpr size_t kWordsPerSlot = 6000;
+constexpr size_t kWordsPerSlot = 12'000;
 
 struct SlotScript {
   SlotScript() {
@@ -34,9 +34,9 @@ const SlotScript& TheScript() {
 
 }  // namespace
 
-absl::StatusOr<ClusterStep::Share> ClusterStep::Add(size_t i) {
+absl::StatusOr<ClusterStep::Share> ClusterStep::Add(uint32_t partition, const Record& record) {
   const size_t first = commands_.size();
-  RETURN_IF_ERROR(translator_.Add(batch_.record(i)));
+  RETURN_IF_ERROR(translator_.Add(record));
   Share share = {.is_empty = commands_.size() == first};
   for (size_t at = first; at < commands_.size(); ++at) {
     const redis::Slot slot = redis::SlotOf(commands_[at][1]);
@@ -44,138 +44,127 @@ absl::StatusOr<ClusterStep::Share> ClusterStep::Add(size_t i) {
       share.spans_slots = at > first;
       share.digest = share.digest * 16411 + slot + 1;
     }
-    const auto group = static_cast<uint32_t>(batch_.arrivals[i].slot * redis::kSlots + slot);
-    entries_.push_back({group, static_cast<uint32_t>(i), static_cast<uint32_t>(at)});
-    share.fills_a_slot |= (words_by_group_[group] += commands_[at].size()) >= kWordsPerSlot;
+    entries_.push_back({static_cast<uint32_t>(partition * redis::kSlots + slot),
+                        static_cast<uint32_t>(at), record.offset});
+    share.fills_a_slot |= (words_by_slot_[slot] += commands_[at].size()) >= kWordsPerSlot;
   }
   return share;
 }
 
 void ClusterStep::Clear() {
+  for (const Entry& entry : entries_) words_by_slot_[entry.slot()] = 0;
   commands_.Clear();
   entries_.clear();
-  words_by_group_.clear();
+  scripts_.clear();
 }
 
-std::vector<ClusterStep::Script> ClusterStep::SortIntoScripts() {
-  std::ranges::sort(entries_);
-  std::vector<Script> scripts;
-  for (const auto same : entries_ | std::views::chunk_by([](const Entry& a, const Entry& b) {
-                           return a.group == b.group;
-                         }))
-    scripts.emplace_back(same.data(), same.size());
-  return scripts;
+void ClusterStep::SortIntoScripts() {
+  std::ranges::sort(entries_, {},
+                    [](const Entry& entry) { return uint64_t{entry.group} << 32 | entry.command; });
+  scripts_.clear();
+  const auto share_a_script = [](const Entry& a, const Entry& b) { return a.group == b.group; };
+  for (const auto same : entries_ | std::views::chunk_by(share_a_script))
+    scripts_.emplace_back(same.data(), same.size());
 }
 
 // `head` has the script's first three arguments.
 void ClusterStep::AddCall(Script script, const Markers& markers, redis::Command head,
-                          bool must_rehearse, redis::Commands& calls) const {
-  const auto add_number = [&](auto number) {
-    calls.Extend(calls.Keep(absl::AlphaNum(number).Piece()));
-  };
-  calls.Add({"EVALSHA", TheScript().sha});
-  add_number(script.size() + 1);
-  calls.Extend(calls.Keep(markers.KeyOf(script[0].slot())));
-  size_t records = 0;
-  for (const Entry& entry : script) {
-    calls.Extend(commands_[entry.command][1]);
-    records += static_cast<int>(&entry == script.data() || (&entry)[-1].record != entry.record);
-  }
-  for (const std::string_view word : head) calls.Extend(calls.Keep(word));
+                          bool must_rehearse, redis::Cluster::Work& work) const {
+  redis::Commands& calls = work.commands;
+  const auto add = [&](const absl::AlphaNum& word) { calls.Extend(calls.Keep(word.Piece())); };
+  auto records = script | std::views::chunk_by(
+                              [](const Entry& a, const Entry& b) { return a.offset == b.offset; });
+  const auto record_count = std::ranges::distance(records);
   // A command that is alone takes effect whole or not at all, and needs no rehearsal.
-  const bool is_plain = !must_rehearse && records == script.size();
+  const bool is_plain = !must_rehearse && record_count == std::ssize(script);
+
+  work.script = TheScript().lua;
+  work.slots.push_back(script[0].slot());
+  calls.Add({"EVALSHA", TheScript().sha});
+  add(script.size() + 1);
+  add(markers.KeyOf(script[0].slot()));
+  for (const Entry& entry : script) add(commands_[entry.command][1]);
+  std::ranges::for_each(head, add);
   calls.Extend(is_plain ? "plain" : "rehearsed");
-  if (!is_plain) add_number(records);
-  for (const auto own : script | std::views::chunk_by([](const Entry& a, const Entry& b) {
-                          return a.record == b.record;
-                        })) {
-    add_number(std::to_underlying(batch_.record(own[0].record).offset));
-    if (!is_plain) add_number(own.size());
+  if (!is_plain) add(record_count);
+  for (const auto own : records) {
+    add(std::to_underlying(own[0].offset));
+    if (!is_plain) add(own.size());
     for (const Entry& entry : own) {
-      add_number(commands_[entry.command].size());
-      for (const std::string_view word : commands_[entry.command]) calls.Extend(word);
+      add(commands_[entry.command].size());
+      std::ranges::for_each(commands_[entry.command], add);
     }
   }
 }
 
-ClusterStep::Objections ClusterStep::Gather(absl::Span<const Script> scripts,
-                                            absl::Span<const redis::Reply> replies) const {
+ClusterStep::Objections ClusterStep::Gather(absl::Span<const redis::Reply> replies) const {
   Objections objections;
   if (std::ranges::all_of(replies, [](const redis::Reply& reply) { return reply.items.empty(); }))
     return objections;
-  absl::flat_hash_set<uint32_t> applied_somewhere;
-  for (size_t i = 0; i < scripts.size(); ++i) {
+  absl::flat_hash_set<Place> applied_somewhere;
+  for (size_t i = 0; i < scripts_.size(); ++i) {
     // A marker may name a record that a reset has since taken out of the step.
     absl::flat_hash_map<std::string_view, const redis::Reply*> by_offset;
     if (!replies[i].items.empty()) {
       for (const redis::Reply& one : replies[i].items.at(1).items)
         by_offset.try_emplace(one.items.at(0).text, &one);
     }
-    for (const Entry& entry : scripts[i]) {
-      const auto found = by_offset.empty()
-                             ? by_offset.end()
-                             : by_offset.find(absl::StrCat(batch_.record(entry.record).offset));
+    for (const Entry& entry : scripts_[i]) {
+      const Place place = {entry.partition(), entry.offset};
+      const auto found = by_offset.find(absl::StrCat(entry.offset));
       if (found == by_offset.end()) {
-        applied_somewhere.insert(entry.record);
+        applied_somewhere.insert(place);
         continue;
       }
-      Objection& objection = objections[entry.record];
+      Objection& objection = objections[place];
       if (objection.reason.empty()) objection.reason = found->second->items.at(1).text;
       objection.is_partial |= found->second->items.at(2).number != 0;
     }
   }
-  for (auto& [record, objection] : objections)
-    objection.is_partial |= applied_somewhere.contains(record);
+  for (auto& [place, objection] : objections)
+    objection.is_partial |= applied_somewhere.contains(place);
   return objections;
 }
 
 absl::StatusOr<ClusterStep::Objections> ClusterStep::Rehearse(redis::Cluster& cluster,
                                                               const Markers& markers) {
-  const std::vector<Script> scripts = SortIntoScripts();
-  redis::Commands calls;
-  std::vector<redis::Slot> slots;
-  for (const Script& script : scripts) {
-    AddCall(script, markers, {"", "0", "0"}, /*must_rehearse=*/true, calls);
-    slots.push_back(script[0].slot());
-  }
-  ASSIGN_OR_RETURN(const std::vector<redis::Reply> replies,
-                   cluster.Run({calls, slots, TheScript().lua}));
-  return Gather(scripts, replies);
+  SortIntoScripts();
+  redis::Cluster::Work work;
+  for (const Script& script : scripts_)
+    AddCall(script, markers, {"", "0", "0"}, /*must_rehearse=*/true, work);
+  ASSIGN_OR_RETURN(const std::vector<redis::Reply> replies, cluster.Run(work));
+  return Gather(replies);
 }
 
-absl::StatusOr<ClusterStep::Objections> ClusterStep::Apply(redis::Cluster& cluster,
-                                                           Markers& markers,
-                                                           absl::Span<const StepState> states,
-                                                           int64_t wait_replicas) {
-  const std::vector<Script> scripts = SortIntoScripts();
-  std::vector<Markers::Known*> known(states.size());
-  redis::Commands calls;
-  std::vector<redis::Slot> slots;
-  for (const Script& script : scripts) {
+redis::Cluster::Work ClusterStep::Seal(Markers& markers, absl::Span<const StepState> states) {
+  SortIntoScripts();
+  redis::Cluster::Work work;
+  for (const Script& script : scripts_) {
     const StepState& state = states[script[0].partition()];
-    Markers::Known*& own = known[script[0].partition()];
-    if (own == nullptr) own = &markers.Of(state.series);
-    const redis::Slot slot = slots.emplace_back(script[0].slot());
+    const uint32_t count = markers.Of(state.series).counts[script[0].slot()];
     AddCall(script, markers,
-            {state.series, absl::AlphaNum(state.step).Piece(),
-             absl::AlphaNum(own->counts[slot]).Piece()},
-            /*must_rehearse=*/false, calls);
+            {state.series, absl::AlphaNum(state.step).Piece(), absl::AlphaNum(count).Piece()},
+            /*must_rehearse=*/false, work);
   }
-  ASSIGN_OR_RETURN(const std::vector<redis::Reply> replies,
-                   cluster.Run({calls, slots, TheScript().lua, wait_replicas}));
-  for (size_t i = 0; i < scripts.size(); ++i) {
+  return work;
+}
+
+absl::StatusOr<ClusterStep::Objections> ClusterStep::OnApplied(
+    absl::Span<const redis::Reply> replies, Markers& markers,
+    absl::Span<const StepState> states) const {
+  for (size_t i = 0; i < scripts_.size(); ++i) {
     const redis::Reply& reply = replies[i];
+    const Entry& first = scripts_[i][0];
     // The next claim tells which: it is fenced, or it reads all the markers.
     if (reply.is_nil)
-      return Unavailable(
-          "the marker of slot ", slots[i],
-          " is not as it was left, so another worker has taken over or Redis Cluster "
-          "has lost writes");
-    Markers::Known& own = *known[scripts[i][0].partition()];
+      return Unavailable("the marker of slot ", first.slot(),
+                         " is not as it was left, so another worker has taken over or Redis "
+                         "Cluster has lost writes");
+    Markers::Known& known = markers.Of(states[first.partition()].series);
     const int64_t count = reply.items.empty() ? reply.number : reply.items[0].number;
-    own.total += count - std::exchange(own.counts[slots[i]], static_cast<uint32_t>(count));
+    known.total += count - std::exchange(known.counts[first.slot()], static_cast<uint32_t>(count));
   }
-  return Gather(scripts, replies);
+  return Gather(replies);
 }
 
 }  // namespace oncesink::redis_sink

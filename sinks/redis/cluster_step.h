@@ -4,14 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "sinks/batch.h"
 #include "sinks/redis/markers.h"
 #include "sinks/redis/translator.h"
 
 namespace oncesink::redis_sink {
 
-// Some of a batch's records as scripts for a cluster: one for each partition and slot. One thread
-// at a time uses it.
+// Records as scripts for a cluster: one for each partition and slot. One thread at a time uses it.
 class ClusterStep {
  public:
   // What the commands of one record come to.
@@ -26,23 +24,26 @@ class ClusterStep {
     std::string reason;
     bool is_partial = false;  // A part of the record has taken effect.
   };
-  using Objections = std::map<size_t, Objection>;  // They are by the record's place in the batch.
+  // A record is known by its partition's place in the lease, and its offset.
+  using Place = std::pair<uint32_t, Offset>;
+  using Objections = std::map<Place, Objection>;
 
-  // Both must outlive it.
-  ClusterStep(const Config& config, const Batch& batch)
-      : batch_(batch), translator_(config.commands, commands_) {}
+  // The config must outlive it.
+  explicit ClusterStep(const Config& config) : translator_(config.commands, commands_) {}
 
-  // Records must come in order. It does no I/O, and bad data adds nothing.
-  absl::StatusOr<Share> Add(size_t i);
+  // A partition's records must come in order. It does no I/O, and bad data adds nothing.
+  absl::StatusOr<Share> Add(uint32_t partition, const Record& record);
   void Clear();
-  bool empty() const { return entries_.empty(); }
 
   // Returns what Redis would refuse, and writes nothing.
   absl::StatusOr<Objections> Rehearse(redis::Cluster& cluster, const Markers& markers);
-  // Applies the step wherever it has not been applied, and returns the same objections each time.
-  // `states` are by the lease's slot.
-  absl::StatusOr<Objections> Apply(redis::Cluster& cluster, Markers& markers,
-                                   absl::Span<const StepState> states, int64_t wait_replicas);
+
+  // Returns the scripts that apply the step wherever it has not been applied. `states` are by the
+  // lease's slot. From then on the records are not needed.
+  redis::Cluster::Work Seal(Markers& markers, absl::Span<const StepState> states);
+  // Notes the markers' new counts. However often the step is applied, it gives the same objections.
+  absl::StatusOr<Objections> OnApplied(absl::Span<const redis::Reply> replies, Markers& markers,
+                                       absl::Span<const StepState> states) const;
 
  private:
   // One command. Those of one script have the same group.
@@ -51,23 +52,22 @@ class ClusterStep {
     redis::Slot slot() const { return group % redis::kSlots; }
 
     uint32_t group = 0;
-    uint32_t record = 0;
     uint32_t command = 0;
-
-    friend auto operator<=>(const Entry&, const Entry&) = default;
+    Offset offset{};
   };
   using Script = absl::Span<const Entry>;
 
-  std::vector<Script> SortIntoScripts();
+  void SortIntoScripts();
   void AddCall(Script script, const Markers& markers, redis::Command head, bool must_rehearse,
-               redis::Commands& calls) const;
-  Objections Gather(absl::Span<const Script> scripts, absl::Span<const redis::Reply> replies) const;
+               redis::Cluster::Work& work) const;
+  Objections Gather(absl::Span<const redis::Reply> replies) const;
 
-  const Batch& batch_;
   redis::Commands commands_;
   Translator translator_;
   std::vector<Entry> entries_;
-  absl::flat_hash_map<uint32_t, size_t> words_by_group_;
+  std::vector<Script> scripts_;
+  // It counts all partitions' words, which only ends a step sooner.
+  std::vector<uint32_t> words_by_slot_ = std::vector<uint32_t>(redis::kSlots);
 };
 
 }  // namespace oncesink::redis_sink

@@ -55,12 +55,11 @@ absl::Status Markers::ForEachMarker(
   // Each read takes slots from all over, so that every node has a share of it.
   constexpr size_t kReads = redis::kSlots / kMarkersPerRead;
   for (size_t first = 0; first < kReads; ++first) {
-    redis::Commands commands;
-    std::vector<redis::Slot> slots;
+    redis::Cluster::Work work;
     for (size_t slot = first; slot < redis::kSlots; slot += kReads)
-      commands.Add({command, commands.Keep(KeyOf(slots.emplace_back(slot)))});
-    ASSIGN_OR_RETURN(const std::vector<redis::Reply> replies, cluster_.Run({commands, slots}));
-    for (size_t i = 0; i < slots.size(); ++i) RETURN_IF_ERROR(visit(slots[i], replies[i]));
+      work.Add({command, KeyOf(static_cast<redis::Slot>(slot))});
+    ASSIGN_OR_RETURN(const std::vector<redis::Reply> replies, cluster_.Run(work));
+    for (size_t i = 0; i < replies.size(); ++i) RETURN_IF_ERROR(visit(work.slots[i], replies[i]));
   }
   return absl::OkStatus();
 }
@@ -88,7 +87,6 @@ absl::Status Markers::Read(BySeries& partitions) {
 // An operator accepts one state of the markers, so that a later loss stops the connector again.
 absl::Status Markers::Judge(BySeries& partitions, bool is_owner) {
   const std::string key = root_ + "accepted";
-  const redis::Slot slot = redis::SlotOf(key);
   std::vector<std::string> tokens;
   std::string first_problem;
   for (auto& [series, audited] : partitions) {
@@ -106,9 +104,9 @@ absl::Status Markers::Judge(BySeries& partitions, bool is_owner) {
     }
     if (problem.empty()) continue;
     const std::string token = ShortHash(absl::StrCat(series, " ", state.total, " ", problem));
-    redis::Commands ask;
+    redis::Cluster::Work ask;
     ask.Add({"SISMEMBER", key, token});
-    ASSIGN_OR_RETURN(const std::vector<redis::Reply> answer, cluster_.Run({ask, {&slot, 1}}));
+    ASSIGN_OR_RETURN(const std::vector<redis::Reply> answer, cluster_.Run(ask));
     if (answer[0].number == 1) {
       audited.known.accepted_anomaly = state.anomaly;
       continue;
@@ -152,9 +150,9 @@ absl::Status Markers::AuditBesideWorkers(const LedgerState& state) {
 
 absl::Status Markers::DeleteAll() {
   Forget();
-  redis::Commands commands;
-  commands.Add({"UNLINK", commands.Keep(root_ + "accepted")});
-  RETURN_IF_ERROR(cluster_.Run({commands, {redis::SlotOf(commands[0][1])}}).status());
+  redis::Cluster::Work work;
+  work.Add({"UNLINK", root_ + "accepted"});
+  RETURN_IF_ERROR(cluster_.Run(work).status());
   return ForEachMarker("UNLINK", [](redis::Slot, const redis::Reply&) { return absl::OkStatus(); });
 }
 

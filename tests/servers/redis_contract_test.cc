@@ -53,10 +53,10 @@ class RedisRig final : public SinkRig {
         config::ObjectOf<redis::Settings>("object", redis::DeclareSettings, redis::CheckSettings)
             .parse({node, "", problems})
             .value();
-    redis::Commands commands;
-    commands.Add(words);
-    if (!settings.is_cluster) return redis::Connection(settings).Run(commands[0]).value();
-    return redis::Cluster(settings).Run({commands, {redis::SlotOf(commands[0][1])}}).value().at(0);
+    redis::Cluster::Work work;
+    work.Add(words);
+    if (settings.is_cluster) return redis::Cluster(settings).Run(work).value().at(0);
+    return redis::Connection(settings).Run(work.commands[0]).value();
   }
 
   ScratchTopics topics_;
