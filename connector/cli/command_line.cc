@@ -386,7 +386,7 @@ class CommandLine {
     add({"forget-ids", "Empty the window, and accept a changed dedup.id or scope",
          "ledger forget-ids worker.json --connector orders"},
         ForgetIds);
-    add({"replan", "Send HTTP requests that are in doubt anew, as the config now makes them",
+    add({"replan", "Send requests or steps that are in doubt anew, as the config now makes them",
          "ledger replan worker.json --dry-run"},
         Replan);
     CLI::App* remove =
