@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "config/reference.h"
 
@@ -128,7 +129,13 @@ Masks MasksFor(const Node& written, const Exposure& exposure, WordTest is_spared
       const std::vector<std::string_view> words = absl::StrSplit(
           part.text, absl::ByAnyChar(" \t\r\n\"'<>{}()[]:;,=&/@?"), absl::SkipEmpty());
       std::ranges::for_each(words, add);
-      if (is_spared == nullptr) masks.Add(absl::StripAsciiWhitespace(part.text));
+      if (is_spared != nullptr) continue;
+      masks.Add(absl::StripAsciiWhitespace(part.text));
+      // A server may quote it in JSON, and some escape a slash too.
+      const std::string quoted = absl::StrReplaceAll(absl::StripAsciiWhitespace(part.text),
+                                                     {{"\\", "\\\\"}, {"\"", "\\\""}});
+      masks.Add(quoted);
+      masks.Add(absl::StrReplaceAll(quoted, {{"/", "\\/"}}));
     }
     return false;
   });

@@ -62,6 +62,11 @@ absl::Status Cluster::AskForOwners(const Node& node) {
   return absl::OkStatus();
 }
 
+// A node that has failed may be cut off, and not know who has taken over.
+void Cluster::AskLast(const Node& node) {
+  std::ranges::stable_partition(to_ask_, [&](const Node& other) { return other != node; });
+}
+
 absl::Status Cluster::LearnOwners() {
   owner_of_.clear();
   std::vector<Node> nodes = to_ask_;
@@ -177,17 +182,15 @@ absl::Status Cluster::RunUntilAnswered(const Work& work, std::vector<Reply>& rep
     for (const auto& [node, share] : shares) {
       const absl::Status status = (run++)->get();
       failure.Update(status);
-      // A node that has failed is the last to be asked who has taken over.
-      if (!status.ok())
-        std::ranges::stable_partition(to_ask_,
-                                      [&](const Node& one) { return one != node->node(); });
+      if (!status.ok()) AskLast(node->node());
     }
     RETURN_IF_ERROR(failure);
     for (const auto& [node, share] : shares) {
       for (const Pending& one : share) {
         if (!replies[one.index].is_error) continue;
-        ASSIGN_OR_RETURN(pending.emplace_back(),
-                         Redirect(work, *node, one, replies[one.index].text));
+        const absl::StatusOr<Pending> again = Redirect(work, *node, one, replies[one.index].text);
+        if (!again.ok()) AskLast(node->node());
+        ASSIGN_OR_RETURN(pending.emplace_back(), again);
       }
     }
   }

@@ -43,8 +43,7 @@ class Cluster {
   // Asks who owns the slots now. Returns a connection to each owner, which lasts until the next
   // call.
   absl::StatusOr<std::vector<Connection*>> FindPrimaries();
-  // These two are as the cluster last told them.
-  std::set<Node> primaries() const;
+  // Returns each slot's owner, as the cluster has last told it.
   std::vector<Node> owners() const;
 
   void Interrupt();
@@ -57,6 +56,8 @@ class Cluster {
   };
 
   Connection& ConnectionTo(const Node& node);
+  std::set<Node> primaries() const;
+  void AskLast(const Node& node);
   absl::Status LearnOwners();
   absl::Status AskForOwners(const Node& node);
   void AwaitStarted() const;

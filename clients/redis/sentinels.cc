@@ -48,6 +48,17 @@ absl::StatusOr<Sentinels::Opinion> Sentinels::Ask(Connection& sentinel) const {
 }
 
 absl::StatusOr<Node> Sentinels::FindPrimary() {
+  ASSIGN_OR_RETURN(Opinion best, Poll());
+  if (best.epoch < latest_epoch_) {
+    // Those that knew better are being left out, unless the Sentinels were set up anew.
+    for (Sentinel& sentinel : sentinels_) sentinel.shunned_until = -absl::InfiniteDuration();
+    ASSIGN_OR_RETURN(best, Poll());
+  }
+  latest_epoch_ = best.epoch;
+  return best.primary;
+}
+
+absl::StatusOr<Sentinels::Opinion> Sentinels::Poll() {
   const absl::Duration now = clock_.Steady();
   const auto is_shunned = [now](const Sentinel& one) { return now < one.shunned_until; };
   const bool asks_all = std::ranges::all_of(sentinels_, is_shunned);
@@ -64,7 +75,7 @@ absl::StatusOr<Node> Sentinels::FindPrimary() {
     if (failure.ok() || OutcomeOf(opinion.status()) == Outcome::kUnavailable)
       failure = opinion.status();
   }
-  if (best) return best->primary;
+  if (best) return *best;
   return At("the Sentinels", failure);
 }
 

@@ -28,9 +28,11 @@ class Sentinels {
     Node primary;
   };
 
+  absl::StatusOr<Opinion> Poll();
   absl::StatusOr<Opinion> Ask(Connection& sentinel) const;
 
   const std::string master_;
+  int64_t latest_epoch_ = 0;
   std::vector<Sentinel> sentinels_;
   SystemClock clock_;
 };

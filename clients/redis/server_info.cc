@@ -7,13 +7,29 @@
 
 namespace oncesink::redis {
 
+namespace {
+
+std::map<std::string_view, std::string_view> FieldsOfInfo(const Reply& reply) {
+  std::map<std::string_view, std::string_view> info;
+  for (const std::string_view line : absl::StrSplit(reply.text, "\r\n"))
+    info.insert(absl::StrSplit(line, absl::MaxSplits(':', 1)));
+  return info;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReplicationIdOf(Connection& redis) {
+  ASSIGN_OR_RETURN(const Reply reply, redis.Run({"INFO", "replication"}));
+  return std::string(FieldsOfInfo(reply)["master_replid"]);
+}
+
 // INFO tells all this, and managed services often block CONFIG.
 absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t wanted_replicas,
                                                  bool is_cluster) {
   ASSIGN_OR_RETURN(const Reply reply, redis.Run({"INFO"}));
-  std::map<std::string_view, std::string_view> info;
-  for (const std::string_view line : absl::StrSplit(reply.text, "\r\n"))
-    info.insert(absl::StrSplit(line, absl::MaxSplits(':', 1)));
+  std::map<std::string_view, std::string_view> info = FieldsOfInfo(reply);
+  if (info["redis_mode"] == "sentinel")
+    return NeedsOperator("the URL names a Sentinel; put it into sentinel.addresses");
 
   const std::string_view version = info["redis_version"];
   if (int major = 0; absl::SimpleAtoi(version.substr(0, version.find('.')), &major) && major < 7) {

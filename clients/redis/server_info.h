@@ -12,4 +12,6 @@ namespace oncesink::redis {
 absl::StatusOr<std::vector<std::string>> Inspect(Connection& redis, int64_t wanted_replicas,
                                                  bool is_cluster = false);
 
+absl::StatusOr<std::string> ReplicationIdOf(Connection& redis);
+
 }  // namespace oncesink::redis

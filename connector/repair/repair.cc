@@ -45,6 +45,21 @@ int64_t CountPlanned(const Position& position) {
                    : Distance(position.next, UnfinishedEnd(position));
 }
 
+// A sink with a state of its own tells a repeat by its plan, and not by the record. So this fails
+// if a record before `end` may have taken effect, and is about to be taken out of the plan.
+absl::Status CheckNotBegun(const Position& position, NextOffset end) {
+  if (position.sink_state.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<planned::PlanEntry> plan, planned::UnpackPlan(position));
+  for (const planned::PlanEntry& entry : plan) {
+    if (Before(entry.offset) < end &&
+        (entry.mark == planned::Mark::kPlanned || entry.mark == planned::Mark::kDelivered))
+      return NeedsOperator("record ", position.partition, ":", entry.offset,
+                           " may have taken effect already, and could then do so twice; mend what "
+                           "holds the connector up, let it pass that record, and pause it");
+  }
+  return absl::OkStatus();
+}
+
 // Returns false for a damaged plan, of which nothing is known but that its keys must not come
 // again.
 bool GiveUpPlan(Position& position) {
@@ -184,12 +199,8 @@ absl::Status Repair::Reset(const ResetRequest& request, absl::Span<const ResetSt
       if (overtaken && request.to.kind == LogPlace::Kind::kLatest) continue;
       RETURN_IF_ERROR(CheckDirection(step, request));
 
-      // Such a sink tells a repeat by its plan, and not by the records.
-      if (step.goes_back() && !request.redeliver && !step.from.sink_state.empty() &&
-          CountPlanned(step.from) > 0)
-        return NeedsOperator("records of ", step.from.partition,
-                             " are being written, and would be written twice; pause the connector "
-                             "first, so that it finishes them");
+      if (step.goes_back() && !request.redeliver)
+        RETURN_IF_ERROR(CheckNotBegun(step.from, UnfinishedEnd(step.from)));
 
       Position to = step.from;
       to.topic_id = step.topic_id;
@@ -270,6 +281,7 @@ absl::Status Repair::SkipRecord(const RecordPlace& place, Reader& reader) {
     const Lease narrowed = {lease.token, {*lease.Find(partition)}};
     if (narrowed.positions[0].next > Before(offset))
       return BadData("a worker has passed ", record.place(), " meanwhile");
+    RETURN_IF_ERROR(CheckNotBegun(narrowed.positions[0], After(offset)));
     const Arrival skipped = {
         .record = record, .verdict = Verdict::kRejected, .reason = "skipped by an operator"};
     const Batch batch = {.lease = narrowed, .clock = clock_, .arrivals = {&skipped, 1}};

@@ -219,9 +219,11 @@ void DeclareListedRoute(Options& options, Route& r) {
 std::optional<Route> ParseListedRoute(const Route& base, const Field& field) {
   const size_t problems = field.problem_count();
   Route route = base;
+  route.response = {};
   Options options;
   DeclareListedRoute(options, route);
   if (!options.Override(field)) return std::nullopt;
+  if (!options.Has("response")) route.response = base.response;
   if (!options.Has("headers")) route.headers.clear();
   for (const auto& [name, value] : base.headers) {
     const bool is_replaced = options.Has("auth") && absl::EqualsIgnoreCase(name, "Authorization");

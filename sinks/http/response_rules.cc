@@ -21,22 +21,31 @@ bool HoldsFor(const Filter& filter, const Value& body, const Value& item) {
          filter.Passes({.value_bytes = "", .key = body, .value = item});
 }
 
-// A field is often absent from a good answer. But an object or array that should hold it is not.
-absl::Status CheckShape(const Filter& filter, const Value& body, const Value& item) {
-  for (const Condition& condition : filter.conditions) {
-    if (condition.field.is_whole()) continue;
-    const Value& root = IsOnItem(condition) ? item : body;
-    const bool wants_object = std::holds_alternative<std::string>(condition.field.steps().front());
-    if (root.kind() != (wants_object ? Value::Kind::kObject : Value::Kind::kArray))
-      return BadData(condition.field.TextUpTo(0), " is not an ", wants_object ? "object" : "array");
+// A field is often absent or null in a good answer. But what is there must be able to hold it.
+absl::Status CheckShape(const Selector& field, Value part) {
+  for (size_t depth = 0; depth < field.depth() && (depth == 0 || !part.is_nullish()); ++depth) {
+    const auto* name = std::get_if<std::string>(&field.steps()[depth]);
+    if (part.kind() != (name != nullptr ? Value::Kind::kObject : Value::Kind::kArray))
+      return BadData(field.TextUpTo(depth), " is not an ", name != nullptr ? "object" : "array");
+    part = name != nullptr ? part.Field(*name) : part.Item(std::get<size_t>(field.steps()[depth]));
+  }
+  return absl::OkStatus();
+}
+
+// With no item, it leaves out the conditions on one.
+absl::Status CheckShapes(const ResponseRules& rules, const Value& body, const Value& item) {
+  for (const Filter* filter : {&rules.retry, &rules.reject, &rules.success}) {
+    for (const Condition& condition : filter->conditions) {
+      const Value& root = IsOnItem(condition) ? item : body;
+      if (!root.is_absent()) RETURN_IF_ERROR(CheckShape(condition.field, root));
+    }
   }
   return absl::OkStatus();
 }
 
 // It fails if the answer says neither that the record took effect, nor that it did not.
 absl::StatusOr<Kind> OutcomeFor(const ResponseRules& rules, const Value& body, const Value& item) {
-  for (const Filter* filter : {&rules.retry, &rules.reject, &rules.success})
-    RETURN_IF_ERROR(CheckShape(*filter, body, item));
+  RETURN_IF_ERROR(CheckShapes(rules, body, item));
   if (HoldsFor(rules.retry, body, item)) return Kind::kFailed;
   if (HoldsFor(rules.reject, body, item)) return Kind::kRefused;
   if (rules.success.conditions.empty() || HoldsFor(rules.success, body, item))
@@ -51,10 +60,18 @@ absl::Status Decide(const ResponseRules& rules, const Value& body, size_t record
     ASSIGN_OR_RETURN(answer.kind, OutcomeFor(rules, body, {}));
     return absl::OkStatus();
   }
+  RETURN_IF_ERROR(CheckShapes(rules, body, {}));
   const Value items = rules.items->PickFrom(body);
   if (items.kind() == Value::Kind::kArray && items.children().size() == records) {
+    // Some of the records may have taken effect, or none.
+    if (HoldsFor(rules.reject, body, {}))
+      return BadData("it lists items, and response.reject tests none of them");
     for (const Value& item : items.children()) {
-      ASSIGN_OR_RETURN(answer.items.emplace_back().kind, OutcomeFor(rules, body, item));
+      const absl::StatusOr<Kind> kind = OutcomeFor(rules, body, item);
+      if (!kind.ok())
+        return BadData(kind.status().message(), " in ", rules.items->text(), "[",
+                       answer.items.size(), "]");
+      answer.items.push_back({*kind});
     }
     answer.kind = Kind::kByItem;
     return absl::OkStatus();

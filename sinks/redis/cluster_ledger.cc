@@ -1,5 +1,7 @@
 #include "sinks/redis/cluster_ledger.h"
 
+#include "clients/redis/server_info.h"
+
 namespace oncesink::redis_sink {
 namespace {
 
@@ -20,13 +22,17 @@ absl::Status ClusterLedger::Audit(const Lease& lease) {
   return status;
 }
 
-// A node that has restarted shows by its broken connection, after which the task claims again.
+// A primary gets a new replication ID whenever it starts or is promoted.
 absl::Status ClusterLedger::Verify(const Lease& lease) {
   RETURN_IF_ERROR(store_.Verify(lease));
   if (clock_.Steady() < look_at_) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<redis::Connection*> nodes, cluster_.FindPrimaries());
-  for (redis::Connection* node : nodes) RETURN_IF_ERROR(node->Run({"PING"}).status());
-  if (std::exchange(primaries_, cluster_.primaries()) != cluster_.primaries()) markers_.Forget();
+  std::set<std::string> ids;
+  for (redis::Connection* node : nodes) {
+    ASSIGN_OR_RETURN(std::string id, redis::ReplicationIdOf(*node));
+    ids.insert(std::move(id));
+  }
+  if (std::exchange(replication_ids_, ids) != ids) markers_.Forget();
   RETURN_IF_ERROR(Audit(lease));
   look_at_ = clock_.Steady() + kLookAtNodesEvery;
   return absl::OkStatus();

@@ -47,7 +47,7 @@ class ClusterLedger final : public Ledger {
   Ledger& store_;
   redis::Cluster& cluster_;
   Markers& markers_;
-  std::set<redis::Node> primaries_;
+  std::set<std::string> replication_ids_;
   SystemClock clock_;
   absl::Duration look_at_ = -absl::InfiniteDuration();
 };

@@ -34,11 +34,17 @@ ClusterStep::Place PlaceOf(const Batch& batch, size_t i) {
   return {batch.arrivals[i].slot, batch.record(i).offset};
 }
 
-// Only the lease that a step was stored under, and left, gives the same.
-std::string NameOfStep(const Lease& lease) {
-  std::string name = "under " + lease.token;
-  for (const Position& position : lease.positions) AppendSized(position.sink_state, name);
-  return name;
+std::string DescribePartial(const Batch& batch, absl::Span<const size_t> records,
+                            const ClusterStep::Objections& objections) {
+  const Record& first = batch.record(records.front());
+  std::string more;
+  if (records.size() > 1)
+    more = absl::StrCat(", and of ", records.size() - 1, " more up to offset ",
+                        batch.record(records.back()).offset);
+  return Presentable(
+      absl::StrCat("Redis refused a part of record ", first.place(), more,
+                   ", which counts as written and is not whole (",
+                   first.Conceal(objections.at(PlaceOf(batch, records.front())).reason), ")"));
 }
 
 absl::Status MovedToOtherSlots(const Record& record) {
@@ -94,8 +100,8 @@ class ClusterSink final : public Sink {
     auto& stored = static_cast<StoredStep&>(encoded);
     BatchPlan& plan = *stored.plan;
     Verdicts& verdicts = stored.verdicts;
-    const bool is_started = std::exchange(started_for_, "") == NameOfStep(batch.lease);
     RETURN_IF_ERROR(ledger_.Audit(batch.lease));
+    const bool is_started = std::exchange(started_for_, "") == NameOfStep(batch.lease);
     std::vector<StepState> states;
     for (const Position& position : batch.lease.positions) {
       ASSIGN_OR_RETURN(states.emplace_back(), StepState::Of(position));
@@ -154,9 +160,17 @@ class ClusterSink final : public Sink {
     for (const char* name : {"HGET", "SISMEMBER"}) samples.Add({name, key, "0"});
     samples.Add({"HSET", key, "0", "0"});
     samples.Add({"EVALSHA", "0", "1", key});
-    for (const char* name : {"ASKING", "PING"}) samples.Add({name});
+    samples.Add({"ASKING"});
     if (config_->wait_replicas > 0) samples.Add({"WAIT", "0", "0"});
     return samples;
+  }
+
+  // Only the lease that a step was stored under, and left, gives the same. After an audit the
+  // step's replies are out of date, since a failover may have lost what they confirm.
+  std::string NameOfStep(const Lease& lease) const {
+    std::string name = absl::StrCat(markers_.audits(), " ", lease.token);
+    for (const Position& position : lease.positions) AppendSized(position.sink_state, name);
+    return name;
   }
 
   redis::Cluster::Work Seal(absl::Span<const StepState> states) {
@@ -190,6 +204,7 @@ class ClusterSink final : public Sink {
     ASSIGN_OR_RETURN(const std::vector<redis::Reply> replies, cluster_.Finish());
     ASSIGN_OR_RETURN(const ClusterStep::Objections objections,
                      step_.OnApplied(replies, markers_, states));
+    std::map<uint32_t, std::vector<size_t>> partial;
     for (const size_t i : planned) {
       StepState& state = states[batch.arrivals[i].slot];
       if (std::exchange(state.is_open, false)) state.total = markers_.Of(state.series).total;
@@ -199,17 +214,15 @@ class ClusterSink final : public Sink {
       } else if (objection->second.is_partial) {
         // As a dead letter, or through a copy, its other commands would take effect again.
         plan[i].mark = Mark::kDelivered;
-        if (state.anomaly.empty())
-          state.anomaly =
-              Presentable(absl::StrCat("Redis refused a part of record ", batch.record(i).place(),
-                                       ", which counts as written and is not whole (",
-                                       batch.record(i).Conceal(objection->second.reason), ")"));
+        partial[batch.arrivals[i].slot].push_back(i);
       } else if (i < plan.verdicts().size()) {
         plan.Reject(i, objection->second.reason);
       } else {
         plan[i].StartOver();
       }
     }
+    for (const auto& [slot, records] : partial)
+      states[slot].anomaly = DescribePartial(batch, records, objections);
     return absl::OkStatus();
   }
 

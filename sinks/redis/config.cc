@@ -42,6 +42,8 @@ config::Type<bool> ApproximateType(CommandConfig& c) {
             if (!text) return std::nullopt;
             if (!ParseInt64(absl::StripAsciiWhitespace(*text)))
               return config::Boolean().parse(field);
+            if (ParseInt64(absl::StripAsciiWhitespace(*text)) == 1)
+              return field.Fail("1 may mean true or a length; write true, and set maxlen");
             if (c.maxlen > 0)
               return field.Fail("is a length, so it cannot go with maxlen; write true");
             return config::Integer(1, kLongestCap).parse(field).transform([&](int64_t length) {
@@ -180,7 +182,7 @@ absl::StatusOr<std::string_view> ParseScore(std::string_view text) {
   if (!score || text.size() > 100) return BadData(Quoted(text), " is not a number");
   const int64_t whole = score->Rounded(0).ToInt64().value_or(kLargestExact + 1);
   if (whole > kLargestExact || whole < -kLargestExact || score->whole_digits() < -300) {
-    return BadData(Quoted(text), " is beyond what a score, which is a double, keeps exactly");
+    return BadData(Quoted(text), " is beyond what a double keeps exactly");
   }
   return text;
 }

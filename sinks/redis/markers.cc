@@ -15,6 +15,7 @@ namespace {
 
 constexpr uint64_t kStepStateVersion = 1;
 constexpr size_t kMarkersPerRead = 2048;
+constexpr size_t kMostPartitionsNamed = 16;
 
 }  // namespace
 
@@ -88,22 +89,22 @@ absl::Status Markers::Read(BySeries& partitions) {
 absl::Status Markers::Judge(BySeries& partitions, bool is_owner) {
   const std::string key = root_ + "accepted";
   std::vector<std::string> tokens;
-  std::string first_problem;
+  std::vector<std::string> all_problems;
   for (auto& [series, audited] : partitions) {
     const auto& [position, state, known, in_open_step] = audited;
-    const int64_t lost = std::max<int64_t>(state.total - (known.total - in_open_step), 0);
-    std::string problem = state.anomaly;
-    if (lost > 0) {
-      problem = absl::StrCat("Redis Cluster has lost ", Counted(lost, "step"), " of ",
-                             position->partition,
-                             " in its slots after it had confirmed them, as in a failover or a "
-                             "restart, so records that count as written are missing");
-    } else if (is_owner && known.last_step > state.step) {
-      problem = absl::StrCat("Redis Cluster has had steps of ", position->partition,
-                             " that the ledger has lost, so their records would be written again");
+    std::vector<std::string> problems;
+    if (const int64_t lost = state.total - (known.total - in_open_step); lost > 0) {
+      problems.push_back(absl::StrCat("Redis Cluster has lost ", Counted(lost, "step"), " of ",
+                                      position->partition, " that its slots had confirmed"));
     }
-    if (problem.empty()) continue;
-    const std::string token = ShortHash(absl::StrCat(series, " ", state.total, " ", problem));
+    if (is_owner && known.last_step > state.step) {
+      problems.push_back(absl::StrCat("the ledger has lost steps of ", position->partition,
+                                      ", whose records would be written again"));
+    }
+    if (!state.anomaly.empty()) problems.push_back(state.anomaly);
+    if (problems.empty()) continue;
+    const std::string token = ShortHash(
+        absl::StrCat(series, " ", state.step, " ", state.total, " ", absl::StrJoin(problems, " ")));
     redis::Cluster::Work ask;
     ask.Add({"SISMEMBER", key, token});
     ASSIGN_OR_RETURN(const std::vector<redis::Reply> answer, cluster_.Run(ask));
@@ -111,11 +112,15 @@ absl::Status Markers::Judge(BySeries& partitions, bool is_owner) {
       audited.known.accepted_anomaly = state.anomaly;
       continue;
     }
-    if (tokens.empty()) first_problem = problem;
+    all_problems.append_range(problems);
     tokens.push_back(token);
+    // The message must stay short, and the next start names the rest.
+    if (tokens.size() == kMostPartitionsNamed) break;
   }
   if (tokens.empty()) return absl::OkStatus();
-  return NeedsOperator(first_problem, "; mend the data, then run in Redis: SADD ", key, " ",
+  std::ranges::sort(all_problems);
+  return NeedsOperator(absl::StrJoin(all_problems, "; "),
+                       "; mend the data, then run in Redis: SADD ", key, " ",
                        absl::StrJoin(tokens, " "));
 }
 
@@ -131,6 +136,7 @@ absl::Status Markers::Audit(const Lease& lease) {
       partitions[state.series] = {&position, state};
   }
   if (partitions.empty()) return absl::OkStatus();
+  ++audits_;
   RETURN_IF_ERROR(Read(partitions));
   RETURN_IF_ERROR(Judge(partitions, /*is_owner=*/true));
   for (auto& [series, audited] : partitions) known_[series] = std::move(audited.known);

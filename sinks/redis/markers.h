@@ -47,6 +47,8 @@ class Markers {
   // Does the same while workers may be writing, and keeps nothing.
   absl::Status AuditBesideWorkers(const LedgerState& state);
   void Forget() { known_.clear(); }
+  // It grows whenever Audit has read markers.
+  int64_t audits() const { return audits_; }
 
   // The series must have been audited, or be new.
   Known& Of(const std::string& series) { return known_[series]; }
@@ -71,6 +73,7 @@ class Markers {
   redis::Cluster& cluster_;
   const std::string root_;
   std::string token_;
+  int64_t audits_ = 0;
   std::map<std::string, Known> known_;
 };
 

@@ -120,7 +120,7 @@ def test_after_a_kill_the_same_request_comes_again(job):
         ({"message": "maintenance"}, "response.results is not an array"),
         ({"results": [{}]}, "has 1 item for 2 records"),
         ({"results": [{}, {}, {}]}, "has 3 items for 2 records"),
-        ({"results": [{}, "ok"]}, "item is not an object"),
+        ({"results": [{}, "ok"]}, "item is not an object in response.results"),
         (b" " * (9 << 20), "larger than 8 MiB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -157,6 +157,55 @@ def test_conditions_on_the_whole_answer_retry_it_or_find_the_bad_record(job):
     job.drain()
     assert applied == list("abd") and batches(job)[:4] == [list("abcd")] * 4
     assert job.reasons().keys() == {2} and "no_such_channel" in job.reasons()[2]
+
+
+@pytest.mark.parametrize(
+    ("rules", "body", "cause"),
+    [
+        (
+            {"reject": {"field": "response.data.errors", "exists": True}},
+            {"data": "maintenance"},
+            "response.data is not an object",
+        ),
+        (
+            BY_ITEM | {"reject": {"field": "response.ok", "equals": True, "not": True}},
+            [],
+            "response is not an object",
+        ),
+        (
+            BY_ITEM | {"reject": {"field": "response.ok", "equals": False}},
+            {"ok": False, "results": [{"status": "ok"}, {"status": "invalid"}]},
+            "response.reject tests none of them",
+        ),
+    ],
+)
+def test_an_answer_that_leaves_the_outcome_open_settles_nothing(job, rules, body, cause):
+    job.sink["response"] = rules
+    job.endpoint.respond = lambda request: ok(body)
+    job.send(*events("ab"))
+    job.start().await_log(cause)
+    assert job.counts()["read"] == 0 and len({request.key for request in job.requests}) == 1
+
+
+@pytest.mark.parametrize("own", [{}, {"success": {"field": "response.ok", "equals": True}}])
+def test_a_routes_response_replaces_the_sinks(job, own):
+    del job.connector["dedup"]
+    job.sink |= {"response": BY_ITEM, "on_tombstone": "send"}
+    job.sink["routes"] = [{"filter": {"field": "value", "exists": False}, "response": own}, {}]
+    job.endpoint.respond = lambda request: ok(
+        {"ok": True} if request.method == "DELETE" else {"results": [{"status": "invalid"}]}
+    )
+    job.send_keyed(("a", {"id": "a"}), ("a", None))
+    assert "written 1, duplicates 0, filtered 0, rejected 1" in job.drain().stdout
+
+
+def test_a_key_that_an_item_quotes_with_escapes_is_masked(job):
+    key = 'wJa/r"U+n/K7=='
+    job.sink |= {"response": BY_ITEM, "batch_body": {"key": key, "batch": "{{records}}"}}
+    job.endpoint.respond = lambda request: ok({"results": [{"status": "invalid", "k": key}]})
+    job.send(*events("a"))
+    job.drain()
+    assert job.reasons() == {0: 'HTTP 200: {"status":"invalid","k":"[secret]"}'}
 
 
 def test_a_wrapper_may_be_text_and_holds_even_one_record(job):

@@ -158,7 +158,9 @@ def test_a_step_in_doubt_needs_its_keys_and_holds_off_a_reset(own_job):
     held.worker.kill()
     held.end_move()
     flags = ["--yes", "--to", "earliest", "--keep-ids"]
-    assert "pause the connector" in job.command("offsets reset", *flags, status=1).stderr
+    assert "could then do so twice" in job.command("offsets reset", *flags, status=1).stderr
+    skip = job.command("offsets skip", "--yes", "--record", f"{job.topic}:0:1", status=1)
+    assert "could then do so twice" in skip.stderr
     job.sink["key"] = "new:{{value.k}}"
     assert "would now go to other keys" in job.refusal()
     job.sink["key"] = "{{value.k}}"
@@ -235,9 +237,39 @@ def test_a_confirmed_write_that_a_failover_loses_stops_even_a_quiet_connector(ow
     accept(job, worker.log)
     job.drain()
     assert job.redis.get("count") == "2"
-    job.redis.flushall()
+
+    # This loss looks just like the one that was accepted.
+    (marker,) = job.redis.scan_iter("*:marker:*", count=5000)
+    job.redis.hset(marker, job.redis.hkeys(marker)[0], "1 1")
     job.send(*events("d"))
-    assert "has lost 2 steps" in job.refusal()
+    assert "has lost 1 step" in job.refusal()
+
+
+def test_a_node_that_restarts_empty_stops_a_quiet_connector_which_names_each_partition(own_job):
+    job = own_job
+    job.use(command="incrby", key="count")
+    for partition in 0, 1:
+        job.send(*events([partition]), partition=partition)
+    worker = job.start()
+    job.await_read()
+    worker.freeze()
+    job.server.restart()
+    worker.thaw()
+    assert worker.wait() == 1
+    assert all(f"has lost 1 step of {job.topic}:{n}" in worker.log for n in (0, 1))
+
+
+def test_records_that_took_effect_past_a_halt_hold_off_a_reset(job):
+    job.use(command="incrby", key="n:{{value.k}}")
+    job.connector["errors"] = {"max_consecutive": 2}
+    job.redis.rpush("n:list", "x")
+    job.send(*events("a", k=1), *events("bc", k="list"), *events("d", k=1))
+    assert "2 records in a row" in job.refusal() and job.redis.get("n:1") == "2"
+    flags = ["--yes", "--to", "earliest", "--keep-ids"]
+    assert f"{job.topic}:0:3 may have" in job.command("offsets reset", *flags, status=1).stderr
+    job.redis.delete("n:list")
+    job.drain()
+    assert job.redis.mget_nonatomic("n:1", "n:list") == ["2", "2"]
 
 
 def test_a_write_that_no_replica_has_confirmed_is_made_again(own_job):
@@ -283,7 +315,7 @@ def test_verify_reads_every_primary(job, db):
 
 def test_the_documented_acl_is_enough_and_a_list_of_urls_hides_its_passwords(own_job):
     job = own_job
-    rights = "+@read +@write +eval +evalsha +info +wait +ping +asking +cluster|slots +cluster|nodes"
+    rights = "+@read +@write +eval +evalsha +info +wait +asking +cluster|slots +cluster|nodes"
     for node in job.server.nodes:
         node.run("ACL", "SETUSER", "w", "on", ">pl,anted", "~oncesink:*", "~k:*", *rights.split())
     urls = [f"redis://w:pl,anted@127.0.0.1:{node.port}" for node in job.server.nodes[:2]]

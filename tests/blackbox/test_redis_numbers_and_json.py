@@ -91,6 +91,7 @@ def test_json_set_on_a_stand_in_for_the_module(redis_job):
         ({"command": "sadd", "maxlen": 5}, "maxlen: has no meaning"),
         ({"command": "rpush", "maxlen": 5, "maxlen_approximate": True}, "has no meaning"),
         ({"command": "xadd", "maxlen_approximate": True}, "maxlen: is required"),
+        ({"command": "xadd", "maxlen_approximate": 1}, "may mean true or a length"),
         ({"command": "json.set", "value": "name={{key}}"}, "not valid JSON"),
         ({"url": "redis://a,redis://b"}, "takes several only with cluster"),
         ({"url": "redis:///1"}, "it has no host"),

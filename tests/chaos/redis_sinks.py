@@ -101,6 +101,7 @@ class RedisSentinelSink(CountingSink):
             if with_sentinel:
                 sentinels.sentinels[0].signal(signal.SIGKILL)
             sentinels.fail_over(how)
+            sentinels.await_agreement()
             sentinels.start()
 
         return {

@@ -139,6 +139,18 @@ class RedisSentinels(Server):
         _, port = self.sentinels[-1].run("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "dev")
         return next(node for node in self.servers if node.port == int(port))
 
+    def await_agreement(self) -> None:
+        """Among the Sentinels that are up."""
+
+        def agrees(sentinel: Node) -> bool:
+            try:
+                _, port = sentinel.run("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "dev")
+            except RedisError:
+                return True
+            return int(port) == self.primary().port
+
+        wait_for(lambda: all(map(agrees, self.sentinels)), "the Sentinels to agree")
+
     def fail_over(self, how: signal.Signals | None) -> None:
         """With no signal it is forced, and the old primary goes on taking writes."""
         old = self.primary()

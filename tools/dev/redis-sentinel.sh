@@ -20,13 +20,15 @@ primary_port() {
   cat "$1/0/port" 2>/dev/null || true
 }
 
+has_replica() { redis-cli -p "$(primary_port "$1")" info replication | grep -q state=online; }
+
 is_ready() {
   local sentinel
   for sentinel in "$1"/[2-4]; do
     ask "$sentinel" info sentinel | grep -q 'status=ok.*sentinels=3' || return
     ask "$sentinel" sentinel replicas dev | grep -qx slave || return
   done
-  redis-cli -p "$(primary_port "$1")" info replication | grep -q state=online
+  has_replica "$1"
 }
 
 start_server() {
@@ -54,7 +56,7 @@ start() {
   local dir=$1 node addresses=()
   for node in "$dir"/{0,1}; do start_server "$dir" "$node"; done
   # Or the Sentinels would learn of the replica only after ten seconds.
-  await_server "$dir/1" sh -c "redis-cli -p $(primary_port "$dir") info | grep -q state=online"
+  await_server "$dir/1" has_replica "$dir"
   for node in "$dir"/{2..4}; do
     start_sentinel "$dir" "$node"
     addresses+=("127.0.0.1:$(cat "$node/port")")
