@@ -16,6 +16,8 @@ from tests.harness import ROOT, wait_for
 
 FIXTURES = ROOT / "tests/fixtures"
 RECORDING = os.environ.get("RECORD_FIXTURES")
+# Redis Cluster keeps its ledger as HTTP does, and unit tests pin the rest of what it stores.
+RELEASED = ["postgres", "redis", "kafka", "http", "http with its ledger in postgres", "sqlite"]
 FOLDERS = sorted({path.name for path in FIXTURES.iterdir()} | {RECORDING} - {None})
 
 
@@ -62,6 +64,7 @@ def record(job, store, path):
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
+@pytest.mark.parametrize("any_job", RELEASED, indirect=True)
 def test_an_old_ledger_opens_whole(any_job, kind, store, folder):
     job, path = any_job, FIXTURES / folder / f"{kind.replace(' ', '-')}.txt"
     job.dedup["ttl"] = "forever"

@@ -150,8 +150,7 @@ def test_redis_cluster(redis_cluster_job):
 def test_redis_json_behind_sentinels(job):
     config = {"connector.class": "RedisSinkConnector", "redis.type": "JSON"}
     adopt(job, config | {"redis.uri": "redis-sentinel://one:26380,two/2#main"})
-    (connector,) = json.loads(job.path.read_text())["connectors"]
-    assert connector["sink"] == {
+    assert job.connector["sink"] == {
         "type": "redis",
         "url": "redis:///2",
         "sentinel": {"master": "main", "addresses": "one:26380,two"},

@@ -159,7 +159,7 @@ def test_a_step_in_doubt_needs_its_keys_and_holds_off_a_reset(own_job):
     held.end_move()
     flags = ["--yes", "--to", "earliest", "--keep-ids"]
     assert "could then do so twice" in job.command("offsets reset", *flags, status=1).stderr
-    skip = job.command("offsets skip", "--yes", "--record", f"{job.topic}:0:1", status=1)
+    skip = job.command("offsets skip", "--record", f"{job.topic}:0:1", status=1)
     assert "could then do so twice" in skip.stderr
     job.sink["key"] = "new:{{value.k}}"
     assert "would now go to other keys" in job.refusal()
