@@ -5,6 +5,8 @@ import signal
 from typing import Any
 
 from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from tests.harness import wait_for
 from tests.harness.servers import Server
@@ -15,7 +17,11 @@ class Node:
         self.dir = server.dir / str(index)
         self.port = int((self.dir / "port").read_text())
         self.client: Any = Redis(
-            "127.0.0.1", self.port, decode_responses=True, socket_timeout=20, retry=None
+            "127.0.0.1",
+            self.port,
+            decode_responses=True,
+            socket_timeout=20,
+            retry=Retry(NoBackoff(), 0),
         )
 
     def run(self, *words: object) -> Any:
