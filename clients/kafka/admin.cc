@@ -188,7 +188,7 @@ absl::StatusOr<std::optional<TopicSettings>> Admin::SettingsOf(const std::string
         auto* one = request.get();
         rd_kafka_DescribeConfigs(client_->get(), &one, 1, options, queue);
       });
-  const TopicSettings guess = {found[0], /*are_known=*/false, "delete", kUsualBatchBytes};
+  TopicSettings guess = {found[0], /*are_known=*/false, "delete", kUsualBatchBytes};
   if (absl::IsUnimplemented(event.status())) return guess;
   RETURN_IF_ERROR(event.status());
   const auto* answer = ItemsOf(rd_kafka_DescribeConfigs_result_resources, event->get()).at(0);

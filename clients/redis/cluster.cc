@@ -76,7 +76,7 @@ absl::Status Cluster::LearnOwners() {
   }
   absl::Status failure;
   for (const Node& node : nodes) {
-    const absl::Status status = AskForOwners(node);
+    absl::Status status = AskForOwners(node);
     if (status.ok()) return status;
     failure.Update(status);
   }
@@ -214,7 +214,7 @@ absl::StatusOr<std::vector<Reply>> Cluster::Run(const Work& work) {
 
 absl::StatusOr<std::vector<Reply>> Cluster::RunNow(const Work& work) {
   std::vector<Reply> replies(work.commands.size());
-  const absl::Status status = RunUntilAnswered(work, replies);
+  absl::Status status = RunUntilAnswered(work, replies);
   if (status.ok()) return replies;
   // A primary that has died sends no MOVED, and a name may now lead to another server.
   owner_of_.clear();

@@ -69,8 +69,8 @@ bool DesiredConnectors::WouldReplace(const ConnectorConfig& fresh) {
   return digest != digests_.end() && digest->second != DigestOf(fresh);
 }
 
-absl::StatusOr<std::string> DesiredConnectors::Reload(const WorkerConfig& fresh,
-                                                      std::shared_ptr<const HeldSecrets> secrets) {
+absl::StatusOr<std::string> DesiredConnectors::Reload(
+    const WorkerConfig& fresh, const std::shared_ptr<const HeldSecrets>& secrets) {
   const absl::MutexLock lock(mutex_);
   for (const ConnectorConfig& connector : fresh.connectors) {
     for (const auto& [name, parsed] : parsed_) {

@@ -45,7 +45,7 @@ class DesiredConnectors {
   // Takes the connectors of a file that has been read again. One that has not changed keeps its
   // definition. Returns what has changed, for the log. After a failure nothing has.
   absl::StatusOr<std::string> Reload(const WorkerConfig& fresh,
-                                     std::shared_ptr<const HeldSecrets> secrets);
+                                     const std::shared_ptr<const HeldSecrets>& secrets);
   // Returns whether the file has a connector of this name, with another config.
   bool WouldReplace(const ConnectorConfig& fresh);
 

@@ -38,7 +38,7 @@ absl::StatusOr<std::optional<LedgerState>> PostgresLedgerView::Read() {
   std::optional<LedgerState> state;
   if (!exists) return state;
   RETURN_IF_ERROR(Select("format, scope, id_hash", "connectors", "", [&](const Rows& rows, int i) {
-    state = {{rows.String(i, 1), rows.String(i, 2)}};
+    state = LedgerState{.recipe = {rows.String(i, 1), rows.String(i, 2)}};
     return CheckFormat(rows.Int(i, 0));
   }));
   if (!state) return state;

@@ -226,7 +226,7 @@ std::optional<Template> ParseBatchBody(const Field& field) {
                                      "}} may differ among a request's records; put it into body"));
     }
   }
-  const Template wrapper(std::move(parts));
+  Template wrapper(std::move(parts));
   const Partition partition;
   std::string sample;
   wrapper.Render({.partition = &partition, .value = Value::String(R"([""])")}, sample)

@@ -111,7 +111,7 @@ absl::StatusOr<std::string_view> Translator::ValueOf(const CommandConfig& config
   ASSIGN_OR_RETURN(const std::string_view text, Render("value", *config.value, record));
   if (!config.is_counter()) return text;
   if (config.counts_floats()) {
-    const absl::StatusOr<std::string_view> number = ParseScore(text);
+    absl::StatusOr<std::string_view> number = ParseScore(text);
     RETURN_IF_ERROR(At("value", number.status()));
     return number;
   }

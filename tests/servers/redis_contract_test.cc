@@ -19,6 +19,7 @@ class RedisRig final : public SinkRig {
         total_(is_spread ? topics_.prefix() + ":total" : list_ + ":total") {
     Run({"SET", total_, "10"});
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): A failure here should end the tests.
   ~RedisRig() override {
     for (const char* ledger : {"orders", "another"}) CHECK_OK(Connect(ledger)->ledger().Delete());
     for (const std::string& key : {list_, total_}) Run({"DEL", key});
