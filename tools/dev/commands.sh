@@ -51,7 +51,11 @@ start_more() {
       address=$(REDIS_SERVER=$valkey tools/dev/redis-cluster.sh start "$dir-cluster") || return
       echo "export VALKEY_CLUSTER_URL=${address%%,*}"
       ;;
-    *) die "up takes redis-cluster, redis-sentinel and valkey" ;;
+    clickhouse | opensearch)
+      address=$("tools/dev/$1.sh" start "$dir") || return
+      echo "export ${1^^}_URL=$address"
+      ;;
+    *) die "up takes redis-cluster, redis-sentinel, valkey, clickhouse and opensearch" ;;
   esac
 }
 
@@ -59,6 +63,17 @@ start_more() {
 start_contract_servers() {
   local name lines
   for name in redis-cluster redis-sentinel valkey; do
+    lines=$(start_more "$name")
+    eval "$lines"
+  done
+}
+
+# Starts ClickHouse and OpenSearch, unless their variables name servers that run already.
+start_query_stores() {
+  local name variable lines
+  for name in clickhouse opensearch; do
+    variable="${name^^}_URL"
+    [[ -z "${!variable:-}" ]] || continue
     lines=$(start_more "$name")
     eval "$lines"
   done
@@ -80,6 +95,8 @@ dev_up() {
 }
 
 dev_down() {
+  tools/dev/clickhouse.sh stop "$servers/clickhouse"
+  tools/dev/opensearch.sh stop "$servers/opensearch"
   tools/dev/redis-cluster.sh stop "$servers/redis-cluster"
   tools/dev/redis-cluster.sh stop "$servers/valkey-cluster"
   tools/dev/redis-sentinel.sh stop "$servers/redis-sentinel"
