@@ -169,10 +169,10 @@ void DeclareDelivery(Options& options, ConnectorConfig& c) {
   options.Add("ledger.prefix", c.ledger.prefix, config::Name(), Default("oncesink"),
               "The ledger's Postgres schema, or the start of its Redis keys, its topic and its "
               "transactional IDs.");
-  options.Add(
-      "ledger.type", c.ledger_in_postgres, config::Choice<bool>({"kafka", "postgres"}),
-      Unset("`kafka`, or `postgres` with a `url`"),
-      "Where the HTTP sink and Redis Cluster keep their ledger. Other sinks hold their own.");
+  options.Add("ledger.type", c.ledger_in_postgres, config::Choice<bool>({"kafka", "postgres"}),
+              Unset("`kafka`, or `postgres` with a `url`"),
+              "Where the HTTP sink, Redis Cluster, ClickHouse and OpenSearch keep their ledger. "
+              "Other sinks hold their own.");
   options.Add("ledger.url", c.ledger.url, postgres::UrlType(), Unset(), "Of that Postgres.");
   options.Add("ledger.create", c.ledger.create, config::Boolean(), Default("true"),
               "With `false` the worker runs no DDL at all, and makes no ledger topic; `oncesink "

@@ -17,7 +17,8 @@ void CheckLedger(const Options& options, const ConnectorConfig& c) {
     for (const char* key : {"ledger.type", "ledger.url"}) {
       if (options.Has(key))
         options.Fail(key,
-                     "is only for the HTTP sink and Redis Cluster; this one holds its own ledger");
+                     "is only for the HTTP sink, Redis Cluster, ClickHouse and OpenSearch; this "
+                     "one holds its own ledger");
     }
   } else if (options.Parsed("ledger.type") && c.ledger_in_postgres != options.Has("ledger.url")) {
     options.Fail("ledger.url", c.ledger_in_postgres ? "is required for type postgres"

@@ -74,6 +74,12 @@ struct Batch {
     if (ahead.value_bytes) Prefetch(ahead.value_bytes->data(), ahead.value_bytes->size());
   }
 
+  // Returns the same batch with another lease.
+  Batch Under(const Lease& other) const {
+    return {other,    clock,  arrivals,           skips, windows, first_chunk_id,
+            deadline, replay, expired_through_ms, turn};
+  }
+
   const Lease& lease;
   const Clock& clock;
   absl::Span<const Arrival> arrivals;

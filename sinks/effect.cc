@@ -52,6 +52,18 @@ void Effect::Unpack(ByteReader& in) {
   }
 }
 
+bool DeletedVersions::HoldBack(const Effect& effect) {
+  // A stale write mostly comes soon after its delete.
+  constexpr size_t kMostRemembered = 1'000'000;
+  if (effect.version.empty() || !effect.key) return false;
+  const auto known = versions_.find(*effect.key);
+  if (known != versions_.end() && effect.version < known->second) return true;
+  if (effect.kind != Effect::Kind::kDelete) return false;
+  if (versions_.size() == kMostRemembered) versions_.clear();
+  versions_[*effect.key] = effect.version;
+  return false;
+}
+
 uint64_t CellHash(std::string_view bytes) {
   return LoadBigEndian<uint64_t>(StableHash(bytes).data()) | 1;
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/bytes.h"
 #include "idempotency/fingerprint.h"
 
@@ -54,6 +55,17 @@ struct Effect {
 
  private:
   static constexpr uint64_t kChildMark = uint64_t{1} << 63;
+};
+
+// For a store in which a delete keeps its version, and so holds back a later write with a lower
+// one.
+class DeletedVersions {
+ public:
+  // Takes each effect in its order. Returns whether an earlier delete holds it back.
+  bool HoldBack(const Effect& effect);
+
+ private:
+  absl::flat_hash_map<Fingerprint, std::string> versions_;
 };
 
 // Returns a cell's hash, which is never 0, or a column for a field of this name.

@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "config/options.h"
 #include "sinks/context.h"
+#include "sinks/events.h"
 #include "sinks/read_back.h"
 #include "sinks/sink.h"
 
@@ -45,6 +46,7 @@ struct SinkConfig {
   bool writes_side_by_side = false;
   SuccessionRule succession;  // Unset if the sink applies every record that it does not reject.
   ListUnfinished unfinished;  // Unset if the sink can roll back.
+  std::shared_ptr<const SinkEvents> events;  // It is null if the sink counts none.
 };
 
 // A kind of sink, as the worker registers it.

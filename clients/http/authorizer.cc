@@ -103,6 +103,13 @@ absl::Status Authorizer::ReadSecrets(absl::Duration now) {
     ASSIGN_OR_RETURN(const std::string user, auth_.user.Get());
     ASSIGN_OR_RETURN(const std::string password, Secret(auth_.password));
     RETURN_IF_ERROR(Adopt("Basic", absl::Base64Escape(absl::StrCat(user, ":", password))));
+  } else if (auth_.type == Auth::Type::kApiKey) {
+    ASSIGN_OR_RETURN(const std::string written, Secret(auth_.api_key));
+    std::string_view key = absl::StripAsciiWhitespace(written);
+    if (absl::StartsWithIgnoreCase(key, "ApiKey ")) key = key.substr(key.find(' ') + 1);
+    // Base64 has no colon.
+    RETURN_IF_ERROR(
+        Adopt("ApiKey", key.contains(':') ? absl::Base64Escape(key) : std::string(key)));
   } else {
     ASSIGN_OR_RETURN(const std::string written, auth_.token.Get());
     std::string_view token = absl::StripAsciiWhitespace(written);

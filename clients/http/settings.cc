@@ -50,8 +50,9 @@ void CheckAuth(const Options& options, Auth& auth) {
                            {"audience", kOauth2, false},
                            {"credentials_in", kOauth2, false},
                            {"service", kAwsSigV4, true},
-                           {"region", kAwsSigV4, false}};
-  constexpr std::array kNames = {"none", "basic", "bearer", "oauth2", "aws_sigv4"};
+                           {"region", kAwsSigV4, false},
+                           {"api_key", kApiKey, true}};
+  constexpr std::array kNames = {"none", "basic", "bearer", "oauth2", "aws_sigv4", "api_key"};
   for (const Key& key : kKeys) {
     if (!options.Has("type") && auth.type == kNone && options.Has(key.name)) auth.type = key.type;
   }
@@ -86,14 +87,17 @@ void DeclareSettings(Options& options, Settings& settings) {
 void DeclareAuth(Options& options, Auth& auth) {
   const auto name = config::Plain(config::DeferredText());
   const auto secret = config::Secret(config::DeferredText());
-  options.Add("type", auth.type,
-              config::Choice<Auth::Type>({"none", "basic", "bearer", "oauth2", "aws_sigv4"}),
-              Unset("by the other keys"),
-              "`oauth2` is the client credentials grant. `aws_sigv4` signs with [AWS "
-              "credentials](aws.md).");
+  options.Add(
+      "type", auth.type,
+      config::Choice<Auth::Type>({"none", "basic", "bearer", "oauth2", "aws_sigv4", "api_key"}),
+      Unset("by the other keys"),
+      "`oauth2` is the client credentials grant. `aws_sigv4` signs with [AWS "
+      "credentials](aws.md).");
   options.Add("user", auth.user, name, Unset(), "For `basic`.");
   options.Add("password", auth.password, secret, Unset(), "For `basic`.");
   options.Add("token", auth.token, secret, Unset(), "For `bearer`.");
+  options.Add("api_key", auth.api_key, secret, Unset(),
+              "For `api_key`: Elasticsearch's encoded key, or its `id:key`.");
   options.Add("token_url", auth.token_url,
               config::DeferredUrl([](std::string_view url) { return OriginOf(url).status(); }),
               Unset(), "For `oauth2`, as are the next five.");

@@ -25,11 +25,11 @@ void DeclareSettings(config::Options& options, Settings& settings);
 
 // How requests log in. The type decides which of the members apply.
 struct Auth {
-  enum class Type { kNone, kBasic, kBearer, kOauth2, kAwsSigV4 };
+  enum class Type { kNone, kBasic, kBearer, kOauth2, kAwsSigV4, kApiKey };
 
   Type type = Type::kNone;
   config::Deferred user, password;
-  config::Deferred token;
+  config::Deferred token, api_key;
   config::Deferred token_url, client_id, client_secret;
   std::string scope, audience;
   bool credentials_in_body = false;

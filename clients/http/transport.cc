@@ -41,7 +41,8 @@ class Transfer {
     Set(CURLOPT_ERRORBUFFER, error_.data());
     Set(CURLOPT_WRITEFUNCTION, &Transfer::Receive);
     Set(CURLOPT_WRITEDATA, this);
-    Set(CURLOPT_TIMEOUT_MS, Long{absl::ToInt64Milliseconds(settings.timeout)});
+    Set(CURLOPT_CONNECTTIMEOUT_MS, Long{absl::ToInt64Milliseconds(settings.timeout)});
+    Set(CURLOPT_LOW_SPEED_TIME, Long{absl::ToInt64Seconds(settings.timeout) + 1});
     constexpr std::array<Long, 3> kVersions = {CURL_HTTP_VERSION_2TLS, CURL_HTTP_VERSION_1_1,
                                                CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE};
     Set(CURLOPT_HTTP_VERSION, kVersions.at(std::to_underlying(settings.version)));
@@ -71,6 +72,9 @@ class Transfer {
     response_ = {ticket};
     received_ = 0;
     error_[0] = '\0';
+    const bool streams = request_.receive != nullptr;
+    Set(CURLOPT_TIMEOUT_MS, Long{streams ? 0 : absl::ToInt64Milliseconds(settings()->timeout)});
+    Set(CURLOPT_LOW_SPEED_LIMIT, Long{streams ? 1 : 0});
     // Waiting for "100 Continue" costs a round trip, or a second.
     headers_.reset(curl_slist_append(nullptr, "Expect:"));
     for (const std::string& header : request_.headers)
@@ -97,6 +101,10 @@ class Transfer {
     response_.retry_after = absl::Seconds(std::max<curl_off_t>(retry_after, 0));
     if (code != CURLE_OK)
       response_.error = error_[0] != '\0' ? error_.data() : curl_easy_strerror(code);
+    if (curl_header* header = nullptr; !request_.wanted_header.empty() &&
+                                       curl_easy_header(easy(), request_.wanted_header.c_str(), 0,
+                                                        CURLH_HEADER, -1, &header) == CURLHE_OK)
+      response_.wanted_header = header->value;
     request_.body.reset();
     return std::move(response_);
   }
@@ -128,6 +136,11 @@ class Transfer {
 
   static size_t Receive(char* data, size_t /*one*/, size_t size, void* opaque) {
     Transfer& self = *static_cast<Transfer*>(opaque);
+    if (self.request_.receive != nullptr) {
+      Long status = 0;
+      curl_easy_getinfo(self.easy(), CURLINFO_RESPONSE_CODE, &status);
+      if (status == 200) return self.request_.receive({data, size}) ? size : CURL_WRITEFUNC_ERROR;
+    }
     self.response_.body.append(
         data, std::min(size, self.request_.keep_bytes - self.response_.body.size()));
     self.received_ += size;

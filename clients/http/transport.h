@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,7 +24,11 @@ struct Request {
   std::string url;
   std::vector<std::string> headers;  // Each as "Name: value".
   std::optional<std::string> body;
-  size_t keep_bytes = 4096;  // Of the response's body.
+  size_t keep_bytes = 4096;   // Of the response's body.
+  std::string wanted_header;  // The name of one that the response should keep.
+  // If set, it gets the body of a 200 piece by piece, and returns whether to go on. The timeout
+  // then is for a silence, and not for the whole.
+  std::function<bool(std::string_view)> receive;
 };
 
 // How a request has ended, with or without an answer.
@@ -33,6 +38,7 @@ struct Response {
   std::string error;  // Why there was none, or only a part.
   std::string body;   // Its start.
   absl::Duration retry_after;
+  std::string wanted_header;
 
   // Describes the response for people. It may quote the server, with secrets masked.
   std::string Describe(const Masks& also = {}) const;

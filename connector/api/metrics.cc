@@ -99,6 +99,9 @@ void AddConnector(Families& out, const Labels& labels, const ConnectorReport& re
   out.Counter("retries_total", "Attempts that an outage has cut short.", labels, counters.retries);
   out.Counter("fences_total", "Times that another owner or a repair has fenced this worker.",
               labels, counters.fences);
+  for (const auto& [event, count] : report.sink_events)
+    out.Counter("sink_events_total", "What this worker's sink has met, by the sink's own names.",
+                With(labels, "event", event), count);
   out.Gauge("window_ids", "Message IDs that are remembered.", labels, report.window.ids);
   out.Gauge("window_bytes", "The memory that they take.", labels, report.window.bytes);
   out.Gauge("window_disk_bytes", "The disk that they take.", labels, report.window.disk_bytes);

@@ -45,7 +45,7 @@ absl::StatusOr<absl::flat_hash_map<Fingerprint, bool>> FingerprintsOf(
   const bool is_list = dedup.id.size() == 1 && dedup.id[0].root() == Selector::Root::kIdentity &&
                        parts.size() > 1 && parts.size() <= kMostIdParts;
   if (parts.size() != dedup.id.size() && !is_list)
-    return BadData("dedup.id has ", dedup.id.size(), dedup.id.size() == 1 ? " part" : " parts",
+    return BadData("dedup.id has ", Counted(std::ssize(dedup.id), "part"),
                    ", so give as many IDs, in its order");
   if (std::ranges::any_of(parts, &std::string::empty)) return BadData("an ID cannot be empty");
   Arena arena;

@@ -46,6 +46,7 @@ struct ConnectorReport {
   // Other workers are not told these.
   TaskCounters counters;
   WindowStatus window;
+  std::map<std::string, int64_t> sink_events;
   std::optional<int64_t> waiting_letters;  // Of the whole connector. Only the API knows it.
 
   bool has_trouble() const { return state >= RunState::kRetrying; }

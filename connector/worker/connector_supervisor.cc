@@ -104,6 +104,8 @@ void ConnectorSupervisor::Report(Target target) {
   report_.lag = status.lag;
   report_.window = status.window;
   (report_.counters = earlier_) += status.counters;
+  if (is_active() && running_->config().sink.events != nullptr)
+    report_.sink_events = running_->config().sink.events->totals();
   MeasureRates();
 }
 

@@ -120,8 +120,7 @@ PlanEntry BatchPlan::EntryToStore(size_t i, bool is_copy_of_write, bool try_agai
   return entry;
 }
 
-std::vector<Position> BatchPlan::PositionsToStore() const {
-  const size_t first = verdicts_->size();
+std::vector<Position> BatchPlan::PositionsToStore(size_t first) const {
   const std::vector<bool> is_copy_of_write = FindCopiesOfWrites();
   const std::vector<bool> try_again = FindToTryAgain();
   std::vector<PlanEntry> rest;

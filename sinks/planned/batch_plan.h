@@ -34,7 +34,9 @@ class BatchPlan {
   bool MayYetBeWritten(size_t i) const;
 
   // Returns the lease's positions, each with a plan of its records that the commit does not cover.
-  std::vector<Position> PositionsToStore() const;
+  std::vector<Position> PositionsToStore() const { return PositionsToStore(verdicts_->size()); }
+  // Does the same for a commit that covers only the records before `first`.
+  std::vector<Position> PositionsToStore(size_t first) const;
 
  private:
   BatchPlan(const Batch& batch, Verdicts& verdicts)

@@ -7,9 +7,8 @@
 namespace oncesink::postgres_sink {
 namespace {
 
-// Records may name any number of tables and fields.
+// Records may name any number of tables.
 constexpr size_t kMaxCachedTargets = 2000;
-constexpr size_t kMaxRememberedWarnings = 10'000;
 
 // Stands in for a table that `create` has not been able to make from any record yet.
 class MissingTable final : public Target {
@@ -23,29 +22,6 @@ class MissingTable final : public Target {
 };
 
 }  // namespace
-
-table::MisleadingKeys Findings::misleading_keys() const {
-  const absl::MutexLock lock(mutex_);
-  return misleading_keys_;
-}
-
-void Findings::Add(const table::MisleadingKeys& more) {
-  const absl::MutexLock lock(mutex_);
-  misleading_keys_.insert(more.begin(), more.end());
-}
-
-bool Findings::IsNews(const std::string& warning) {
-  const absl::MutexLock lock(mutex_);
-  if (warnings_.size() >= kMaxRememberedWarnings) warnings_.clear();
-  return warnings_.insert(warning).second;
-}
-
-std::shared_ptr<Findings> SharedFindings::Get() {
-  const absl::MutexLock lock(mutex_);
-  std::shared_ptr<Findings> findings = findings_.lock();
-  if (findings == nullptr) findings_ = findings = std::make_shared<Findings>();
-  return findings;
-}
 
 std::unique_ptr<Target> MakeTarget(const table::Route& route, const Definition& definition,
                                    const SinkContext& context,

@@ -6,37 +6,14 @@
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
 #include "sinks/postgres/definition.h"
-#include "sinks/table/key_finder.h"
+#include "sinks/table/findings.h"
 
 namespace oncesink::postgres_sink {
 
-// What a connector's batches have shown of its records, on whichever connection. It is thread-safe.
-class Findings {
- public:
-  table::MisleadingKeys misleading_keys() const;
-  void Add(const table::MisleadingKeys& more);
-  // Returns whether this warning has not been given before.
-  bool IsNews(const std::string& warning);
-
- private:
-  mutable absl::Mutex mutex_;
-  table::MisleadingKeys misleading_keys_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_set<std::string> warnings_ ABSL_GUARDED_BY(mutex_);
-};
-
-// Gives all sinks of one config the same findings, for as long as any of them exists. It is
-// thread-safe.
-class SharedFindings {
- public:
-  std::shared_ptr<Findings> Get();
-
- private:
-  absl::Mutex mutex_;
-  std::weak_ptr<Findings> findings_ ABSL_GUARDED_BY(mutex_);
-};
+using table::Findings;
+using table::SharedFindings;
 
 // All that is passed must outlive the target.
 std::unique_ptr<Target> MakeTarget(const table::Route& route, const Definition& definition,

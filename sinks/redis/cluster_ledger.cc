@@ -13,7 +13,7 @@ constexpr absl::Duration kLookAtNodesEvery = absl::Seconds(2);
 absl::Status ClusterLedger::Audit(const Lease& lease) {
   absl::Status status = markers_.Audit(lease);
   if (OutcomeOf(status) != Outcome::kNeedsOperator) return status;
-  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, store_.Read());
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
   for (const Position& position : lease.positions) {
     const Ownership* stored = state ? state->Find(position.partition) : nullptr;
     if (stored == nullptr || stored->token != lease.token)
@@ -24,7 +24,7 @@ absl::Status ClusterLedger::Audit(const Lease& lease) {
 
 // A primary gets a new replication ID whenever it starts or is promoted.
 absl::Status ClusterLedger::Verify(const Lease& lease) {
-  RETURN_IF_ERROR(store_.Verify(lease));
+  RETURN_IF_ERROR(ForwardingLedger::Verify(lease));
   if (clock_.Steady() < look_at_) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<redis::Connection*> nodes, cluster_.FindPrimaries());
   std::set<std::string> ids;
@@ -40,7 +40,7 @@ absl::Status ClusterLedger::Verify(const Lease& lease) {
 
 // The ledger goes first, since it would take missing markers for a loss.
 absl::Status ClusterLedger::Delete() {
-  RETURN_IF_ERROR(store_.Delete());
+  RETURN_IF_ERROR(ForwardingLedger::Delete());
   return At("the ledger is deleted, but its markers in Redis are not", markers_.DeleteAll());
 }
 

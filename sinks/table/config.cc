@@ -41,10 +41,8 @@ absl::StatusOr<Template> ParseStatement(std::string_view text) {
   return Template::Parse(text);
 }
 
-void DeclareTable(Options& options, TableConfig& t) {
+void DeclareMode(Options& options, TableConfig& t) {
   const StoreRules& store = *t.store;
-  options.Add("table", t.table, TableType(store), Default("{{topic}}"),
-              "`table` or `schema.table`. A dot that fills a hole is part of the name.");
   options.Add("mode", t.mode, Choice<Mode>({"upsert", "insert", "insert_ignore", "update", "sql"}),
               Default("upsert"), "What a record does. `sql` runs `statement`.");
   options.Add("statement", t.statement,
@@ -62,8 +60,28 @@ void DeclareTable(Options& options, TableConfig& t) {
       "key_from", t.key_from, Choice<KeyFrom>({"either", "key", "value"}), Default("either"),
       "Where key columns come from. With `key` or `value` and no `key` list, `create` makes "
       "all fields of that part the primary key.");
+}
+
+void DeclareOverwrites(Options& options, TableConfig& t) {
+  const StoreRules& store = *t.store;
+  options.Add("version", t.version, ColumnName(store), Unset(),
+              "A record never overwrites a row in which this column is higher.");
+  options.Add("on_tombstone", t.on_tombstone, Choice<OnTombstone>({"delete", "ignore"}),
+              Unset("`delete`; `ignore` for `insert` and `sql`"),
+              "For a record with a null value. Ignored ones count as filtered.");
+  options.Add("soft_delete", t.soft_delete, ColumnName(store), Unset(),
+              "A boolean, integer or timestamp column that a tombstone sets, in place of deleting "
+              "the row. A later write clears it.");
+}
+
+void DeclareTable(Options& options, TableConfig& t) {
+  const StoreRules& store = *t.store;
+  options.Add("table", t.table, TableType(store), Default("{{topic}}"),
+              "`table` or `schema.table`. A dot that fills a hole is part of the name.");
+  const bool has_modes = store.declare_writes == nullptr;
+  if (has_modes) DeclareMode(options, t);
   DeclareColumns(options, t);
-  DeclareItems(options, t);
+  if (has_modes) DeclareItems(options, t);
   options.Add("time_zone", t.time_zone,
               config::Plain(config::Parsed<absl::TimeZone>({"text"}, ParseZone)), Unset(),
               "The zone of times that are written without one, such as `UTC` or `Europe/Berlin`. "
@@ -76,14 +94,7 @@ void DeclareTable(Options& options, TableConfig& t) {
               Unset("`string`; `parse` under Debezium with no schema"),
               "For a string that goes to a JSON column: whether it is stored as a JSON "
               "string, or is the document.");
-  options.Add("version", t.version, ColumnName(store), Unset(),
-              "A record never overwrites a row in which this column is higher.");
-  options.Add("on_tombstone", t.on_tombstone, Choice<OnTombstone>({"delete", "ignore"}),
-              Unset("`delete`; `ignore` for `insert` and `sql`"),
-              "For a record with a null value. Ignored ones count as filtered.");
-  options.Add("soft_delete", t.soft_delete, ColumnName(store), Unset(),
-              "A boolean, integer or timestamp column that a tombstone sets, in place of deleting "
-              "the row. A later write clears it.");
+  (has_modes ? DeclareOverwrites : store.declare_writes)(options, t);
   options.Add("on_unknown_field", t.on_unknown_field,
               Choice<OnUnknownField>({"warn", "ignore", "reject", "add_column"}),
               Unset("`warn`; `reject` under Debezium"),

@@ -117,14 +117,18 @@ config::Type<TableTemplate> TableType(const StoreRules& store) {
 }
 
 void DeclareColumns(Options& options, TableConfig& t) {
-  options.Add("columns", t.columns,
-              config::MapOf(Selector::TypeIn(Selector::Dialect::kWithItemRoot)), Unset(),
-              "Where a column's value comes from. Other columns take the field of their name. With "
-              "`each`, that is the item's, and a selector may start with `item`.");
+  const bool has_modes = t.store->declare_writes == nullptr;
+  options.Add(
+      "columns", t.columns, config::MapOf(Selector::TypeIn(Selector::Dialect::kWithItemRoot)),
+      Unset(),
+      absl::StrCat("Where a column's value comes from. Other columns take the field of their name.",
+                   has_modes
+                       ? " With `each`, that is the item's, and a selector may start with `item`."
+                       : ""));
   options.Add("time_units", t.time_units,
               config::MapOf(config::Choice<TimeUnit>({"s", "ms", "us", "ns", "days"})), Unset(),
-              "By column, or by selector under `sql`: what a bare number counts. A unit is never "
-              "guessed.");
+              absl::StrCat("By column", has_modes ? ", or by selector under `sql`" : "",
+                           ": what a bare number counts. A unit is never guessed."));
 }
 
 void DeclareItems(Options& options, TableConfig& t) {
