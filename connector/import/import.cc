@@ -41,9 +41,18 @@ absl::StatusOr<SinkTranslator> TranslatorFor(Translation& t) {
     return AivenHttp();
   if (kind == "HttpSink" && (name.starts_with("io.confluent.") || is_short)) return ConfluentHttp();
   if (kind == "RedisSink" && (name.starts_with("com.redis.") || is_short)) return Redis();
+  if (kind == "ClickHouseSink" && (name.starts_with("com.clickhouse.") || is_short))
+    return ClickHouse();
+  if (kind == "ElasticsearchSink" && (name.starts_with("io.confluent.") || is_short))
+    return ConfluentElasticsearch();
+  // Aiven has spelled it in two ways.
+  if ((kind == "OpensearchSink" || kind == "OpenSearchSink") &&
+      (name.starts_with("io.aiven.") || is_short))
+    return AivenOpenSearch();
   return BadData(
-      "connector.class: only a JdbcSinkConnector, the HttpSinkConnector of Aiven or Confluent, or "
-      "Redis's own RedisSinkConnector can be imported");
+      "connector.class: only a JdbcSinkConnector, the HttpSinkConnector of Aiven or Confluent, "
+      "Confluent's ElasticsearchSinkConnector, Aiven's OpenSearchSinkConnector, and Redis's and "
+      "ClickHouse's own can be imported");
 }
 
 absl::Status TranslateSource(Translation& t) {

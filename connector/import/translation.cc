@@ -36,6 +36,22 @@ std::vector<std::string> Translation::TakeList(std::string_view key) {
   return items;
 }
 
+std::vector<std::pair<std::string, std::string>> Translation::TakePairs(std::string_view key,
+                                                                        char between) {
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (const std::string& item : TakeList(key)) {
+    const std::pair<std::string_view, std::string_view> sides =
+        absl::StrSplit(item, absl::MaxSplits(between, 1));
+    if (sides.first.empty() || sides.second.empty()) {
+      Lose(key, absl::StrCat("each item must have the form a", std::string(1, between), "b"));
+      continue;
+    }
+    pairs.emplace_back(absl::StripAsciiWhitespace(sides.first),
+                       absl::StripAsciiWhitespace(sides.second));
+  }
+  return pairs;
+}
+
 std::optional<int64_t> Translation::TakeNumber(std::string_view key) {
   const std::optional<std::string> text = Take(key);
   int64_t number = 0;

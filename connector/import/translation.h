@@ -20,6 +20,8 @@ struct Translation {
   std::string TakeWord(std::string_view key, std::string_view otherwise);
   bool TakeFlag(std::string_view key, bool otherwise = false);
   std::vector<std::string> TakeList(std::string_view key);
+  // It takes a list such as "a=1, b=2".
+  std::vector<std::pair<std::string, std::string>> TakePairs(std::string_view key, char between);
   std::optional<int64_t> TakeNumber(std::string_view key);
   void DropAll(std::string_view prefix);
 
@@ -56,6 +58,9 @@ SinkTranslator DebeziumJdbc();
 SinkTranslator AivenHttp();
 SinkTranslator ConfluentHttp();
 SinkTranslator Redis();
+SinkTranslator ClickHouse();
+SinkTranslator ConfluentElasticsearch();
+SinkTranslator AivenOpenSearch();
 
 // Returns the selector of a field of "value" or "key", or of a header for "headers".
 std::string SelectorFor(std::string_view root, std::string_view name);
