@@ -10,12 +10,14 @@ from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
 from playwright.sync_api import sync_playwright
+from query_store_jobs import ClickHouseJob, OpenSearchJob
 from redis_job import RedisClusterJob, RedisJob
 from sqlite_job import SqliteJob
 
 from tests.harness import ROOT
 from tests.harness.kafka import Kafka
 from tests.harness.postgres import Database
+from tests.harness.query_stores import ClickHouse, OpenSearch
 from tests.harness.redis_nodes import RedisCluster
 from tests.harness.registry import Registry
 from tests.harness.servers import Server
@@ -127,6 +129,24 @@ def redis_cluster_job(kafka, shared_redis_cluster, tmp_path):
 
 
 @pytest.fixture
+def clickhouse_job(kafka, tmp_path):
+    with ClickHouse(service("CLICKHOUSE_URL")) as database:
+        job = ClickHouseJob(kafka, database, tmp_path, partitions=3)
+        yield job
+        job.close()
+        kafka.delete_matching(job.name)
+
+
+@pytest.fixture
+def opensearch_job(kafka, tmp_path):
+    with OpenSearch(service("OPENSEARCH_URL")) as search:
+        job = OpenSearchJob(kafka, search, tmp_path, partitions=3)
+        yield job
+        job.close()
+        kafka.delete_matching(job.name)
+
+
+@pytest.fixture
 def no_aws_settings(monkeypatch, tmp_path):
     """A worker then finds no credentials but those that the test gives it."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -194,6 +214,8 @@ def sqlite_job(kafka, tmp_path):
         "http",
         "http with its ledger in postgres",
         "sqlite",
+        "clickhouse",
+        "opensearch",
     ]
 )
 def any_job(request):

@@ -9,7 +9,9 @@ pytestmark = pytest.mark.sanitized
 
 
 @pytest.mark.parametrize("preset", ["asan", "tsan"])
-@pytest.mark.parametrize("any_job", ["postgres", "redis", "kafka", "http"], indirect=True)
+@pytest.mark.parametrize(
+    "any_job", ["postgres", "redis", "kafka", "http", "clickhouse", "opensearch"], indirect=True
+)
 def test_run_draws_no_report(any_job, preset, monkeypatch):
     monkeypatch.setenv("TSAN_OPTIONS", f"suppressions={ROOT}/tests/sanitizers/tsan.supp")
     job = any_job

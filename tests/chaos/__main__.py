@@ -95,9 +95,9 @@ def total(subject: Subject, count: str) -> int:
 
 
 def print_table(columns: dict[str, dict[str, object]]) -> None:
-    print(f"{'':34}" + "".join(f"{kind:>15}" for kind in columns))
+    print(f"{'':34}" + "".join(f"{kind:>16}" for kind in columns))
     for row in next(iter(columns.values())):
-        print(f"{row:34}" + "".join(f"{column[row]!s:>15}" for column in columns.values()))
+        print(f"{row:34}" + "".join(f"{column[row]!s:>16}" for column in columns.values()))
 
 
 def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, list[str]]:

@@ -31,6 +31,7 @@ class Sink:
     commit_mark: bytes  # What a worker sends just before the reply that matters most.
     restart: Callable[[], object] | None = None  # Kafka's is the brokers'.
     keeps_order = True
+    transform: ClassVar[list[dict[str, Any]]] = []
 
     def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
         raise NotImplementedError

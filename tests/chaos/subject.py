@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.chaos.brokers import Brokers
+from tests.chaos.query_sinks import ClickHouseSink, ClickHouseViewSink, OpenSearchSink
 from tests.chaos.redis_sinks import RedisClusterSink, RedisSentinelSink
 from tests.chaos.sinks import HotPostgresSink, HttpSink, KafkaSink, PostgresSink, RedisSink, Sink
 from tests.chaos.variant import Variant
@@ -23,6 +24,9 @@ SINKS: dict[str, type[Sink]] = {
     "http": HttpSink,
     "redis-cluster": RedisClusterSink,
     "redis-sentinel": RedisSentinelSink,
+    "clickhouse": ClickHouseSink,
+    "clickhouse-view": ClickHouseViewSink,
+    "opensearch": OpenSearchSink,
 }
 
 
@@ -62,6 +66,8 @@ class Subject:
             "batch.max_records": rng.choice(variant.batch_sizes),
             "sink": self.sink.config,
         }
+        if self.sink.transform:
+            connector["transform"] = self.sink.transform
         properties = {"bootstrap.servers": brokers.proxied, "session.timeout.ms": 3000}
         self.config = folder / name / "worker.json"
         self.config.parent.mkdir()
