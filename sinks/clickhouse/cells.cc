@@ -73,6 +73,31 @@ absl::Status AppendItems(const DataType& type, const Value& value, const table::
   return absl::OkStatus();
 }
 
+// A path's dots may be in one field's name, or stand between fields.
+Value AtPath(const Value& object, std::string_view path) {
+  for (size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+    const Value inner = object.Field(path.substr(0, dot));
+    if (inner.is_absent()) continue;
+    if (const Value found = AtPath(inner, path.substr(dot + 1)); !found.is_absent()) return found;
+  }
+  return object.Field(path);
+}
+
+// The server converts these itself, and would wrap or cut what does not fit.
+absl::Status CheckTypedPaths(const DataType& type, const Value& value,
+                             const table::ValueRules& rules) {
+  if (!type.typed_paths.empty() && value.kind() == Value::Kind::kString)
+    return BadData(
+        "the text cannot be checked against the column's typed paths; name its field in "
+        "format.json_fields");
+  for (const DataType& path : type.typed_paths) {
+    std::vector<std::string> unused(path.streams);
+    RETURN_IF_ERROR(At(path.name, AppendCell(path, AtPath(value, path.name), {.round = rules.round},
+                                             unused.data())));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status AppendCell(const DataType& type, const Value& value, const table::ValueRules& rules,
@@ -94,6 +119,9 @@ absl::Status AppendCell(const DataType& type, const Value& value, const table::V
       return AppendItems(type, value, rules, streams);
     case kTuple:
       return AppendTuple(type, value, rules, streams);
+    case kJson:
+      RETURN_IF_ERROR(CheckTypedPaths(type, value, rules));
+      [[fallthrough]];
     default:
       return AppendScalar(type, value, rules, *streams);
   }

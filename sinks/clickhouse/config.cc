@@ -1,5 +1,7 @@
 #include "sinks/clickhouse/config.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "sinks/table/item_config.h"
@@ -62,6 +64,8 @@ void DeclareConfig(Options& options, Config& config) {
   options.Add("assume_delivered", config.assume_delivered, config::ListOf(config::Name()), Unset(),
               "Tokens of [inserts in doubt](clickhouse.md#after-a-long-outage) whose rows you have "
               "found in the table.");
+  options.Add("assume_missing", config.assume_missing, config::ListOf(config::Name()), Unset(),
+              "Tokens of those of which no row is there. They are sent anew.");
   table::DeclareTables(options, kClickHouseRules, config.tables);
 }
 
@@ -74,6 +78,10 @@ void CheckConfig(const Options& options, Config& config) {
   if (const std::string url = config.server.urls.front().Get().value_or("");
       url.substr(0, url.find('?')).contains('@') && auth.type != http::Auth::Type::kNone)
     options.Fail("url", "has a login too; give it there, or as user and password, and not both");
+  for (const std::string& token : config.assume_missing) {
+    if (std::ranges::contains(config.assume_delivered, token))
+      options.Fail("assume_missing", token + " is in assume_delivered too");
+  }
   config.written = options.written();
   config.exposure = config::ExposureOf(options.Describe());
 }

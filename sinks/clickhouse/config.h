@@ -15,6 +15,7 @@ struct Config {
   std::string database;
   std::optional<bool> uses_fences;
   std::vector<std::string> assume_delivered;
+  std::vector<std::string> assume_missing;
   // Each has the mode upsert and `order_by` as its key. A Binding has the table's real ones.
   table::Tables tables;
 

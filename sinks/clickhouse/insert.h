@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/hash.h"
 #include "sinks/clickhouse/aliases.h"
 #include "sinks/clickhouse/insert_note.h"
 #include "sinks/clickhouse/rows.h"
@@ -41,6 +42,12 @@ struct Target {
 // One block with one token. Its records are all of one scope, so that whoever gets a partition of
 // it gets them all, and can repeat it whole.
 struct Insert {
+  std::string ContentHash() const {
+    std::string hashes = target->sighting.binding->definition_hash;
+    for (const std::string& stream : block.streams) hashes += ShortHash(stream);
+    return ShortHash(hashes);
+  }
+
   Target* target = nullptr;
   const void* scope = nullptr;
   std::vector<size_t> records;

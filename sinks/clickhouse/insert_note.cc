@@ -21,7 +21,7 @@ std::string PackNotes(absl::Span<const InsertNote> notes) {
     AppendVarint(note.partitions, packed);
     AppendSignedVarint(note.planned_at_s, packed);
     AppendSized(note.name_hash, packed);
-    AppendSized(note.definition_hash, packed);
+    AppendSized(note.content_hash, packed);
     AppendVarint(note.marks.size(), packed);
     for (const InsertNote::Mark& mark : note.marks) {
       AppendSized(mark.identity_hash, packed);

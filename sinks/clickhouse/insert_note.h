@@ -27,8 +27,8 @@ struct InsertNote {
   uint32_t partitions = 0;  // So many positions have this note.
   int64_t planned_at_s = 0;
   std::string name_hash;
-  std::string definition_hash;
-  std::vector<Mark> marks;  // There is one for each table that the insert reaches.
+  std::string content_hash;  // It covers the rows, and the definitions of the table and its views.
+  std::vector<Mark> marks;   // There is one for each table that the insert reaches.
 };
 
 std::string PackNotes(absl::Span<const InsertNote> notes);

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "absl/random/random.h"
 #include "absl/strings/str_format.h"
 #include "base/hash.h"
-#include "sinks/clickhouse/refusal.h"
+#include "sinks/clickhouse/doubt.h"
 
 namespace oncesink::clickhouse_sink {
 namespace {
@@ -174,7 +173,7 @@ absl::Status InsertStep::Note(planned::BatchPlan& plan, planned::Notes notes) {
                    static_cast<uint32_t>(std::ranges::count(has_rows, true)),
                    absl::ToUnixSeconds(batch_.clock.Wall()),
                    ShortHash(InSql(table.name)),
-                   table.binding->definition_hash,
+                   insert.ContentHash(),
                    MarksOf(table.reach)};
     for (size_t slot = 0; slot < notes.size(); ++slot) {
       if (has_rows[slot]) by_slot[slot].push_back(insert.note);
@@ -210,6 +209,33 @@ void InsertStep::OpenFrom(size_t first, planned::BatchPlan& plan) {
   }
 }
 
+absl::Status InsertStep::OnRefusal(size_t at, Refusal refusal, planned::BatchPlan& plan) {
+  const Insert& insert = inserts_[at];
+  if (refusal.is_for_rows && !refusal.never_landed) {
+    ASSIGN_OR_RETURN(const Sighting now, session_.tables.Look(insert.target->route));
+    refusal.never_landed =
+        MemoryOf(insert.note, now.reach, batch_.clock.Wall()) == Memory::kNothingLanded;
+  }
+  if (refusal.never_landed) OpenFrom(at, plan);
+  if (!refusal.is_for_rows) return ReplyLost(refusal.reason);
+  if (!refusal.never_landed) {
+    const absl::Status found = LookForRows(session_, insert, plan);
+    if (IsBadData(found))
+      return Unavailable(InDoubt(
+          batch_, insert, absl::StrCat(found.message(), ", and a repeat fails: ", refusal.reason)));
+    RETURN_IF_ERROR(found);
+  }
+
+  session_.events.Add("refusal");
+  const size_t half = std::max<size_t>(insert.records.size() / 2, 1);
+  session_.most_rows = refusal.row ? std::max(half, kRowsAmongRefused) : half;
+  if (!refusal.row) return absl::OkStatus();
+  const size_t bad = insert.records[*refusal.row];
+  if (bad < plan.verdicts().size() && plan[bad].mark == Mark::kOpen)
+    plan.Reject(bad, refusal.reason);
+  return absl::OkStatus();
+}
+
 absl::Status InsertStep::Send(planned::BatchPlan& plan) {
   for (size_t at = 0; at < inserts_.size(); ++at) {
     const Insert& insert = inserts_[at];
@@ -218,22 +244,10 @@ absl::Status InsertStep::Send(planned::BatchPlan& plan) {
     ASSIGN_OR_RETURN(
         const Answer answer,
         session_.server.Insert(insert.block.Statement(binding, insert.target->entrance),
-                               insert.note.token(), insert.block.Native(binding)));
-    if (answer.ok()) {
-      for (const size_t i : insert.records) plan[i].mark = Mark::kDelivered;
-      continue;
-    }
-    const Refusal refusal = RefusalOf(answer, insert);
-    if (!refusal.never_landed) return ReplyLost(refusal.reason);
-    OpenFrom(at, plan);
-    if (!refusal.is_for_rows) return ReplyLost(refusal.reason);
-
-    session_.events.Add("refusal");
-    const size_t half = std::max<size_t>(insert.records.size() / 2, 1);
-    session_.most_rows = refusal.row ? std::max(half, kRowsAmongRefused) : half;
-    if (refusal.row && insert.records[*refusal.row] < plan.verdicts().size())
-      plan.Reject(insert.records[*refusal.row], refusal.reason);
-    return absl::OkStatus();
+                               insert.note.token(), insert.block.Native(binding),
+                               binding.reach.has_views()));
+    if (!answer.ok()) return OnRefusal(at, RefusalOf(answer, insert), plan);
+    for (const size_t i : insert.records) plan[i].mark = Mark::kDelivered;
   }
   if (const size_t most = session_.most_rows; most < std::numeric_limits<uint32_t>::max())
     session_.most_rows = most * 2;

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "sinks/clickhouse/insert.h"
+#include "sinks/clickhouse/refusal.h"
 
 namespace oncesink::clickhouse_sink {
 
@@ -31,6 +31,7 @@ class InsertStep final : public planned::Step {
   Insert* InsertFor(Target& target, const void* scope);
   void ShareFindings();
   void OpenFrom(size_t first, planned::BatchPlan& plan);
+  absl::Status OnRefusal(size_t at, Refusal refusal, planned::BatchPlan& plan);
 
   Session& session_;
   const Batch& batch_;

@@ -9,7 +9,7 @@ namespace oncesink::clickhouse_sink {
 
 // What the failure of an insert means.
 struct Refusal {
-  // No attempt under its token has stored a row, so its records may go into other inserts.
+  // It is sure that no attempt has stored a row, so its records may go into other inserts.
   bool never_landed = false;
   bool is_for_rows = false;   // Its rows are the cause. Otherwise it is an outage.
   std::optional<size_t> row;  // This one is bad.

@@ -3,30 +3,13 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/str_join.h"
 #include "base/hash.h"
-#include "base/text.h"
-#include "sinks/clickhouse/scan.h"
+#include "sinks/clickhouse/doubt.h"
 
 namespace oncesink::clickhouse_sink {
 namespace {
 
 using planned::BatchPlan;
-
-constexpr size_t kMostRangesNamed = 8;
-
-// The first and the last offset of some records, by partition.
-using OffsetRanges = std::map<Partition, std::pair<Offset, Offset>>;
-
-OffsetRanges RangesOf(const Batch& batch, absl::Span<const size_t> records) {
-  OffsetRanges ranges;
-  for (const size_t i : records) {
-    const Record& record = batch.record(i);
-    ranges.try_emplace(*record.partition, record.offset, record.offset).first->second.second =
-        record.offset;
-  }
-  return ranges;
-}
 
 void MarkAll(const Insert& insert, planned::Mark mark, BatchPlan& plan) {
   for (const size_t i : insert.records) plan[i].mark = mark;
@@ -83,125 +66,22 @@ absl::Status Rebuild(InsertStep& step, const Batch& batch, Insert& insert) {
   return absl::OkStatus();
 }
 
-// Asks the table which of an insert's rows it holds, by the columns that have their place in Kafka.
-class RowFinder {
- public:
-  explicit RowFinder(const Binding& binding)
-      : binding_(binding),
-        topic_(binding.ColumnOf(Selector::Root::kTopic)),
-        partition_(binding.ColumnOf(Selector::Root::kPartition)),
-        offset_(binding.ColumnOf(Selector::Root::kOffset)) {}
-
-  // Returns why it cannot, if so.
-  std::string Obstacle() const {
-    const TableInfo& table = binding_.table();
-    if (binding_.reach.has_views()) return "its views cannot be asked for their rows";
-    if (table.is_replicated()) return "a replica may not have all rows yet";
-    if (!table.keeps_each_row()) return "its engine combines rows";
-    if (!partition_ || !offset_) return "sink.columns stores no partition and offset to look for";
-    return "";
-  }
-
-  // Marks those that are there as delivered, and opens the others. It is bad data if the table has
-  // another row in a record's place, which may be that record after a change.
-  absl::Status Find(Server& server, const Insert& insert, BatchPlan& plan) const {
-    struct Sought {
-      size_t record;
-      std::vector<Effect::Cell> cells;
-      bool is_found = false;
-      bool has_rival = false;
-    };
-    std::multimap<std::string, Sought> sought;
-    for (const size_t i : insert.records) {
-      Sought row = {i};
-      RETURN_IF_ERROR(insert.target->writer->Pick(plan.batch().record(i)));
-      RETURN_IF_ERROR(insert.target->writer->Hash(row.cells));
-      sought.emplace(PlaceIn(row.cells), std::move(row));
-    }
-    const auto visit = [&](FoundRow& found) {
-      const std::vector<Effect::Cell>& cells = found.cells;
-      const auto as_pair = [](const Effect::Cell& cell) {
-        return std::pair(cell.column, cell.hash);
-      };
-      for (auto [it, end] = sought.equal_range(PlaceIn(cells)); it != end; ++it) {
-        Sought& row = it->second;
-        const bool is_same = std::ranges::includes(cells, row.cells, {}, as_pair, as_pair);
-        (is_same ? row.is_found : row.has_rival) = true;
-      }
-      return absl::OkStatus();
-    };
-    RETURN_IF_ERROR(ScanRows(server, binding_, "''", Condition(plan.batch(), insert), visit));
-    for (const auto& [place, row] : sought) {
-      if (row.has_rival && !row.is_found)
-        return BadData("the table has another row in the place of ",
-                       plan.batch().record(row.record).place());
-    }
-    for (const auto& [place, row] : sought)
-      plan[row.record].mark = row.is_found ? planned::Mark::kDelivered : planned::Mark::kOpen;
-    return absl::OkStatus();
-  }
-
- private:
-  std::string PlaceIn(absl::Span<const Effect::Cell> cells) const {
-    std::string place;
-    for (const Effect::Cell& cell : cells) {
-      if (cell.column == topic_ || cell.column == partition_ || cell.column == offset_)
-        AppendBigEndian(cell.hash, place);
-    }
-    return place;
-  }
-
-  std::string AsNumber(size_t column) const {
-    const std::string name = QuoteName(binding_.table().columns[column].name);
-    const bool is_text = binding_.columns[column].type.column_kind() == table::ColumnKind::kText;
-    return is_text ? absl::StrCat("toInt64OrNull(toString(", name, "))") : name;
-  }
-
-  std::string Condition(const Batch& batch, const Insert& insert) const {
-    std::vector<std::string> ranges;
-    for (const auto& [partition, range] : RangesOf(batch, insert.records))
-      ranges.push_back(absl::StrCat("(", AsNumber(*partition_), " = ", partition.index, " AND ",
-                                    AsNumber(*offset_), " BETWEEN ", range.first, " AND ",
-                                    range.second, ")"));
-    return "WHERE " + absl::StrJoin(ranges, " OR ");
-  }
-
-  const Binding& binding_;
-  const std::optional<size_t> topic_;
-  const std::optional<size_t> partition_;
-  const std::optional<size_t> offset_;
-};
-
-absl::Status InDoubt(const Batch& batch, const Insert& insert, std::string_view why) {
-  std::vector<std::string> ranges;
-  for (const auto& [partition, range] : RangesOf(batch, insert.records)) {
-    if (ranges.size() == kMostRangesNamed) {
-      ranges.emplace_back("more");
-      break;
-    }
-    ranges.push_back(absl::StrCat(partition, ":", range.first, " to ", range.second));
-  }
-  return NeedsOperator(
-      "an insert of ", Counted(std::ssize(insert.records), "row"), " (",
-      absl::StrJoin(ranges, ", "), ") may have been stored, and cannot be repeated safely: ", why,
-      ". If its rows are there, add ", insert.note.token(),
-      " to sink.assume_delivered. If they are not, run: oncesink ledger replan FILE");
-}
-
 // Returns whether the insert is to be repeated. If not, its records have been marked.
 absl::StatusOr<bool> Settle(Session& session, InsertStep& step, Insert& insert, BatchPlan& plan) {
   const Batch& batch = plan.batch();
-  if (std::ranges::contains(session.config.assume_delivered, insert.note.token())) {
-    session.context.log.Warning("insert ", insert.note.token(),
-                                " counts as delivered, as sink.assume_delivered says");
-    MarkAll(insert, planned::Mark::kDelivered, plan);
+  const std::string token = insert.note.token();
+  const bool is_there = std::ranges::contains(session.config.assume_delivered, token);
+  if (is_there || std::ranges::contains(session.config.assume_missing, token)) {
+    session.context.log.Warning("insert ", token, " counts as ", is_there ? "delivered" : "missing",
+                                ", as the config says");
+    MarkAll(insert, is_there ? planned::Mark::kDelivered : planned::Mark::kOpen, plan);
     return false;
   }
   absl::Status rebuilt = Rebuild(step, batch, insert);
   if (!IsBadData(rebuilt)) RETURN_IF_ERROR(rebuilt);
   if (rebuilt.ok() && insert.note.partitions != 0)
     rebuilt = BadData("some of its partitions are now in another scope");
-  if (insert.target == nullptr) return InDoubt(batch, insert, rebuilt.message());
+  if (insert.target == nullptr) return NeedsOperator(InDoubt(batch, insert, rebuilt.message()));
 
   const Sighting& table = insert.target->sighting;
   const Memory memory = MemoryOf(insert.note, table.reach, batch.clock.Wall());
@@ -215,7 +95,7 @@ absl::StatusOr<bool> Settle(Session& session, InsertStep& step, Insert& insert, 
     MarkAll(insert, planned::Mark::kOpen, plan);
     return false;
   }
-  if (!rebuilt.ok()) return InDoubt(batch, insert, rebuilt.message());
+  if (!rebuilt.ok()) return NeedsOperator(InDoubt(batch, insert, rebuilt.message()));
 
   const std::string forgotten =
       absl::StrCat("table ", table.name.shown(), " may have forgotten its token");
@@ -225,16 +105,11 @@ absl::StatusOr<bool> Settle(Session& session, InsertStep& step, Insert& insert, 
     MarkAll(insert, planned::Mark::kOpen, plan);
     return false;
   }
-  const RowFinder finder(*table.binding);
-  if (const std::string obstacle = finder.Obstacle(); !obstacle.empty())
-    return InDoubt(batch, insert, absl::StrCat(forgotten, ", and ", obstacle));
-  const absl::Status found = finder.Find(session.server, insert, plan);
+  const absl::Status found = LookForRows(session, insert, plan);
   if (IsBadData(found))
-    return InDoubt(batch, insert, absl::StrCat(forgotten, ", and ", found.message()));
+    return NeedsOperator(
+        InDoubt(batch, insert, absl::StrCat(forgotten, ", and ", found.message())));
   RETURN_IF_ERROR(found);
-  session.events.Add("lookup");
-  session.context.log.Info("has looked for the rows of insert ", insert.note.token(), ", since ",
-                           forgotten);
   return false;
 }
 

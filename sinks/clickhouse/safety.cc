@@ -11,13 +11,6 @@ namespace {
 // A busy connector writes this many parts while it waits for a dead worker's session to end.
 constexpr int64_t kSmallWindow = 1000;
 
-bool AsksClockOrChance(std::string_view sql) {
-  static constexpr LazyRE2 kFunctions = {
-      R"((?i)\b(now\w*|today|yesterday|curdate|utc_?timestamp|current_?(date|timestamp))"
-      R"(|localtime\w*|rand\w*|generate\w+|hostName|queryID|rowNumberIn\w+)\()"};
-  return RE2::PartialMatch(sql, *kFunctions);
-}
-
 // Returns the column from which this one gets a default that differs from one insert to the next.
 const ColumnInfo* FindUnstableDefault(const TableInfo& table, const ColumnInfo& column) {
   std::vector<const ColumnInfo*> reached = {&column};
@@ -73,6 +66,13 @@ std::string FindProblem(const TableInfo& table, bool is_first) {
 }
 
 }  // namespace
+
+bool AsksClockOrChance(std::string_view sql) {
+  static constexpr LazyRE2 kFunctions = {
+      R"((?i)\b(now\w*|today|yesterday|curdate|utc_?timestamp|current_?(date|timestamp))"
+      R"(|localtime\w*|rand\w*|generate\w+|hostName|queryID|rowNumberIn\w+)\()"};
+  return RE2::PartialMatch(sql, *kFunctions);
+}
 
 absl::Status CheckTokensWork(const Reach& reach) {
   if (reach.table().engine == "Null" && !reach.has_views())

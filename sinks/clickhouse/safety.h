@@ -11,6 +11,9 @@ namespace oncesink::clickhouse_sink {
 // `create` gives a table this window, and `check` proposes it.
 inline constexpr int64_t kAdvisedWindow = 10'000;
 
+// Returns whether an expression can give another result each time.
+bool AsksClockOrChance(std::string_view sql);
+
 // Needs an operator if a token would do nothing somewhere. The message has each statement that
 // mends that.
 absl::Status CheckTokensWork(const Reach& reach);

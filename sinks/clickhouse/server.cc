@@ -100,10 +100,13 @@ absl::StatusOr<http::Response> Server::Post(std::string_view parameters, http::R
 Answer Server::AnswerOf(const http::Response& response) const {
   if (response.status == 200 && response.wanted_header.empty() && response.body.empty()) return {};
   static constexpr LazyRE2 kCode = {R"(Code: (\d+)\.)"};
-  Answer answer = {.http_status = response.status,
-                   .is_from_view = response.body.contains("while pushing to view")};
+  Answer answer = {.http_status = response.status};
   if (!absl::SimpleAtoi(response.wanted_header, &answer.code))
     RE2::PartialMatch(response.body, *kCode, &answer.code);
+  // The error of a constraint quotes the row, which may hold any words.
+  constexpr int kViolatedConstraint = 469;
+  const size_t after_row = answer.code == kViolatedConstraint ? response.body.rfind('\'') + 1 : 0;
+  answer.names_view = response.body.find("while pushing to view", after_row) != std::string::npos;
   answer.message = absl::StrCat(
       "ClickHouse: ", answer.code == 0 ? absl::StrCat("HTTP ", response.status, ": ") : "",
       response.body.empty() ? "error " + client_.Quote(response.wanted_header)
@@ -147,10 +150,12 @@ absl::Status Server::Run(std::string_view sql) {
 }
 
 absl::StatusOr<Answer> Server::Insert(std::string_view head, std::string_view token,
-                                      std::string block) {
+                                      std::string block, bool has_views) {
   ASSIGN_OR_RETURN(const ServerFacts* facts, Facts());
+  // A view would meet this limit when its table has the rows already, and so at every repeat.
+  const std::string_view any_partitions = has_views ? "&max_partitions_per_insert_block=0" : "";
   ASSIGN_OR_RETURN(const http::Response response,
-                   Post(absl::StrCat("wait_end_of_query=1", facts->insert_settings,
+                   Post(absl::StrCat("wait_end_of_query=1", facts->insert_settings, any_partitions,
                                      Parameter(kTokenSetting, token), Parameter("query", head)),
                         {.body = std::move(block), .keep_bytes = 1 << 20}));
   return AnswerOf(response);

@@ -26,7 +26,7 @@ struct Answer {
   int code = 0;         // ClickHouse's own. It is 0 if the answer has none, as from a proxy.
   int http_status = 0;  // These two say what went wrong.
   std::string message;
-  bool is_from_view = false;
+  bool names_view = false;
 };
 
 // What does not change while a server runs.
@@ -55,7 +55,8 @@ class Server {
   absl::Status Stream(std::string_view sql, std::function<bool(std::string_view)> receive);
   absl::Status Run(std::string_view sql);
   // `head` is the statement up to its data, which is one Native block.
-  absl::StatusOr<Answer> Insert(std::string_view head, std::string_view token, std::string block);
+  absl::StatusOr<Answer> Insert(std::string_view head, std::string_view token, std::string block,
+                                bool has_views);
 
   void Interrupt() { client_.Interrupt(); }
 

@@ -93,7 +93,7 @@ DataType DecimalOf(int32_t digits, int32_t places) {
 DataType ScalarOf(std::string_view name, absl::Span<const std::string_view> arguments) {
   using enum DataType::Kind;
   if (name == "String") return {kString};
-  if (name == "JSON") return {.kind = kJson, .json_streams = 1};
+
   if (name == "Bool") return {.kind = kBool, .width = 1};
   if (name == "UUID") return {.kind = kUuid, .width = 16};
   if (name == "IPv4" || name == "IPv6")
@@ -126,6 +126,17 @@ DataType ParseType(std::string_view text, int depth) {
   if (name == "LowCardinality" || name == "SimpleAggregateFunction") return part(arguments.back());
   if (name == "Nullable") return DataType::NullableOf(part(rest));
   if (name == "Array") return ContainerOf(kArray, name, {part(rest)});
+  if (name == "JSON") {
+    DataType json = {.kind = kJson, .text = std::string(text), .json_streams = 1};
+    for (std::string_view argument : arguments) {
+      std::string path = ConsumeWord(argument);
+      while (absl::ConsumePrefix(&argument, ".")) path += "." + ConsumeWord(argument);
+      if (path == "SKIP" || !absl::ConsumePrefix(&argument, " ")) continue;
+      json.typed_paths.push_back(part(argument));
+      json.typed_paths.back().name = std::move(path);
+    }
+    return json;
+  }
   if (name != "Tuple" && name != "Map") {
     DataType type = ScalarOf(name, arguments);
     type.text = text;

@@ -53,7 +53,8 @@ struct DataType {
   std::optional<absl::TimeZone> zone;
   absl::flat_hash_map<std::string, int64_t> labels;
   std::vector<DataType> parts;
-  std::string name;  // A part of a tuple may have one.
+  std::vector<DataType> typed_paths;  // A JSON column may declare some.
+  std::string name;                   // Such a path has one, and a part of a tuple may.
 
   // Native has a column as several streams, one after another: null marks, arrays' ends, values.
   size_t streams = 1;

@@ -130,7 +130,9 @@ absl::StatusOr<BulkAnswer> SendBulk(Cluster& cluster, absl::Span<const Item* con
     const absl::Status trouble = cluster.Trouble(reply);
     const std::string problem(trouble.message());
     if (reply.status == 429) return BulkAnswer{BulkAnswer::Kind::kOverloaded, problem};
-    if (reply.status == 413 || reply.error_type() == "action_request_validation_exception")
+    // The server parses the bodies of updates before it runs any item.
+    if (reply.status == 413 || reply.error_type() == "action_request_validation_exception" ||
+        (reply.status == 400 && reply.error_type().contains("pars")))
       return BulkAnswer{BulkAnswer::Kind::kRefused, problem};
     return reply.status / 100 == 4 ? Unavailable(problem) : ReplyLost(problem);
   }

@@ -98,9 +98,14 @@ void BulkSender::OnOutcome(const Item& item, const ItemOutcome& outcome) {
   } else if (i >= plan_.verdicts().size()) {
     plan_[i].mark = held_[document] = Mark::kOpen;
   } else {
-    // It will be tried again, or a copy will be, and that must not undo a later record.
+    // A copy will be tried in its place, and that must not undo a later record.
     if (plan_.verdicts().RejectAffectsLater(i)) held_[document] = Mark::kOpen;
     plan_.Reject(i, absl::StrCat("index ", item.operation.index, ": ", outcome.problem));
+    // The same holds for each record of a run on which the connector stops.
+    for (rejected_.push_back(&item);
+         !rejected_.empty() && rejected_.back()->record >= plan_.verdicts().size();
+         rejected_.pop_back())
+      held_[{rejected_.back()->operation.index, rejected_.back()->operation.id}] = Mark::kOpen;
   }
 }
 

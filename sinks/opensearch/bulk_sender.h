@@ -47,6 +47,7 @@ class BulkSender {
   const std::string_view fence_;
   const bool is_repeat_;
   absl::Status trouble_;
+  std::vector<const Item*> rejected_;
   // An item of these documents is not through. Their later items get this mark, so that they are
   // applied again after it.
   absl::flat_hash_map<std::pair<std::string_view, std::string_view>, planned::Mark> held_;

@@ -31,33 +31,53 @@ absl::StatusOr<Operation> BulkStep::OperationFor(size_t i) {
   return OperationOf(session_.config, batch_.record(i), *suffix);
 }
 
-// A producer's fast clock must not lift a partition's versions above those of the others.
-int64_t BulkStep::TimeOf(size_t i, int64_t now_ms) const {
-  const int64_t own = batch_.record(i).timestamp_ms;
-  return own < 0 ? now_ms : std::min(own, now_ms);
+// A partition's time is that of its latest record so far, so a later record beats one that was
+// rejected. A dead letter keeps its own time, so that it does not beat what has been written since.
+std::vector<int64_t> BulkStep::TimesOfRecords(int64_t now_ms) const {
+  std::vector<int64_t> of_slot;
+  for (const Position& position : batch_.lease.positions) of_slot.push_back(position.time_ms);
+  std::vector<int64_t> times;
+  for (const Arrival& arrival : batch_.arrivals.first(items_.back().record + 1)) {
+    const int64_t own = arrival.record.timestamp_ms;
+    // A producer's fast clock must not lift a partition's versions above those of the others.
+    const bool is_sound = own >= 0 && own <= now_ms;
+    int64_t& latest = of_slot[arrival.slot];
+    if (batch_.replay != nullptr) {
+      times.push_back(is_sound ? own : latest);
+    } else {
+      times.push_back(latest = std::max(latest, is_sound ? own : now_ms));
+    }
+  }
+  return times;
 }
 
-absl::StatusOr<planned::Step::Fit> BulkStep::Add(size_t i, const Verdicts& verdicts) {
+absl::StatusOr<planned::Step::Fit> BulkStep::Add(size_t i, const Verdicts& /*verdicts*/) {
   if (batch_.record(i).is_tombstone() && !session_.config.deletes()) return Fit::kIgnored;
+  // Note would otherwise make an old letter newer, to keep the times of the step together.
   if (batch_.replay != nullptr && !items_.empty() &&
-      std::abs(TimeOf(i, verdicts.now_ms()) - TimeOf(items_[0].record, verdicts.now_ms())) >
-          kLongestSpanMs / 2)
+      batch_.record(i).timestamp_ms / kLongestSpanMs !=
+          batch_.record(items_[0].record).timestamp_ms / kLongestSpanMs)
     return Fit::kFull;
   ASSIGN_OR_RETURN(Operation operation, OperationFor(i));
   if (entrances_.size() == kMostIndexesPerStep && !entrances_.contains(operation.index))
     return Fit::kFull;
+  // In a repeat, such a delete would undo or hold back the write that follows it.
+  if (!deleted_.empty() && deleted_.contains({operation.index, operation.id})) return Fit::kFull;
+  if (operation.action == Action::kDelete && !operation.version &&
+      session_.config.mode != Action::kUpdate && !session_.config.makes_versions())
+    deleted_.emplace(operation.index, operation.id);
   const Entrance* entrance = &entrances_[operation.index];
   items_.push_back({std::move(operation), i, entrance});
   return Fit::kAdded;
 }
 
 absl::Status BulkStep::Note(planned::BatchPlan& plan, planned::Notes notes) {
-  const int64_t now_ms = plan.verdicts().now_ms();
+  const std::vector<int64_t> times = TimesOfRecords(plan.verdicts().now_ms());
   std::map<uint32_t, PartitionNote> by_slot;
   std::vector<int64_t> latest_ms(notes.size());
   for (const Item& item : items_) {
     int64_t& latest = latest_ms[batch_.arrivals[item.record].slot];
-    latest = std::max(latest, TimeOf(item.record, now_ms));
+    latest = std::max(latest, times[item.record]);
   }
   for (Item& item : items_) {
     const uint32_t slot = batch_.arrivals[item.record].slot;
@@ -71,8 +91,7 @@ absl::Status BulkStep::Note(planned::BatchPlan& plan, planned::Notes notes) {
     }
     if (!session_.config.makes_versions()) continue;
     const Offset offset = batch_.record(item.record).offset;
-    int64_t time_ms = std::max(TimeOf(item.record, now_ms), latest_ms[slot] - kLongestSpanMs);
-    // A dead letter keeps its own time, so that it does not beat what has been written since.
+    int64_t time_ms = std::max(times[item.record], latest_ms[slot] - kLongestSpanMs);
     if (batch_.replay == nullptr) time_ms = TimeAfter(note.last_version, time_ms, offset);
     item.operation.version = VersionAt(time_ms, offset);
     plan[item.record].digest = static_cast<uint32_t>(time_ms);
@@ -108,6 +127,36 @@ absl::Status BulkStep::Resume(planned::BatchPlan& plan, absl::Span<const size_t>
     items_.push_back({*std::move(operation), i, entrance});
   }
   for (const auto& [index, entrance] : entrances_) RETURN_IF_ERROR(LeaveOutFound(index, plan));
+  return session_.config.version ? LeaveOutDeleted(plan) : absl::OkStatus();
+}
+
+// A delete with no version takes the next one each time, and so could use up the next record's.
+absl::Status BulkStep::LeaveOutDeleted(planned::BatchPlan& plan) {
+  std::vector<const Operation*> deletes;
+  for (const Item& item : items_) {
+    if (item.operation.action == Action::kDelete && !item.operation.version)
+      deletes.push_back(&item.operation);
+  }
+  const auto address = [](std::string* out, const Operation* own) {
+    absl::StrAppend(out, R"({"_index":)", JsonString(own->index), R"(,"_id":)", JsonString(own->id),
+                    own->routing.empty() ? "" : R"(,"routing":)" + JsonString(own->routing), "}");
+  };
+  for (size_t first = 0; first < deletes.size(); first += kIdsPerSearch) {
+    const auto some = absl::MakeSpan(deletes).subspan(first, kIdsPerSearch);
+    ASSIGN_OR_RETURN(const Value answer,
+                     session_.cluster.Ask(
+                         "POST", "/_mget?_source=false",
+                         absl::StrCat(R"({"docs":[)", absl::StrJoin(some, ",", address), "]}")));
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (answer.Field("docs").Item(i).Field("found").text() == "false")
+        deleted_.emplace(some[i]->index, some[i]->id);
+    }
+  }
+  std::erase_if(items_, [&](const Item& item) {
+    if (!deleted_.contains({item.operation.index, item.operation.id})) return false;
+    plan[item.record].mark = Mark::kDelivered;
+    return true;
+  });
   return absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "sinks/opensearch/bulk_sender.h"
 #include "sinks/planned/step.h"
 
@@ -27,7 +28,8 @@ class BulkStep final : public planned::Step {
 
  private:
   absl::StatusOr<Operation> OperationFor(size_t i);
-  int64_t TimeOf(size_t i, int64_t now_ms) const;
+  std::vector<int64_t> TimesOfRecords(int64_t now_ms) const;
+  absl::Status LeaveOutDeleted(planned::BatchPlan& plan);
   absl::Status LeaveOutFound(const std::string& index, planned::BatchPlan& plan);
 
   Session& session_;
@@ -35,6 +37,8 @@ class BulkStep final : public planned::Step {
   std::vector<std::optional<std::string>> id_suffixes_;  // They are by slot.
   std::vector<Item> items_;
   std::map<std::string, Entrance> entrances_;
+  // These documents have a delete with no version, which is then their last item in the step.
+  absl::flat_hash_set<std::pair<std::string, std::string>> deleted_;
   std::string fence_;
   bool is_repeat_ = false;
 };

@@ -47,6 +47,12 @@ absl::Status Entrances::Create(const std::string& name) {
 
 absl::Status Entrances::Fence(const std::string& fence, Entrance& entrance) {
   const Place& place = entrance.place;
+  // A successor has the same rights, and must be able to find it.
+  const std::string_view list =
+      place.kind == Place::Kind::kDataStream ? "/_ingest/pipeline" : "/_alias";
+  ASSIGN_OR_RETURN(const Reply listed,
+                   cluster_.Call("GET", absl::StrCat(list, Segment(fence), "*")));
+  if (!listed.ok() && listed.status != 404) return cluster_.Trouble(listed);
   const std::string name =
       absl::StrCat(fence, "_", ShortHash(entrance.index + " " + place.write_index));
   if (place.kind == Place::Kind::kDataStream) {
@@ -138,6 +144,10 @@ absl::Status Entrances::AwaitRunning(absl::FunctionRef<bool(std::string_view)> i
   for (int look = 0; look < kLooksAtRunningTasks; ++look) {
     ASSIGN_OR_RETURN(const Value answer, List("/_tasks?actions=indices%3Adata%2Fwrite%2Fbulk*"
                                               "&filter_path=nodes.*.tasks.*.headers"));
+    if (answer.is_absent() && !std::exchange(has_warned_of_tasks_, true))
+      log_.Warning(
+          "this user may not list tasks, so a bulk request that outlasts its worker is not waited "
+          "for");
     bool is_running = false;
     for (const Value& node : answer.Field("nodes").children()) {
       for (const Value& task : node.Field("tasks").children())

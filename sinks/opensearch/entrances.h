@@ -44,6 +44,7 @@ class Entrances {
   std::string fence_;
   std::map<std::string, Entrance> open_;  // They are under that fence.
   bool has_warned_ = false;
+  bool has_warned_of_tasks_ = false;
 };
 
 // Returns the warning for a sink that has no fence.

@@ -28,7 +28,10 @@ bool Fences::IsForgotten(std::string_view name, absl::Time now) const {
 
 absl::StatusOr<std::string> Fences::Take(const std::string& token,
                                          absl::Span<const StepState> states, absl::Time now) {
-  if (std::exchange(token_, token) != token || now - made_at_ > kFenceLifetime) Retire();
+  const bool is_new_lease = std::exchange(token_, token) != token;
+  // An owner of other partitions may have made more under a fence since we shut it.
+  if (is_new_lease) shut_.clear();
+  if (is_new_lease || now - made_at_ > kFenceLifetime) Retire();
   std::set<std::string> named;
   for (const StepState& state : states) {
     if (state.fence.empty() || state.fence == current_) continue;

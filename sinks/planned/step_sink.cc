@@ -278,12 +278,23 @@ class StepSink final : public Sink {
     if (attempt.is_fenced ||
         !encoded.step->MayHaveComeLate(batch.clock.Steady() - attempt.stored_at))
       return cause;
-    return NeedsOperator(
-        "this worker has no fence, and has sent the records from ",
-        batch.record(encoded.planned.front()).place(), " to ",
-        batch.record(encoded.planned.back()).place(), " long after another may have taken over (",
-        cause.message(),
-        "). They may have taken effect twice; find out with: oncesink verify FILE");
+    const absl::Status doubt =
+        NeedsOperator("this worker has no fence, and has sent the records from ",
+                      batch.record(encoded.planned.front()).place(), " to ",
+                      batch.record(encoded.planned.back()).place(),
+                      " long after another may have taken over (", cause.message(),
+                      "). They may have taken effect twice; find out with: oncesink verify FILE");
+    // A failure of another kind may hide that someone else is the owner now.
+    const absl::StatusOr<std::optional<LedgerState>> state = ledger_.Read();
+    const auto is_taken = [&](const Position& position) {
+      const Ownership* stored = *state ? (*state)->Find(position.partition) : nullptr;
+      return stored == nullptr || stored->token != attempt.lease.token;
+    };
+    if (OutcomeOf(cause) == Outcome::kFenced ||
+        (state.ok() && std::ranges::any_of(attempt.lease.positions, is_taken)))
+      return doubt;
+    if (!state.ok()) context_.log.Error(doubt.message());
+    return cause;
   }
 
   const std::string store_name_;

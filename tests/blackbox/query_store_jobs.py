@@ -2,7 +2,6 @@
 
 from job import Job
 
-from tests.harness import wait_for
 from tests.harness.http_proxy import HttpProxy
 
 
@@ -36,9 +35,6 @@ class QueryStoreJob(Job):
         worker.freeze()
         return worker, held
 
-    def await_counts(self, **wanted):
-        wait_for(lambda: self.counts().items() >= wanted.items(), f"the counts {wanted}")
-
     def close(self):
         super().close()
         if self.proxy:
@@ -60,9 +56,9 @@ class ClickHouseJob(QueryStoreJob):
             f"CREATE OR REPLACE TABLE {name} ({columns}) ENGINE = {engine} SETTINGS {settings}"
         )
 
-    def use_table(self, columns, engine="MergeTree ORDER BY tuple()", **sink):
+    def use_table(self, definition, engine="MergeTree ORDER BY tuple()", **sink):
         """Writes to a table `t`, with no dedup."""
-        self.create("t", columns, engine)
+        self.create("t", definition, engine)
         self.sink.update({"table": "t"} | sink)
         self.connector.pop("dedup", None)
 
