@@ -9,9 +9,11 @@ import time
 from collections import Counter
 
 from tests.chaos.brokers import Brokers
+from tests.chaos.query_sinks import QuerySink
 from tests.chaos.sinks import Faults
 from tests.chaos.subject import Subject
 from tests.harness import wait_for
+from tests.harness.http_proxy import Request
 
 
 def inject(stop: threading.Event, faults: Faults, calm: float, rng: random.Random) -> Counter[str]:
@@ -21,6 +23,36 @@ def inject(stop: threading.Event, faults: Faults, calm: float, rng: random.Rando
         name = rng.choice(list(faults))
         done[name] += faults[name]() is not False
     return done
+
+
+def thaw_too_late(subject: Subject, sink: QuerySink) -> bool:
+    """A worker freezes with a write on its way, until the server has forgotten that write."""
+    writes_to_await = 8
+    proxy = sink.requests
+    proxy.requests.clear()
+    held = proxy.hold_next_write()
+    try:
+        held.request(timeout=10)
+    except TimeoutError:
+        proxy.on_write = Request.forward
+        return False
+    # Any of them may have sent it.
+    frozen = list(subject.workers)
+    for worker in frozen:
+        worker.freeze()
+    successor = subject.start_worker()
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: len(proxy.writes()) > writes_to_await, "the successor", timeout=40)
+    has_written = len(proxy.writes()) > writes_to_await
+    sink.forget()
+    held.release()
+    for worker in frozen:
+        worker.thaw()
+    subject.replace_the_dead()
+    if successor in subject.workers:
+        subject.stop(successor)
+        subject.workers.remove(successor)
+    return has_written
 
 
 def of_subject(subject: Subject, rng: random.Random) -> Faults:
@@ -60,6 +92,8 @@ def of_subject(subject: Subject, rng: random.Random) -> Faults:
         "worker stopped": lambda: end_worker(politely=True),
         "worker frozen": freeze,
     } | subject.sink.own_faults(rng)
+    if isinstance(sink := subject.sink, QuerySink):
+        faults["worker thawed too late"] = lambda: thaw_too_late(subject, sink)
     if proxies:
         faults["sink's connections cut"] = lambda: rng.choice(proxies).cut()
         faults["sink's reply lost"] = lose_reply

@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import time
 from typing import ClassVar
 
 from tests.chaos.brokers import Brokers
@@ -35,25 +34,8 @@ class QuerySink(Sink):
         """Makes the server unable to know a repeat by itself."""
         raise NotImplementedError
 
-    def thaw_late(self, rng: random.Random) -> bool:
-        """A write stays on its way until others have repeated it, and the server has forgotten."""
-        self.requests.requests.clear()
-        held = self.requests.hold_next_write()
-        try:
-            held.request(timeout=5)
-        except TimeoutError:
-            self.requests.on_next_write(lambda request: request.forward())
-            return False
-        time.sleep(rng.uniform(7, 10))
-        self.forget()
-        held.release()
-        return True
-
     def own_faults(self, rng: random.Random) -> Faults:
-        return {
-            "write arrives long after": lambda: self.thaw_late(rng),
-            "server forgets": self.forget,
-        }
+        return {"server forgets": self.forget}
 
 
 class ClickHouseSink(QuerySink):

@@ -184,14 +184,20 @@ def opensearch(setup: Setup, kafka: Kafka) -> bool:
             path = f"/{index}/_bulk?filter_path=items.*.status,items.*.error"
             return timed(lambda: post_each(url, [(path, b) for b in bulks], "application/x-ndjson"))
 
-        def worker(index: str) -> Run:
+        def worker(index: str, on_reject: str = "dead_letter") -> Run:
             sink = {"type": "opensearch", "url": url, "index": index}
-            return run_worker(setup, topic, sink, ledger={"prefix": prefix})
+            errors = {"on_reject": on_reject}
+            return run_worker(setup, topic, sink, ledger={"prefix": prefix}, errors=errors)
 
         # Its first documents take the server three times as long.
         trial(bare)()
-        baseline, ours = take_turns(
-            setup, {"bare bulk requests": trial(bare), "oncesink, with dedup": trial(worker)}
+        baseline, ours, _ = take_turns(
+            setup,
+            {
+                "bare bulk requests": trial(bare),
+                "oncesink, with dedup": trial(worker),
+                "the same, with on_reject: stop": trial(lambda index: worker(index, "stop")),
+            },
         )
     kafka.delete_matching(prefix)
     return ratio_target("bare bulk requests", baseline, ours, 0.9) & is_small(ours)
