@@ -257,6 +257,7 @@ SinkContext ConnectorConfig::ContextForSink(bool only_checking) const {
       .value_has_fields = !IsScalar(format.value) || transform.Changes(Selector::Root::kValue) ||
                           std::ranges::contains(format.json_fields, "value", &Selector::text),
       .is_replica = format.envelope == EnvelopeKind::kDebezium,
+      .keeps_history = format.debezium.writes_deletes,
       .bytes_are_hex = format.bytes_are_hex,
       .unavailable = {format.debezium.unavailable_value, format.bytes_are_hex},
       .kafka = kafka,

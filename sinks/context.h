@@ -20,6 +20,7 @@ struct SinkContext {
   std::vector<std::string> id_fields;  // Fields of the value that may be there only for dedup.
   bool value_has_fields = true;
   bool is_replica = false;        // Values are rows of a source table, and keys their primary keys.
+  bool keeps_history = false;     // Their deletes come as rows too, and not as tombstones.
   bool bytes_are_hex = false;     // Inside JSON strings.
   UnavailableMarker unavailable;  // The decoder has left it out of the value's own fields only.
   kafka::Properties kafka;        // The source's.

@@ -41,6 +41,8 @@ class Transfer {
     Set(CURLOPT_ERRORBUFFER, error_.data());
     Set(CURLOPT_WRITEFUNCTION, &Transfer::Receive);
     Set(CURLOPT_WRITEDATA, this);
+    Set(CURLOPT_PREREQFUNCTION, &Transfer::BeforeSending);
+    Set(CURLOPT_PREREQDATA, this);
     Set(CURLOPT_CONNECTTIMEOUT_MS, Long{absl::ToInt64Milliseconds(settings.timeout)});
     Set(CURLOPT_LOW_SPEED_TIME, Long{absl::ToInt64Seconds(settings.timeout) + 1});
     constexpr std::array<Long, 3> kVersions = {CURL_HTTP_VERSION_2TLS, CURL_HTTP_VERSION_1_1,
@@ -71,6 +73,7 @@ class Transfer {
     request_ = std::move(request);
     response_ = {ticket};
     received_ = 0;
+    sendings_ = 0;
     error_[0] = '\0';
     const bool streams = request_.receive != nullptr;
     Set(CURLOPT_TIMEOUT_MS, Long{streams ? 0 : absl::ToInt64Milliseconds(settings()->timeout)});
@@ -101,6 +104,7 @@ class Transfer {
     response_.retry_after = absl::Seconds(std::max<curl_off_t>(retry_after, 0));
     if (code != CURLE_OK)
       response_.error = error_[0] != '\0' ? error_.data() : curl_easy_strerror(code);
+    if (code == CURLE_ABORTED_BY_CALLBACK) response_.error = "the connection was lost";
     if (curl_header* header = nullptr; !request_.wanted_header.empty() &&
                                        curl_easy_header(easy(), request_.wanted_header.c_str(), 0,
                                                         CURLH_HEADER, -1, &header) == CURLHE_OK)
@@ -134,6 +138,13 @@ class Transfer {
     Set(CURLOPT_PIPEWAIT, Long{may_multiplex ? 1 : 0});
   }
 
+  static int BeforeSending(void* opaque, char* /*to*/, char* /*from*/, int /*to_port*/,
+                           int /*from_port*/) {
+    Transfer& self = *static_cast<Transfer*>(opaque);
+    return ++self.sendings_ > 1 && self.request_.is_sent_at_most_once ? CURL_PREREQFUNC_ABORT
+                                                                      : CURL_PREREQFUNC_OK;
+  }
+
   static size_t Receive(char* data, size_t /*one*/, size_t size, void* opaque) {
     Transfer& self = *static_cast<Transfer*>(opaque);
     if (self.request_.receive != nullptr) {
@@ -152,6 +163,7 @@ class Transfer {
   Request request_;
   Response response_;
   size_t received_ = 0;
+  int sendings_ = 0;
   Owned<curl_slist, curl_slist_free_all> headers_;
   Owned<CURL, curl_easy_cleanup> easy_;
 };

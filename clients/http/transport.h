@@ -24,7 +24,9 @@ struct Request {
   std::string url;
   std::vector<std::string> headers;  // Each as "Name: value".
   std::optional<std::string> body;
-  size_t keep_bytes = 4096;   // Of the response's body.
+  size_t keep_bytes = 4096;  // Of the response's body.
+  // Otherwise it is sent again, unasked, if its connection is lost before any answer.
+  bool is_sent_at_most_once = false;
   std::string wanted_header;  // The name of one that the response should keep.
   // If set, it gets the body of a 200 piece by piece, and returns whether to go on. The timeout
   // then is for a silence, and not for the whole.
@@ -44,8 +46,8 @@ struct Response {
   std::string Describe(const Masks& also = {}) const;
 };
 
-// Carries many requests at once, and follows no redirect. It may send a request twice when a
-// connection is lost. One thread at a time uses it, but any may call Interrupt.
+// Carries many requests at once, and follows no redirect. One thread at a time uses it, but any may
+// call Interrupt.
 class Transport {
  public:
   virtual ~Transport() = default;

@@ -100,7 +100,8 @@ class ClickHouseStore final : public planned::StepStore {
     notes.insert_range(SafetyNotes(sighting.reach));
     ASSIGN_OR_RETURN(const std::string objection, session_.aliases.ObjectionTo(table));
     if (!objection.empty()) notes.insert(NoFenceNote(table, objection));
-    if (session_.context.is_replica && !table.replaces_rows() && !route.config->on_tombstone)
+    if (session_.context.is_replica && !session_.context.keeps_history && !table.replaces_rows() &&
+        !route.config->on_tombstone)
       notes.insert(absl::StrCat("table ", table.name.shown(), " is a ", table.engine,
                                 ", so an update adds a row and a delete is ignored; a replica "
                                 "needs a ReplacingMergeTree"));

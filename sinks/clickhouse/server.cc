@@ -154,10 +154,11 @@ absl::StatusOr<Answer> Server::Insert(std::string_view head, std::string_view to
   ASSIGN_OR_RETURN(const ServerFacts* facts, Facts());
   // A view would meet this limit when its table has the rows already, and so at every repeat.
   const std::string_view any_partitions = has_views ? "&max_partitions_per_insert_block=0" : "";
-  ASSIGN_OR_RETURN(const http::Response response,
-                   Post(absl::StrCat("wait_end_of_query=1", facts->insert_settings, any_partitions,
-                                     Parameter(kTokenSetting, token), Parameter("query", head)),
-                        {.body = std::move(block), .keep_bytes = 1 << 20}));
+  ASSIGN_OR_RETURN(
+      const http::Response response,
+      Post(absl::StrCat("wait_end_of_query=1", facts->insert_settings, any_partitions,
+                        Parameter(kTokenSetting, token), Parameter("query", head)),
+           {.body = std::move(block), .keep_bytes = 1 << 20, .is_sent_at_most_once = true}));
   return AnswerOf(response);
 }
 

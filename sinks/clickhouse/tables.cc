@@ -53,7 +53,8 @@ absl::StatusOr<std::string> TableCache::ChangeFor(const table::Route& route, con
                              : !config.create)
     return "";
   if (now.binding != nullptr) config.create = false;
-  if (now.binding == nullptr && !CreatesReplacing(config, context_.is_replica))
+  if (now.binding == nullptr &&
+      !CreatesReplacing(config, context_.is_replica && !context_.keeps_history))
     config.mode = table::Mode::kInsert;
   table::NewColumns wanted(
       config, now.binding != nullptr ? now.binding->columns.size() : 0,

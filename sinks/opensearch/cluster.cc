@@ -23,12 +23,16 @@ Cluster::Cluster(const Config& config, const SinkContext& context)
 absl::StatusOr<Reply> Cluster::Call(std::string_view method, std::string path,
                                     std::optional<std::string> body, std::string_view sender) {
   const bool is_lines = path.starts_with("/_bulk");
+  const bool is_scroll = path.starts_with("/_search/scroll");
   http::Request request = {
       .method = std::string(method),
       .url = std::move(path),
       .headers = {absl::StrCat("Content-Type: application/", is_lines ? "x-ndjson" : "json")},
       .body = std::move(body),
-      .keep_bytes = kMaxRecordBytes};
+      .keep_bytes = kMaxRecordBytes,
+      // A repeat must first remove the fence and look for rollovers, and a scroll would skip a
+      // page.
+      .is_sent_at_most_once = is_lines || is_scroll};
   if (!sender.empty()) request.headers.push_back(absl::StrCat("X-Opaque-Id: ", sender));
   const absl::StatusOr<http::Response> response = client_.Send(std::move(request));
   RETURN_IF_ERROR(At("OpenSearch", response.status()));

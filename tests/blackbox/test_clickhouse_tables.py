@@ -171,6 +171,15 @@ def test_debezium_gives_a_right_replica(clickhouse_job):
     assert "REPLICA IDENTITY FULL" in job.refusal()
 
 
+def test_a_history_keeps_every_event(clickhouse_job):
+    job = clickhouse_job
+    job.connector.update(envelope="debezium", on_delete="write")
+    job.use_table("id UInt8", table="history", create=True, columns={"op": "envelope.op"})
+    job.send_keyed(change("c", 1, 1), change("u", 1, 2), change("d", 1, 3))
+    job.drain()
+    assert job.db.column("SELECT op FROM history ORDER BY op") == ["c", "d", "u"]
+
+
 def test_a_stale_event_neither_beats_a_row_nor_brings_one_back(clickhouse_job):
     job = clickhouse_job
     job.connector["envelope"] = "debezium"

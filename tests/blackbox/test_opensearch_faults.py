@@ -50,6 +50,21 @@ def test_a_rollover_between_a_request_and_its_retry_leaves_one_copy(opensearch_j
     assert job.search.fences() == []
 
 
+def test_a_request_whose_connection_is_lost_is_not_sent_again_unchecked(opensearch_job):
+    job = opensearch_job
+    job.search.make_data_stream_template()
+
+    def roll_over_and_hang_up(request):
+        request.forward()
+        job.search.call("POST", f"/{job.index}/_rollover")
+
+    job.use_proxy().on_next_write(roll_over_and_hang_up)
+    job.send(*events([0], **AT))
+    job.drain()
+    job.assert_each_once(1)
+    job.command("ledger delete", "--yes")
+
+
 def test_a_repeated_create_is_neither_an_error_nor_a_dead_letter(opensearch_job):
     job = opensearch_job
     job.connector["batch"]["max_records"] = 200
