@@ -50,7 +50,7 @@ set_target_properties(json_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   add_executable(fuzz fuzz/fuzz.cc)
-  target_link_libraries(fuzz PRIVATE oncesink_connector)
+  target_link_libraries(fuzz PRIVATE oncesink_connector re2::re2)
   target_compile_options(fuzz PRIVATE -fsanitize=fuzzer)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 endif()

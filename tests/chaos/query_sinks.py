@@ -13,16 +13,16 @@ from tests.harness.servers import Server
 
 
 class QuerySink(Sink):
-    """Neither store tells in which order its rows came."""
+    """A part of a batch may be stored before the rest, which is sent again."""
 
     keeps_order = False
 
-    def connect(self, stack: contextlib.ExitStack, kind: str) -> str:
+    def connect(self, stack: contextlib.ExitStack, kind: str, *options: str) -> str:
         """Returns the server's own URL. Workers go through two proxies."""
         self.server = stack.enter_context(Server(kind))
-        self.requests = stack.enter_context(HttpProxy(self.server.start()))
+        self.requests = stack.enter_context(HttpProxy(self.server.start(*options)))
         self.proxies = [stack.enter_context(Proxy(self.requests.server_port))]
-        self.restart = self.server.restart
+        self.restart = lambda: self.server.restart(*options)
         self.config = {
             "type": kind,
             "url": f"http://127.0.0.1:{self.proxies[0].port}",
@@ -48,10 +48,11 @@ class ClickHouseSink(QuerySink):
         self.db = ClickHouse(self.connect(stack, "clickhouse"))
         self.db.run(
             "CREATE TABLE events (partition Int32, offset Int64, id String, kind String, n Int32, "
+            "at DateTime64(3), turn DateTime64(6) MATERIALIZED now64(6), "
             "CONSTRAINT has_n CHECK n > 0) ENGINE = MergeTree PARTITION BY offset % 2 ORDER BY id "
             f"SETTINGS non_replicated_deduplication_window = {self.WINDOW}"
         )
-        columns = {name: name for name in PLACE}
+        columns = {name: name for name in PLACE} | {"at": "timestamp"}
         self.config |= {"database": self.db.database, "table": "events", "columns": columns}
         self.others = 0
 
@@ -59,11 +60,13 @@ class ClickHouseSink(QuerySink):
         """Another writer shares the window. Its rows go again, since `verify` would miss their records."""
         for _ in range(12):
             self.others += 1
-            self.db.run(f"INSERT INTO events VALUES (-1, {2 * self.others}, '', '', 1)")
+            self.db.run(f"INSERT INTO events VALUES (-1, {2 * self.others}, '', '', 1, 0)")
         self.db.run("DELETE FROM events WHERE partition = -1")
 
     def effects(self) -> list[dict[str, int]]:
-        rows = self.db.rows("SELECT partition, offset FROM events WHERE partition >= 0")
+        rows = self.db.rows(
+            "SELECT partition, offset FROM events WHERE partition >= 0 ORDER BY turn, at, offset"
+        )
         return [dict(zip(PLACE, row, strict=True)) for row in rows]
 
 
@@ -100,7 +103,11 @@ class OpenSearchSink(QuerySink):
     ]
 
     def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
-        self.search = OpenSearch(self.connect(stack, "opensearch"))
+        self.search = OpenSearch(self.connect(stack, "opensearch", "-XX:TieredStopAtLevel=1"))
+        # It takes as long as ten other faults, so it is mostly left out.
+        restart = self.restart
+        assert restart is not None
+        self.restart = lambda: rng.random() < 0.3 and restart()
         self.search.make_data_stream_template(
             settings={"number_of_replicas": 0}, mappings={"properties": {"n": {"type": "integer"}}}
         )
@@ -111,4 +118,5 @@ class OpenSearchSink(QuerySink):
         self.search.call("POST", f"/{self.search.name}/_rollover")
 
     def effects(self) -> list[dict[str, int]]:
-        return [{name: hit["_source"][name] for name in PLACE} for hit in self.search.hits()]
+        hits = sorted(self.search.hits(), key=lambda hit: (hit["_index"], hit["_seq_no"]))
+        return [{name: hit["_source"][name] for name in PLACE} for hit in hits]

@@ -17,10 +17,12 @@
 #include "connector/import/import.h"
 #include "idempotency/ledger/rows.h"
 #include "idempotency/message_id.h"
+#include "re2/re2.h"
 #include "record/formats/avro.h"
 #include "record/formats/protobuf.h"
 #include "record/json_template.h"
 #include "record/transform/transformer.h"
+#include "sinks/clickhouse/cells.h"
 #include "sinks/planned/plan.h"
 #include "sinks/postgres/codec.h"
 
@@ -213,6 +215,21 @@ void Timestamps(std::string_view input) {
   }
 }
 
+// The input is a type, a line break, and a value's JSON.
+void ClickHouseCells(std::string_view input) {
+  const std::pair<std::string_view, std::string_view> parts =
+      absl::StrSplit(input, absl::MaxSplits('\n', 1));
+  const auto type = clickhouse_sink::DataType::Parse(parts.first);
+  Arena arena;
+  const absl::StatusOr<Value> value = JsonParser().Parse(arena.Copy(parts.second), arena);
+  // Only the server names types, and it allows no wider string.
+  if (!value.ok() || RE2::PartialMatch(parts.first, R"(FixedString\([^)]{5})")) return;
+  std::vector<std::string> streams(type.streams);
+  const absl::Status status = AppendCell(
+      type, *value, {.unit = TimeUnit::kMillis, .round = input.size() % 2 == 0}, streams.data());
+  CHECK(status.ok() || IsBadData(status)) << status;
+}
+
 void (*parser)(std::string_view) = nullptr;
 
 }  // namespace
@@ -222,14 +239,9 @@ void (*parser)(std::string_view) = nullptr;
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   using namespace oncesink;
   const std::map<std::string_view, void (*)(std::string_view)> parsers = {
-      {"config", Config},
-      {"selectors", Selectors},
-      {"templates", Templates},
-      {"chunks", Chunks},
-      {"avro", Avro},
-      {"envelopes", Envelopes},
-      {"timestamps", Timestamps},
-      {"transforms", Transforms}};
+      {"config", Config},       {"selectors", Selectors},        {"templates", Templates},
+      {"chunks", Chunks},       {"clickhouse", ClickHouseCells}, {"avro", Avro},
+      {"envelopes", Envelopes}, {"timestamps", Timestamps},      {"transforms", Transforms}};
   for (std::string_view argument : absl::MakeSpan(*argv, *argc)) {
     if (absl::ConsumePrefix(&argument, "--parser=")) parser = parsers.at(argument);
   }

@@ -75,7 +75,9 @@ class OpenSearch:
     def hits(self, suffix: str = "*") -> Iterator[dict[str, Any]]:
         path = f"/{self.name}{suffix}"
         self.call("POST", f"{path}/_refresh")
-        page = self.call("POST", f"{path}/_search?scroll=1m", {"size": 10_000, "version": True})
+        page = self.call(
+            "POST", f"{path}/_search?scroll=1m", {"size": 10_000, "seq_no_primary_term": True}
+        )
         while hits := page["hits"]["hits"]:
             yield from hits
             page = self.call(

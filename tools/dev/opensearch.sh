@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A single node of OpenSearch that lives in a folder.
-#   opensearch.sh start DIR            print its URL
+#   opensearch.sh start DIR [JAVA_OPTION...]    print its URL
 #   opensearch.sh stop DIR [SIGNAL]
 set -euo pipefail
 here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
@@ -17,7 +17,7 @@ start() {
     cp "$prefix/libexec/opensearch/config/log4j2.properties" "$dir/config"
     printf '%s\n' -Xms768m -Xmx768m -XX:+UseG1GC -XX:ReservedCodeCacheSize=128m \
       "-javaagent:$prefix/libexec/opensearch/agent/opensearch-agent.jar" \
-      --add-opens=java.base/java.nio=ALL-UNNAMED >"$dir/config/jvm.options"
+      --add-opens=java.base/java.nio=ALL-UNNAMED "${@:2}" >"$dir/config/jvm.options"
     cat >"$dir/config/opensearch.yml" <<TEXT
 discovery.type: single-node
 network.host: 127.0.0.1
