@@ -405,9 +405,8 @@ class CommandLine {
   }
 
   void AddConfig() {
-    CLI::App* import =
-        Plain(&app_, {"import", "Translate the config of a Kafka Connect JDBC, HTTP or Redis sink",
-                      "import jdbc-sink.json > worker.json"});
+    CLI::App* import = Plain(&app_, {"import", "Translate the config of a Kafka Connect sink",
+                                     "import jdbc-sink.json > worker.json"});
     import
         ->add_option("CONNECT.json", file_,
                      "As Connect's API takes or gives it, or a .properties file")

@@ -15,7 +15,7 @@ struct Imported {
   std::vector<std::string> notes;
 };
 
-// Translates the config of a JDBC, HTTP or Redis sink. It is bad data for any other.
+// Translates the config of a sink that docs/from-connect.md lists. It is bad data for any other.
 absl::StatusOr<Imported> ImportSink(ConnectConfig keys);
 
 }  // namespace oncesink

@@ -44,7 +44,8 @@ absl::Status FitToReplacing(Binding& binding) {
                    " is a ReplacingMergeTree with no sorting key, so each row would replace all");
   if (config.version && !absl::EqualsIgnoreCase(*config.version, named[0]))
     return BadData("sink.version is ", *config.version, ", but the engine of table ",
-                   table.name.shown(), " has ", named[0].empty() ? "no version" : named[0]);
+                   table.name.shown(), " has ", named[0].empty() ? "no version" : named[0],
+                   "; an engine cannot be altered, so name that one, or use a new table");
   // One with a default is left to the server, unless the config says where it comes from.
   const auto version = std::ranges::find(table.columns, named[0], &ColumnInfo::name);
   if (version != table.columns.end() &&
@@ -58,6 +59,16 @@ absl::Status FitToReplacing(Binding& binding) {
   binding.hides_deleted =
       config.soft_delete && absl::EqualsIgnoreCase(*config.soft_delete, named[1]);
   return absl::OkStatus();
+}
+
+bool DecidesExpiry(const TableInfo& table, const ColumnInfo& column) {
+  std::string_view clause = table.engine_clause;
+  clause = clause.substr(0, clause.rfind(" SETTINGS "));
+  const size_t start = clause.find(" TTL ");
+  if (start == std::string_view::npos) return false;
+  return std::ranges::any_of(SplitArguments(clause.substr(start)), [&](std::string_view rule) {
+    return Mentions(rule, column.name) && !rule.contains(" TO ") && !rule.contains(" RECOMPRESS ");
+  });
 }
 
 WireColumn WireColumnOf(const ColumnInfo& info) {
@@ -106,6 +117,13 @@ absl::StatusOr<std::shared_ptr<const Binding>> Binding::Make(const table::TableC
     WireColumn& column = binding->columns.emplace_back(WireColumnOf(info));
     column.first_stream =
         std::exchange(binding->streams, binding->streams + column.sent_type.streams);
+    if (table.replaces_rows() && !info.is_in_sorting_key && !info.is_computed()) {
+      column.chooses_partition = info.is_in_partition_key;
+      column.chooses_expiry = DecidesExpiry(table, info);
+    }
+    if (const size_t dot = info.name.find('.');
+        dot != std::string::npos && column.type.kind == DataType::Kind::kArray)
+      binding->nested[info.name.substr(0, dot)].push_back(schema.columns.size());
     schema.columns.push_back({.name = info.name,
                               .declared_type = info.type,
                               .kind = column.type.column_kind(),
@@ -114,6 +132,7 @@ absl::StatusOr<std::shared_ptr<const Binding>> Binding::Make(const table::TableC
                               .has_default = !info.default_kind.empty(),
                               .generated = info.is_computed()});
   }
+  for (const ColumnInfo& info : table.columns) binding->nested.erase(info.name);
   if (table.replaces_rows()) schema.unique_indexes = {std::move(key)};
   ASSIGN_OR_RETURN(binding->mapping,
                    table::Mapping::Make(binding->config, context, std::move(schema)));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,10 @@ struct WireColumn {
   DataType sent_type;
   IfAbsent if_absent = IfAbsent::kZero;
   size_t first_stream = 0;
+  // It is outside the key of a ReplacingMergeTree, and yet decides where or how long a row is kept.
+  // So a delete's row should have it too.
+  bool chooses_partition = false;
+  bool chooses_expiry = false;
   bool can_be_compared = false;  // What is read back is what was sent.
 };
 
@@ -43,6 +48,8 @@ struct Binding {
   table::TableConfig config;
   table::Mapping mapping;  // It points to the config.
   std::vector<WireColumn> columns;
+  // The columns n.a and n.b are the Nested column n, with the fields a and b.
+  std::map<std::string, std::vector<size_t>, std::less<>> nested;
   size_t streams = 0;
   bool hides_deleted = false;     // FINAL leaves out a row that has soft_delete set.
   bool has_own_versions = false;  // The engine's version is not ours to fill, and may vary.

@@ -64,7 +64,7 @@ class ClickHouseStore final : public planned::StepStore {
     Block block;
     RETURN_IF_ERROR(writer.Pick(record));
     RETURN_IF_ERROR(writer.AppendTo(block, record));
-    for (const std::string& warning : writer.mapper().TakeWarnings()) {
+    for (const std::string& warning : writer.TakeWarnings()) {
       if (session_.findings->IsNews(warning)) session_.context.log.Warning(warning);
     }
     return writer.mapper().Preview(record);
@@ -92,6 +92,12 @@ class ClickHouseStore final : public planned::StepStore {
     ASSIGN_OR_RETURN(const Sighting sighting, session_.tables.Look(route));
     if (sighting.binding == nullptr) {
       if (!route.config->create) return TableCache::Missing(route, sighting);
+      ASSIGN_OR_RETURN(const absl::Span<const Value> databases,
+                       session_.server.Select("SELECT 1 FROM system.databases WHERE name = " +
+                                              QuoteText(sighting.name.schema)));
+      if (databases.empty())
+        return Unavailable("database ", sighting.name.schema,
+                           " does not exist, or this user may not see it; create it");
       notes.insert(absl::StrCat("table ", sighting.name.shown(), " will be created"));
       return absl::OkStatus();
     }
@@ -105,12 +111,14 @@ class ClickHouseStore final : public planned::StepStore {
       notes.insert(absl::StrCat("table ", table.name.shown(), " is a ", table.engine,
                                 ", so an update adds a row and a delete is ignored; a replica "
                                 "needs a ReplacingMergeTree"));
-    for (const ColumnInfo& column : table.columns) {
-      if (table.replaces_rows() && column.is_in_partition_key && !column.is_in_sorting_key)
-        notes.insert(
-            absl::StrCat("table ", table.name.shown(), " is partitioned by ", column.name,
-                         ", which is not in its sorting key; a delete or an update may "
-                         "land in another partition, and merges never remove the old row"));
+    for (size_t i = 0; i < binding.columns.size(); ++i) {
+      const WireColumn& column = binding.columns[i];
+      if (!column.chooses_partition && !column.chooses_expiry) continue;
+      notes.insert(absl::StrCat("table ", table.name.shown(),
+                                column.chooses_expiry ? " has a TTL on " : " is partitioned by ",
+                                table.columns[i].name,
+                                ", which is not in its sorting key; a delete must carry it, and an "
+                                "update that changes it can leave the old row"));
     }
     return absl::OkStatus();
   }

@@ -146,7 +146,7 @@ void InsertStep::ShareFindings() {
   session_.findings->Add(misleading_keys_);
   for (auto& [route, target] : targets_) {
     if (target.writer == nullptr) continue;
-    for (const std::string& warning : target.writer->mapper().TakeWarnings()) {
+    for (const std::string& warning : target.writer->TakeWarnings()) {
       if (session_.findings->IsNews(warning)) session_.context.log.Warning(warning);
     }
   }

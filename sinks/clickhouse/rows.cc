@@ -50,6 +50,7 @@ uint64_t TakeCellHash(std::vector<std::string>& streams) {
 RowWriter::RowWriter(std::shared_ptr<const Binding> binding, const SinkContext& context,
                      table::MisleadingKeys& misleading_keys)
     : binding_(std::move(binding)),
+      context_(context),
       mapper_(binding_->mapping, context, misleading_keys,
               [this](size_t column, const Value& value, std::string& out) {
                 const DataType& type = binding_->columns[column].type;
@@ -93,19 +94,107 @@ absl::Status RowWriter::CheckReplacesWhole(const Record& record, table::Action a
 // A tombstone's other columns are never read, so they need not cost an insert of their own.
 bool RowWriter::IsLeftToServer(size_t column) const {
   const WireColumn& wire = binding_->columns[column];
-  if (!mapper_.values()[column].is_absent() || wire.if_absent == WireColumn::IfAbsent::kZero)
-    return false;
+  if (!values_[column].is_absent() || wire.if_absent == WireColumn::IfAbsent::kZero) return false;
   return !is_tombstone_ || wire.if_absent == WireColumn::IfAbsent::kNull ||
          wire.type.kind == DataType::Kind::kUnknown ||
          binding_->mapping.schema.columns[column].generated || binding_->mapping.is_key(column);
 }
 
+// A delete whose own row has expired would let the row that it deletes show again.
+absl::Status RowWriter::CompleteDelete(const Record& record) {
+  const table::Mapping& mapping = binding_->mapping;
+  Record with_row = record;
+  with_row.value = record.deleted_row();
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const WireColumn& column = binding_->columns[i];
+    const table::Column& definition = mapping.schema.columns[i];
+    if ((!column.chooses_expiry && !column.chooses_partition) || !values_[i].is_absent()) continue;
+    const Value value =
+        mapping.selectors[i] != nullptr
+            ? mapping.selectors[i]->Pick(with_row, arena_.Make<Selector::Scratch>(1)[0])
+            : table::FieldLike(with_row.value, definition.name);
+    if (!value.is_nullish()) {
+      values_[i] = value;
+    } else if (column.chooses_expiry && !definition.has_default && definition.not_null) {
+      return BadData("the delete lacks ", definition.name, ", so the TTL of table ",
+                     mapping.schema.name.shown(),
+                     " would remove it before its row; have the source log whole rows, as with "
+                     "REPLICA IDENTITY FULL");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void RowWriter::WarnOfMovingKey(const Record& record) {
+  if (!context_.is_replica || record.key.kind() != Value::Kind::kObject ||
+      std::exchange(has_seen_key_, true))
+    return;
+  const table::Mapping& mapping = binding_->mapping;
+  for (const size_t i : mapping.key) {
+    const std::string& name = mapping.schema.columns[i].name;
+    if (mapping.selectors[i] != nullptr || !table::FieldLike(record.key, name).is_absent())
+      continue;
+    warnings_.push_back(absl::StrCat(
+        "table ", mapping.schema.name.shown(), " is sorted by ", name,
+        ", which is not in the source's key; an update that changes it leaves the old row"));
+  }
+}
+
+std::vector<std::string> RowWriter::TakeWarnings() {
+  warnings_.append_range(mapper_.TakeWarnings());
+  return std::exchange(warnings_, {});
+}
+
+// Turns the array of objects n into the arrays n.a and n.b.
+absl::StatusOr<Value> RowWriter::Unnest(const Value& object) {
+  std::vector<Value> fields;
+  for (const Value& field : object.children()) {
+    const auto nested = binding_->nested.find(field.name());
+    if (nested == binding_->nested.end() ||
+        table::IsReadElsewhere(field.name(), binding_->config)) {
+      fields.push_back(field);
+      continue;
+    }
+    const auto inner_name = [&](size_t column) {
+      return std::string_view(binding_->table().columns[column].name)
+          .substr(field.name().size() + 1);
+    };
+    const auto is_object = [](const Value& item) { return item.kind() == Value::Kind::kObject; };
+    if (!field.is_nullish() &&
+        (field.kind() != Value::Kind::kArray || !std::ranges::all_of(field.children(), is_object)))
+      return BadData("column ", field.name(), " (Nested): ", Describe(field),
+                     " is not an array of objects");
+    for (const Value& item : field.children()) {
+      for (const Value& inner : item.children()) {
+        if (!std::ranges::contains(nested->second, inner.name(), inner_name))
+          fields.push_back(inner.Named(arena_.Copy(absl::StrCat(field.name(), ".", inner.name()))));
+      }
+    }
+    for (const size_t column : nested->second) {
+      const absl::Span<Value> items = arena_.CopyAll(field.children());
+      for (Value& item : items) item = item.Field(inner_name(column));
+      fields.push_back(Value::Array(items).Named(binding_->table().columns[column].name));
+    }
+  }
+  return Value::Object(arena_.CopyAll<Value>(fields));
+}
+
 absl::Status RowWriter::Pick(const Record& record) {
-  ASSIGN_OR_RETURN(const table::Action action, mapper_.Map(record));
+  if (arena_.bytes_used() > 0) arena_.Clear();
+  std::optional<Record> flat;
+  if (!binding_->nested.empty() && record.value.kind() == Value::Kind::kObject) {
+    ASSIGN_OR_RETURN(flat.emplace(record).value, Unnest(record.value));
+  }
+  ASSIGN_OR_RETURN(const table::Action action, mapper_.Map(flat ? *flat : record));
+  values_.assign(mapper_.values().begin(), mapper_.values().end());
   is_tombstone_ = record.is_tombstone();
-  is_snapshot_ = action == table::Action::kSnapshot;
-  if (binding_->config.mode == table::Mode::kUpsert)
+  // Any change that is streamed must beat a snapshot's row, so that gets the lowest version.
+  if (action == table::Action::kSnapshot) values_[*binding_->mapping.version] = {};
+  if (binding_->config.mode == table::Mode::kUpsert) {
     RETURN_IF_ERROR(CheckReplacesWhole(record, action));
+    if (is_tombstone_) RETURN_IF_ERROR(CompleteDelete(record));
+    WarnOfMovingKey(record);
+  }
   left_out_.clear();
   for (size_t i = 0; i < binding_->columns.size(); ++i) {
     if (binding_->columns[i].if_absent == WireColumn::IfAbsent::kLeaveOut && IsLeftToServer(i))
@@ -117,9 +206,7 @@ absl::Status RowWriter::Pick(const Record& record) {
 absl::Status RowWriter::Append(size_t column, const DataType& type, std::string* streams) const {
   const table::Mapping& mapping = binding_->mapping;
   const DataType& own = binding_->columns[column].type;
-  // Any change that is streamed must beat a snapshot's row, so that gets the lowest version.
-  const Value& value =
-      is_snapshot_ && column == mapping.version ? Value() : mapper_.values()[column];
+  const Value& value = values_[column];
   // Only an absent value may be sent as null for the column's default.
   const absl::Status status = AppendCell(value.kind() == Value::Kind::kNull ? own : type, value,
                                          mapping.rules[column], streams);

@@ -32,6 +32,9 @@ class RowWriter {
   const Binding& binding() const { return *binding_; }
   table::RowMapper& mapper() { return mapper_; }
 
+  // Returns what the operator should be told of the records since the last call.
+  std::vector<std::string> TakeWarnings();
+
   // Finds the record's values. The other functions are then about that record.
   absl::Status Pick(const Record& record);
   // Returns the columns that its block must leave out.
@@ -44,14 +47,21 @@ class RowWriter {
   std::string Version() const;
 
  private:
+  absl::StatusOr<Value> Unnest(const Value& object);
   absl::Status CheckReplacesWhole(const Record& record, table::Action action);
+  absl::Status CompleteDelete(const Record& record);
+  void WarnOfMovingKey(const Record& record);
   absl::Status Append(size_t column, const DataType& type, std::string* streams) const;
   bool IsLeftToServer(size_t column) const;
 
   const std::shared_ptr<const Binding> binding_;
+  const SinkContext& context_;
   table::RowMapper mapper_;
   bool is_tombstone_ = false;
-  bool is_snapshot_ = false;
+  std::vector<Value> values_;  // They are by column.
+  Arena arena_;                // Some of them lie here.
+  bool has_seen_key_ = false;
+  std::vector<std::string> warnings_;
   std::vector<size_t> left_out_;
   std::vector<size_t> sizes_;
   std::vector<std::string> scratch_;

@@ -18,9 +18,7 @@ const ColumnInfo* FindUnstableDefault(const TableInfo& table, const ColumnInfo& 
     const std::string& expression = reached[i]->default_expression;
     if (AsksClockOrChance(expression)) return reached[i];
     for (const ColumnInfo& other : table.columns) {
-      if (expression.contains(other.name) && !std::ranges::contains(reached, &other) &&
-          RE2::PartialMatch(expression,
-                            RE2(R"((^|\W))" + RE2::QuoteMeta(other.name) + R"((\W|$))")))
+      if (Mentions(expression, other.name) && !std::ranges::contains(reached, &other))
         reached.push_back(&other);
     }
   }

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
 #include "re2/re2.h"
 #include "record/decimal.h"
 
@@ -46,38 +44,7 @@ std::string Parameter(std::string_view name, std::string_view value) {
   return text;
 }
 
-std::string InQuotes(std::string_view text, std::string_view quote) {
-  const std::string escaped = absl::StrCat("\\", quote);
-  return absl::StrCat(quote, absl::StrReplaceAll(text, {{"\\", "\\\\"}, {quote, escaped}}), quote);
-}
-
 }  // namespace
-
-std::string QuoteName(std::string_view name) { return InQuotes(name, "`"); }
-std::string QuoteText(std::string_view text) { return InQuotes(text, "'"); }
-
-std::string InSql(const table::TableName& name) {
-  return QuoteName(name.schema) + "." + QuoteName(name.name);
-}
-
-std::string ConsumeWord(std::string_view& sql) {
-  std::string word;
-  if (!sql.starts_with('`') && !sql.starts_with('\'')) {
-    for (; !sql.empty() && (absl::ascii_isalnum(sql[0]) || sql[0] == '_'); sql.remove_prefix(1))
-      word += sql[0];
-    return word;
-  }
-  constexpr std::string_view kEscapes = "0bfnrt";
-  constexpr std::string_view kEscaped("\0\b\f\n\r\t", kEscapes.size());
-  size_t at = 1;
-  for (; at < sql.size() && sql[at] != sql[0]; ++at) {
-    const bool is_escape = sql[at] == '\\' && at + 1 < sql.size();
-    const char c = sql[is_escape ? ++at : at];
-    word += is_escape && kEscapes.contains(c) ? kEscaped[kEscapes.find(c)] : c;
-  }
-  sql.remove_prefix(std::min(at + 1, sql.size()));
-  return word;
-}
 
 int64_t NumberIn(const Value& cell) { return ParseInt64(cell.text()).value_or(0); }
 
@@ -111,6 +78,8 @@ Answer Server::AnswerOf(const http::Response& response) const {
       "ClickHouse: ", answer.code == 0 ? absl::StrCat("HTTP ", response.status, ": ") : "",
       response.body.empty() ? "error " + client_.Quote(response.wanted_header)
                             : client_.Quote(response.body));
+  if (answer.code == 0 && response.status == 404)
+    answer.message += "; sink.url mostly has no path, and sink.database names the database";
   return answer;
 }
 

@@ -7,17 +7,9 @@
 
 #include "record/json.h"
 #include "sinks/clickhouse/config.h"
-#include "sinks/table/table_name.h"
+#include "sinks/clickhouse/sql.h"
 
 namespace oncesink::clickhouse_sink {
-
-// These three return text as SQL spells it.
-std::string QuoteName(std::string_view name);
-std::string QuoteText(std::string_view text);
-std::string InSql(const table::TableName& name);
-
-// Takes a name, or a text in single quotes, from the start of SQL that the server has written.
-std::string ConsumeWord(std::string_view& sql);
 
 // What the server has said to a statement.
 struct Answer {

@@ -60,7 +60,8 @@ absl::StatusOr<std::string> TableCache::ChangeFor(const table::Route& route, con
       config, now.binding != nullptr ? now.binding->columns.size() : 0,
       [&](std::string_view name) { return config.store->check_name(name).ok(); });
   const auto has_column = [&](std::string_view name) {
-    return now.binding != nullptr && !now.binding->mapping.Candidates(name).empty();
+    return now.binding != nullptr &&
+           (!now.binding->mapping.Candidates(name).empty() || now.binding->nested.contains(name));
   };
   for (const Record* record : records) RETURN_IF_ERROR(wanted.Observe(*record, has_column));
 

@@ -2,41 +2,16 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/civil.h"
-#include "sinks/clickhouse/server.h"
+#include "sinks/clickhouse/sql.h"
 
 namespace oncesink::clickhouse_sink {
 namespace {
 
 constexpr int kDeepestType = 32;
-
-// Splits at the commas that are in no brackets and no quotes.
-std::vector<std::string_view> SplitArguments(std::string_view text) {
-  std::vector<std::string_view> arguments;
-  int depth = 0;
-  const char* start = text.data();
-  const auto end_one = [&] {
-    arguments.push_back(absl::StripAsciiWhitespace({start, text.data()}));
-  };
-  while (!text.empty()) {
-    if (text[0] == '`' || text[0] == '\'') {
-      ConsumeWord(text);
-      continue;
-    }
-    depth += static_cast<int>(text[0] == '(') - static_cast<int>(text[0] == ')');
-    if (text[0] == ',' && depth == 0) {
-      end_one();
-      start = text.data() + 1;
-    }
-    text.remove_prefix(1);
-  }
-  end_one();
-  return arguments;
-}
 
 // Anything else gives -1.
 int32_t SmallNumber(std::string_view text) {
@@ -137,6 +112,8 @@ DataType ParseType(std::string_view text, int depth) {
     }
     return json;
   }
+  if (name == "Nested")
+    return ContainerOf(kArray, "Array", {part(absl::StrCat("Tuple(", rest, ")"))});
   if (name != "Tuple" && name != "Map") {
     DataType type = ScalarOf(name, arguments);
     type.text = text;

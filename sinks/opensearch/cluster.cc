@@ -70,10 +70,11 @@ absl::StatusOr<Value> Cluster::Ask(std::string_view method, std::string path,
 }
 
 absl::StatusOr<Place> Cluster::Locate(std::string_view name) {
-  ASSIGN_OR_RETURN(const Reply reply,
-                   Call("GET", Segment(name) + "?filter_path=error,*.aliases,*.data_stream,"
-                                               "*.settings.index.uuid,*.settings.index.mode,"
-                                               "*.settings.index.*_pipeline"));
+  ASSIGN_OR_RETURN(
+      const Reply reply,
+      Call("GET", Segment(name) + "?filter_path=error,*.aliases,*.data_stream,*.mappings._source,"
+                                  "*.settings.index.uuid,*.settings.index.mode,"
+                                  "*.settings.index.*_pipeline"));
   if (reply.error_type() == "index_not_found_exception") return Place();
   if (!reply.ok() || reply.body.kind() != Value::Kind::kObject) return Trouble(reply);
 
@@ -106,6 +107,7 @@ absl::StatusOr<Place> Cluster::Locate(std::string_view name) {
   place.default_pipeline = pipeline("default_pipeline");
   place.runs_pipeline = !place.default_pipeline.empty() || !pipeline("final_pipeline").empty() ||
                         !config_.pipeline.empty();
+  place.trims_source = !chosen.Field("mappings").is_absent();
   place.is_time_series = settings.Field("mode").text() == "time_series";
   return place;
 }

@@ -30,6 +30,7 @@ struct Place {
   std::string default_pipeline;
   bool runs_pipeline = false;
   bool is_time_series = false;
+  bool trims_source = false;  // It does not keep each document whole.
 };
 
 // The REST API of OpenSearch or Elasticsearch. One thread at a time uses it, but any may call

@@ -1,5 +1,6 @@
 #include "sinks/opensearch/opensearch.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/strip.h"
@@ -14,6 +15,15 @@ namespace {
 // The server is idle while the ledger is written, so a batch is several requests.
 constexpr BatchLimits kBatchOfBulks = {
     .max_records = 50'000, .max_bytes = 32 << 20, .linger = absl::Milliseconds(100)};
+
+bool FindsDocumentsByRow(const Config& config) {
+  const auto reads_row = [](const std::optional<Template>& text) {
+    return text && std::ranges::any_of(text->parts(), [](const Template::Part& part) {
+             return part.hole && part.hole->selector.reads_row();
+           });
+  };
+  return reads_row(config.index) || reads_row(config.id) || reads_row(config.routing);
+}
 
 class OpenSearchStore final : public planned::StepStore {
  public:
@@ -30,6 +40,11 @@ class OpenSearchStore final : public planned::StepStore {
     if (!config_->server.settings.verifies_tls)
       notes.emplace_back("tls.verify is false, so anyone on the way can pose as the server");
     if (config_->uses_fences == false) notes.push_back(NoFenceNote("sink.fence is false"));
+    if (session_.context.is_replica && config_->mode != Action::kCreate &&
+        FindsDocumentsByRow(*config_))
+      notes.emplace_back(
+          "sink.index, id or routing is built from the row; an update that changes that field "
+          "leaves the old document");
     std::set<std::string> names;
     for (const std::string& topic : topics) {
       const Partition partition = {topic};
@@ -88,9 +103,11 @@ class OpenSearchStore final : public planned::StepStore {
     for (size_t tried = 0; tried < config_->server.urls.size() && !reply.ok(); ++tried)
       reply = cluster.Call("GET", "/");
     RETURN_IF_ERROR(reply.status());
+    if (reply->status == 404 || (reply->ok() && reply->body.Field("version").is_absent()))
+      return Unavailable(
+          "sink.url answers, but not as the root of OpenSearch or Elasticsearch does; an index's "
+          "name goes in sink.index");
     if (!reply->ok() && reply->status != 403) return cluster.Trouble(*reply);
-    if (reply->ok() && reply->body.Field("version").is_absent())
-      return Unavailable("sink.url answers, but not as OpenSearch or Elasticsearch does");
     if (config_->pipeline.empty() || config_->pipeline == "_none") return absl::OkStatus();
     ASSIGN_OR_RETURN(const Reply pipeline,
                      cluster.Call("GET", "/_ingest/pipeline" + Segment(config_->pipeline)));

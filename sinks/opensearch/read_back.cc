@@ -137,7 +137,8 @@ class OpenSearchReadBack final : public ReadBack {
     effect_.key =
         RowKey(absl::StrCat(index.table, " ", id.size(), " ", id, config_->routing ? routing : ""));
     TableRules& rules = rules_[index.table];
-    const bool compares = !index.place.runs_pipeline && !source.is_nullish();
+    const bool compares =
+        !index.place.runs_pipeline && !index.place.trims_source && !source.is_nullish();
     if (compares && config_->mode != Action::kUpdate)
       effect_.cells.push_back({kDocumentColumn, HashOfValue(source)});
     if (!rules.has_key) effect_.cells.push_back({kIdColumn, CellHash(id)});
@@ -188,8 +189,6 @@ class OpenSearchReadBack final : public ReadBack {
       for (const Value& hit : hits) {
         effect_.Reset(Effect::Kind::kPut, 0);
         Fill(index, hit.Field("_id").text(), hit.Field("_routing").text(), hit.Field("_source"));
-        if (hit.Field("_source").is_absent())
-          rules_[index.table].doubt = "the index keeps no _source";
         if (config_->version)
           effect_.version = SortableNumber(ParseInt64(hit.Field("_version").text()).value_or(0));
         RETURN_IF_ERROR(visit(effect_, Quoted(hit.Field("_id").text())));

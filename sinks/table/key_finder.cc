@@ -222,9 +222,12 @@ absl::StatusOr<Value> KeyFinder::FindDeleted(const Record& record, size_t column
       (selector != nullptr || !own.is_absent())) {
     if (const Value field = FromRow(record.key, definition, selector); !field.is_nullish())
       return IfShapedAlike(field, record, column);
-    return BadData("the delete has key column ", definition.name,
-                   " neither in the row before it nor in its key; have the source log whole rows, "
-                   "as with REPLICA IDENTITY FULL, or set sink.key to the source's key");
+    return BadData(
+        "the delete has key column ", definition.name,
+        " neither in the row before it nor in its key; have the source log whole rows, "
+        "as with REPLICA IDENTITY FULL, or ",
+        mapping_.config->store->declare_writes == nullptr ? "set sink.key to" : "sort the table by",
+        " the source's key");
   }
   const Value guess = GuessFromRecordKey(record, column);
   if (guess.is_nullish()) return LacksKey(definition, guess);

@@ -252,7 +252,7 @@ absl::StatusOr<Action> RowMapper::PickForWrite(const Record& record) {
   }
   if (!version.is_nullish()) return Action::kWrite;
   return BadData("version column ", mapping_.schema.columns[*mapping_.version].name,
-                 " has no value");
+                 " has no value; if the record has it elsewhere, say where in sink.columns");
 }
 
 absl::StatusOr<Action> RowMapper::PickForDelete(const Record& record) {

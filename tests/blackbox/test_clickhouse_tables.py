@@ -200,6 +200,37 @@ def test_a_stale_event_neither_beats_a_row_nor_brings_one_back(clickhouse_job):
     assert job.findings(1) == {"missing": 1, "different": 1, "unexplained": 1}
 
 
+def test_a_delete_lives_as_long_as_its_row_or_is_rejected(clickhouse_job):
+    job = clickhouse_job
+    job.connector["envelope"] = "debezium"
+    engine = "ReplacingMergeTree(lsn, gone) ORDER BY id TTL day + INTERVAL 20 YEAR"
+    job.use_table(
+        "id UInt8, day Date, lsn UInt64, gone UInt8", engine, columns={"lsn": "envelope.source.lsn"}
+    )
+    job.send_keyed(change("c", 1, 1, day="2080-01-01"), change("c", 2, 2, day="2080-01-01"))
+    assert "has a TTL on day" in job.drain().stderr
+    job.send_keyed(change("d", 1, 3, day="2080-01-01"), change("d", 2, 4))
+    assert "the delete lacks day" in job.refusal()
+    job.db.run("OPTIMIZE TABLE t FINAL")
+    assert job.db.column("SELECT id FROM t FINAL") == [2]
+
+
+def test_a_sorting_column_that_may_change_draws_a_warning(clickhouse_job):
+    job = clickhouse_job
+    job.connector["envelope"] = "debezium"
+    job.use_table("id UInt8, shop String", "ReplacingMergeTree ORDER BY (shop, id)")
+    job.send_keyed(change("c", 1, 1, shop="a"))
+    assert "is sorted by shop, which is not in the source's key" in job.drain().stderr
+
+
+def test_check_names_a_database_that_is_missing_or_misplaced(clickhouse_job):
+    job = clickhouse_job
+    job.sink.update(database="no_such_one", create=True)
+    assert "database no_such_one does not exist" in refusal_of_check(job)
+    job.sink["url"] += "/shop"
+    assert "sink.database names the database" in refusal_of_check(job)
+
+
 def test_a_delete_that_could_not_work_is_rejected(clickhouse_job):
     job = clickhouse_job
     job.use_table("id UInt8, v UInt8, gone UInt8", "ReplacingMergeTree(v, gone) ORDER BY id")

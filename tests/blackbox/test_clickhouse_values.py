@@ -117,6 +117,23 @@ def test_an_absent_field_gets_its_default_and_a_null_stays_null(clickhouse_job):
     assert job.findings() == {}
 
 
+@pytest.mark.parametrize("is_flat", [0, 1])
+def test_an_array_of_objects_fills_a_nested_column(clickhouse_job, is_flat):
+    job = clickhouse_job
+    job.db.run(
+        "CREATE TABLE t (id UInt8, n Nested(k String, v UInt8)) ENGINE = MergeTree ORDER BY id "
+        "SETTINGS non_replicated_deduplication_window = 1000",
+        flatten_nested=is_flat,
+    )
+    job.sink.update(table="t", on_unknown_field="reject")
+    items = [[{"k": "a", "v": 1}, {"k": "b"}], [], [{"v": 300}], [{"other": 1}], [1]]
+    job.send(*[{"id": id, "n": own} for id, own in enumerate(items)])
+    job.drain()
+    assert job.db.rows("SELECT n.k, n.v FROM t ORDER BY id") == [[["a", "b"], [1, 0]], [[], []]]
+    assert job.reasons().keys() == {2, 3, 4}
+    assert job.findings() == {}
+
+
 @pytest.mark.parametrize("name", ["a`b", "it's", "a\\", "x) FORMAT CSV --", "é.{y}"])
 def test_names_stay_text(clickhouse_job, name):
     job = clickhouse_job

@@ -111,6 +111,20 @@ def test_records_name_their_index_and_shard_but_cannot_reach_others(opensearch_j
     assert job.findings() == {}
 
 
+def test_verify_raises_no_alarm_for_a_field_that_the_index_leaves_out(opensearch_job):
+    job = opensearch_job
+    job.search.create(mappings={"_source": {"excludes": ["v"]}})
+    job.send(*events("a", v=1))
+    job.drain()
+    assert job.findings() == {}
+
+
+def test_check_says_that_an_index_does_not_belong_in_the_url(opensearch_job):
+    job = opensearch_job
+    job.sink["url"] += "/" + job.index
+    assert "goes in sink.index" in job.command("check", status=1).stdout
+
+
 def test_a_topic_that_can_be_no_index_stops_the_connector(opensearch_job):
     job = opensearch_job
     del job.sink["index"]

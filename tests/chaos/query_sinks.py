@@ -57,7 +57,7 @@ class ClickHouseSink(QuerySink):
         self.others = 0
 
     def forget(self) -> None:
-        """Another writer shares the window. Its rows go again, since `verify` would miss their records."""
+        """Another writer shares the window. Its rows are removed, since no record has them."""
         for _ in range(12):
             self.others += 1
             self.db.run(f"INSERT INTO events VALUES (-1, {2 * self.others}, '', '', 1, 0)")

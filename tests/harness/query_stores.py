@@ -57,7 +57,7 @@ class OpenSearch:
     def __init__(self, url: str) -> None:
         self.url, self.name = url, unique("test")
 
-    def call(self, method: str, path: str, body: object = None, may_fail: bool = False) -> Any:
+    def call(self, method: str, path: str, body: Any = None, may_fail: bool = False) -> Any:
         answer = requests.request(method, self.url + path, json=body, timeout=600)
         if not answer.ok and not may_fail:
             raise RuntimeError(answer.text)

@@ -75,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         # A body that is cut short reaches the engine as it is, as it did in some releases.
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if (path := urlsplit(self.path).path) != "/":
+            return self.answer(404, f"There is no handle {path}\n".encode())
         login = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic "))
         try:
             if login not in (b"", b"default:"):
