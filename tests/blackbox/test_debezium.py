@@ -237,3 +237,60 @@ def test_the_recipe_for_stale_events(job, source):
             job.send(message.value(), key=message.key(), topic=topic)
         await_equal()
     job.kafka.delete_matching(prefix)
+
+
+ORDERS = """
+    CREATE TABLE orders (id bigint PRIMARY KEY, note text, total numeric(10, 2), paid boolean,
+                         placed timestamptz, day date, ref uuid, tags text[], weight float8)"""
+SOME_ORDERS = """
+    INSERT INTO orders SELECT i, nullif('é' || i % 5, 'é0'), i / 4.0, i % 2 = 0,
+        '2024-10-04 13:05:00.123456Z'::timestamptz + i * interval '1 h', date '1960-01-01' + i,
+        md5(i::text)::uuid, ARRAY['a', i::text], i / 8.0 FROM generate_series({}, {}) i"""
+
+
+@pytest.mark.slow
+def test_clickhouse_and_opensearch_follow_a_real_source(clickhouse_job, opensearch_job, source):
+    tables, documents = jobs = clickhouse_job, opensearch_job
+    source.run(ORDERS)
+    source.run(SOME_ORDERS.format(1, 200))
+    prefix = unique("shop")
+    tables.sink.update(
+        table="{{topic[2]}}", create=True, version="lsn", columns={"lsn": "envelope.source.lsn"}
+    )
+    documents.use(id="{{key.id}}", version="envelope.source.lsn")
+    for job in jobs:
+        job.connector.update(
+            topics=[f"{prefix}.public.orders"],
+            envelope="debezium",
+            dedup={"id": "auto", "ttl": "1h"},
+        )
+
+    def in_source():
+        return source.rows("""SELECT id, note, (total * 100)::int, paid, (extract(epoch FROM placed) * 1e6)::bigint,
+                                     day::text, ref::text, tags, (weight * 8)::int FROM orders ORDER BY id""")
+
+    def are_equal():
+        if "orders" not in tables.db.column("SHOW TABLES"):
+            return False
+        rows = tables.db.rows("""SELECT id, note, toInt32(total * 100), paid, toUnixTimestamp64Micro(placed),
+                                        day, ref, tags, toInt32(weight * 8) FROM orders FINAL ORDER BY id""")
+        notes = {int(id): document["note"] for id, document in documents.search.documents().items()}
+        return rows == [list(row) for row in in_source()] and notes == {
+            row[0]: row[1] for row in rows
+        }
+
+    with Server("debezium") as debezium:
+        configure(debezium, source, prefix, "")
+        debezium.start(tables.kafka.bootstrap)
+        workers = [job.start() for job in jobs]
+        wait_for(are_equal, "the snapshot")
+        source.run(SOME_ORDERS.format(201, 400))
+        source.run("""UPDATE orders SET note = 'changed', total = -total WHERE id % 3 = 0;
+                      UPDATE orders SET id = id + 1000 WHERE id % 10 = 1;
+                      DELETE FROM orders WHERE id % 7 = 0""")
+        for job, worker in zip(jobs, workers, strict=True):
+            worker.kill()
+            job.start()
+        source.run(SOME_ORDERS.format(7, 7))
+        wait_for(are_equal, "the changes")
+    assert tables.findings() == documents.findings() == {}
