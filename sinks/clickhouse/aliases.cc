@@ -29,8 +29,8 @@ absl::StatusOr<table::TableName> Aliases::Open(const std::string& fence, const T
     made_.clear();
     refused_.clear();
   }
-  const table::TableName alias = {table.name.schema,
-                                  absl::StrCat(fence, "_", ShortHash(table.name.name))};
+  table::TableName alias = {table.name.schema,
+                            absl::StrCat(fence, "_", ShortHash(table.name.name))};
   if (made_.contains(alias)) return alias;
   ASSIGN_OR_RETURN(const std::string objection, ObjectionTo(table));
   if (!objection.empty() || refused_.contains(alias)) return table.name;

@@ -177,6 +177,7 @@ class ClickHouseReadBack final : public ReadBack {
     const Binding& binding = source.writer->binding();
     const TableInfo& table = binding.table();
     std::vector<std::string> key;
+    key.reserve(binding.mapping.key.size());
     for (const size_t i : binding.mapping.key) key.push_back(QuoteName(table.columns[i].name));
     const std::string label =
         key.empty() ? "''" : absl::StrCat("toString(tuple(", absl::StrJoin(key, ", "), "))");

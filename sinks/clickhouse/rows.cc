@@ -208,8 +208,8 @@ absl::Status RowWriter::Append(size_t column, const DataType& type, std::string*
   const DataType& own = binding_->columns[column].type;
   const Value& value = values_[column];
   // Only an absent value may be sent as null for the column's default.
-  const absl::Status status = AppendCell(value.kind() == Value::Kind::kNull ? own : type, value,
-                                         mapping.rules[column], streams);
+  absl::Status status = AppendCell(value.kind() == Value::Kind::kNull ? own : type, value,
+                                   mapping.rules[column], streams);
   if (status.ok()) return status;
   const table::Column& definition = mapping.schema.columns[column];
   return At(absl::StrCat("column ", definition.name, " (", definition.declared_type, ")"), status);

@@ -49,7 +49,7 @@ absl::Status ScanRows(Server& server, const Binding& binding, std::string_view l
     if (pending.size() > kLargestRowRead) problem = Unavailable("a row is too large to be read");
     return problem.ok();
   };
-  const absl::Status status = server.Stream(sql, receive);
+  absl::Status status = server.Stream(sql, receive);
   RETURN_IF_ERROR(problem);
   if (pending.empty()) return status;
   return Unavailable("ClickHouse broke off the rows of ", binding.table().name.shown(), ": ",

@@ -35,6 +35,7 @@ absl::StatusOr<Operation> BulkStep::OperationFor(size_t i) {
 // rejected. A dead letter keeps its own time, so that it does not beat what has been written since.
 std::vector<int64_t> BulkStep::TimesOfRecords(int64_t now_ms) const {
   std::vector<int64_t> of_slot;
+  of_slot.reserve(batch_.lease.positions.size());
   for (const Position& position : batch_.lease.positions) of_slot.push_back(position.time_ms);
   std::vector<int64_t> times;
   for (const Arrival& arrival : batch_.arrivals.first(items_.back().record + 1)) {

@@ -278,7 +278,7 @@ class StepSink final : public Sink {
     if (attempt.is_fenced ||
         !encoded.step->MayHaveComeLate(batch.clock.Steady() - attempt.stored_at))
       return cause;
-    const absl::Status doubt =
+    absl::Status doubt =
         NeedsOperator("this worker has no fence, and has sent the records from ",
                       batch.record(encoded.planned.front()).place(), " to ",
                       batch.record(encoded.planned.back()).place(),
