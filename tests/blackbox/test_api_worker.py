@@ -70,7 +70,8 @@ def test_answers_have_connects_shapes(job):
 def test_every_plugin_validates_a_stub(job):
     api = serve(job)
     plugins = api.get("/connector-plugins")
-    assert len(plugins) == 4
+    kinds = ["Postgres", "Redis", "Kafka", "Http", "Clickhouse", "Opensearch", "Elasticsearch"]
+    assert [plugin["class"] for plugin in plugins] == [f"oncesink.{kind}Sink" for kind in kinds]
     for plugin in plugins:
         stub = {"connector.class": plugin["class"], "topics": "getPlugins"}
         path = f"/connector-plugins/{plugin['class'].split('.')[-1]}/config"

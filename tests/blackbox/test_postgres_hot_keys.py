@@ -66,3 +66,5 @@ def test_logical_decoding_sees_every_version(kafka, own_postgres, tmp_path):
             SELECT split_part(data, ':', -1)::int FROM pg_logical_slot_get_changes('s', NULL, NULL)
             WHERE starts_with(data, 'table public.t:')""")
         assert changes == list(range(50))
+        # A closed connection keeps its slot for a moment, in which the database cannot be dropped.
+        db.run("SELECT pg_drop_replication_slot('s')")
