@@ -79,7 +79,8 @@ def native_block(orders: Sequence[Order]) -> bytes:
     return varint(len(COLUMNS)) + varint(len(orders)) + b"".join(data)
 
 
-def kafka_engine(db: ClickHouse, setup: Setup, topic: str, records: int) -> None:
+def kafka_engine(db: ClickHouse, setup: Setup, topic: str, records: int) -> Run:
+    """Its start and its wait for the last block are left out, and the rest is scaled."""
     try:
         db.run(
             f"CREATE TABLE queue ({DEFINITION}) ENGINE = Kafka('{setup.bootstrap}', '{topic}', "
@@ -91,9 +92,16 @@ def kafka_engine(db: ClickHouse, setup: Setup, topic: str, records: int) -> None
         if "Shutdown was called" not in str(error):
             raise
     db.run("CREATE MATERIALIZED VIEW pump TO orders AS SELECT * FROM queue")
-    deadline = time.monotonic() + 120
-    while db.one("SELECT count() FROM orders") < records and time.monotonic() < deadline:
-        time.sleep(0.1)
+
+    def reach(share: float) -> tuple[int, float]:
+        while (rows := db.one("SELECT count() FROM orders")) < share * records:
+            expect("the Kafka engine's being in time", time.perf_counter() < deadline, True)
+            time.sleep(0.03)
+        return rows, time.perf_counter()
+
+    deadline = time.perf_counter() + 600
+    (first, start), (last, end), _ = reach(0.25), reach(0.8), reach(1)
+    return Run((end - start) * records / (last - first))
 
 
 def clickhouse(setup: Setup, kafka: Kafka) -> bool:
@@ -117,7 +125,7 @@ def clickhouse(setup: Setup, kafka: Kafka) -> bool:
                     result = work(db)
                     expect("the number of rows", db.one("SELECT count() FROM orders"), rows)
                     cents = "SELECT sum(cents) FROM (SELECT DISTINCT order_id, cents FROM orders)"
-                    expect("their sum", db.one(cents), sum(order.cents for order in orders))
+                    expect("their sum", db.one(cents), sum(order.cents for order in orders[:rows]))
                     return result
 
             return run
@@ -130,16 +138,20 @@ def clickhouse(setup: Setup, kafka: Kafka) -> bool:
             ]
             return timed(lambda: post_each(url, requests, "application/octet-stream"))
 
-        def worker(db: ClickHouse) -> Run:
+        def worker(db: ClickHouse, **more: object) -> Run:
             sink = {"type": "clickhouse", "url": url, "table": f"{db.database}.orders"}
-            return run_worker(setup, topic, sink, ledger={"prefix": prefix})
+            return run_worker(setup, topic, sink, ledger={"prefix": prefix}, **more)
+
+        def only_reading(db: ClickHouse) -> Run:
+            return worker(db, filter=[{"field": "value.status", "equals": "none"}])
 
         def engine(db: ClickHouse) -> Run:
-            return timed(lambda: kafka_engine(db, setup, topic, records))
+            return kafka_engine(db, setup, topic, records)
 
         contenders = {
             "bare Native inserts": trial(bare, setup.rows),
             "oncesink, with dedup": trial(worker, setup.rows),
+            "oncesink, with a filter that passes nothing": trial(only_reading, 0),
         }
         if setup.with_peers:
             contenders["its Kafka engine, which keeps duplicates"] = trial(engine, records)
