@@ -48,6 +48,10 @@ struct Insert {
     return ShortHash(hashes);
   }
 
+  void MarkAll(planned::Mark mark, planned::BatchPlan& plan) const {
+    for (const size_t i : records) plan[i].mark = mark;
+  }
+
   Target* target = nullptr;
   const void* scope = nullptr;
   std::vector<size_t> records;

@@ -205,7 +205,7 @@ void InsertStep::OpenFrom(size_t first, planned::BatchPlan& plan) {
     if (insert.may_have_landed &&
         (insert.scope != failed.scope || insert.note.step != failed.note.step))
       continue;
-    for (const size_t i : insert.records) plan[i].mark = Mark::kOpen;
+    insert.MarkAll(Mark::kOpen, plan);
   }
 }
 
@@ -247,7 +247,7 @@ absl::Status InsertStep::Send(planned::BatchPlan& plan) {
                                insert.note.token(), insert.block.Native(binding),
                                binding.reach.has_views()));
     if (!answer.ok()) return OnRefusal(at, RefusalOf(answer, insert), plan);
-    for (const size_t i : insert.records) plan[i].mark = Mark::kDelivered;
+    insert.MarkAll(Mark::kDelivered, plan);
   }
   if (const size_t most = session_.most_rows; most < std::numeric_limits<uint32_t>::max())
     session_.most_rows = most * 2;

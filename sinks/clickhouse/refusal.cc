@@ -19,7 +19,6 @@ constexpr std::array kCodesOfBadRows = {6,   25,  26,  27,  38,  41,  69,  70,  
 constexpr std::array kCodesBeforeWriting = {16, 53, 60, 81, 164, 202, 497, 516};
 constexpr int kTooManyParts = 252;
 constexpr int kIncorrectData = 117;
-constexpr int kViolatedConstraint = 469;
 constexpr int kTooLarge = 413;
 
 // Returns whether an earlier attempt must have met the same refusal.

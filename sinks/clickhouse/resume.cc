@@ -11,10 +11,6 @@ namespace {
 
 using planned::BatchPlan;
 
-void MarkAll(const Insert& insert, planned::Mark mark, BatchPlan& plan) {
-  for (const size_t i : insert.records) plan[i].mark = mark;
-}
-
 // Returns the inserts in the order in which they were sent. One that this worker has only a part of
 // has `partitions` left over.
 absl::StatusOr<std::vector<Insert>> GatherInserts(const BatchPlan& plan,
@@ -74,7 +70,7 @@ absl::StatusOr<bool> Settle(Session& session, InsertStep& step, Insert& insert, 
   if (is_there || std::ranges::contains(session.config.assume_missing, token)) {
     session.context.log.Warning("insert ", token, " counts as ", is_there ? "delivered" : "missing",
                                 ", as the config says");
-    MarkAll(insert, is_there ? planned::Mark::kDelivered : planned::Mark::kOpen, plan);
+    insert.MarkAll(is_there ? planned::Mark::kDelivered : planned::Mark::kOpen, plan);
     return false;
   }
   absl::Status rebuilt = Rebuild(step, batch, insert);
@@ -92,7 +88,7 @@ absl::StatusOr<bool> Settle(Session& session, InsertStep& step, Insert& insert, 
   }
   if (memory == Memory::kNothingLanded) {
     insert.target->is_planned_anew = true;
-    MarkAll(insert, planned::Mark::kOpen, plan);
+    insert.MarkAll(planned::Mark::kOpen, plan);
     return false;
   }
   if (!rebuilt.ok()) return NeedsOperator(InDoubt(batch, insert, rebuilt.message()));
@@ -102,7 +98,7 @@ absl::StatusOr<bool> Settle(Session& session, InsertStep& step, Insert& insert, 
   if (table.reach.table().replaces_rows() && !table.reach.has_views()) {
     session.context.log.Warning("insert ", insert.note.token(), " is sent anew, since ", forgotten,
                                 "; its rows replace any that are there");
-    MarkAll(insert, planned::Mark::kOpen, plan);
+    insert.MarkAll(planned::Mark::kOpen, plan);
     return false;
   }
   const absl::Status found = LookForRows(session, insert, plan);

@@ -113,16 +113,13 @@ absl::Status AppendDate(const DataType& type, const Value& value, const ValueRul
 
 absl::Status AppendDateTime(const DataType& type, const Value& value, const ValueRules& rules,
                             std::string& out) {
-  constexpr std::array<int64_t, 10> kNanosPerTick = {
-      1'000'000'000, 100'000'000, 10'000'000, 1'000'000, 100'000, 10'000, 1000, 100, 10, 1};
   ValueRules own = rules;
   if (!own.zone) own.zone = type.zone;
   // A schema's timestamp with no zone counts from 1970, in whichever zone the column shows it.
   if (value.type() == DeclaredType::kTimestamp) own.zone = rules.zone;
   ASSIGN_OR_RETURN(absl::Duration time,
                    table::ToTimestamp(value, {1900, 2299, type.places, /*has_zone=*/true}, own));
-  const int64_t ticks =
-      absl::IDivDuration(time, absl::Nanoseconds(kNanosPerTick.at(type.places)), &time);
+  const int64_t ticks = absl::IDivDuration(time, table::LastPlace(type.places), &time);
   // What is left over is what 64 bits cannot count.
   if (time != absl::ZeroDuration()) return table::OutOfRange(value);
   return AppendIfFits(ticks, type, value, out);

@@ -71,7 +71,6 @@ Answer Server::AnswerOf(const http::Response& response) const {
   if (!absl::SimpleAtoi(response.wanted_header, &answer.code))
     RE2::PartialMatch(response.body, *kCode, &answer.code);
   // The error of a constraint quotes the row, which may hold any words.
-  constexpr int kViolatedConstraint = 469;
   const size_t after_row = answer.code == kViolatedConstraint ? response.body.rfind('\'') + 1 : 0;
   answer.names_view = response.body.find("while pushing to view", after_row) != std::string::npos;
   answer.message = absl::StrCat(

@@ -11,6 +11,8 @@
 
 namespace oncesink::clickhouse_sink {
 
+inline constexpr int kViolatedConstraint = 469;
+
 // What the server has said to a statement.
 struct Answer {
   bool ok() const { return message.empty(); }

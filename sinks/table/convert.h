@@ -104,6 +104,8 @@ absl::StatusOr<TimeOfDay> ToTimeOfDay(const Value& value, const TimeLimits& limi
 // Returns a number with its unit, or nothing if the value is no number. It may be infinite.
 absl::StatusOr<std::optional<absl::Duration>> ToDuration(const Value& value,
                                                          const ValueRules& rules);
+// Returns what the last of so many digits of a second is worth: a millisecond for 3.
+absl::Duration LastPlace(int32_t places);
 // Fits a time that came from `value` to so many digits of a second.
 absl::StatusOr<absl::Duration> FitToPlaces(absl::Duration time, int32_t places, const Value& value,
                                            const ValueRules& rules);

@@ -122,11 +122,15 @@ absl::StatusOr<std::optional<absl::Duration>> ToDuration(const Value& value,
       .value_or(absl::InfiniteDuration());
 }
 
+absl::Duration LastPlace(int32_t places) {
+  constexpr std::array<int64_t, 10> kNanos = {
+      1'000'000'000, 100'000'000, 10'000'000, 1'000'000, 100'000, 10'000, 1000, 100, 10, 1};
+  return absl::Nanoseconds(kNanos.at(places));
+}
+
 absl::StatusOr<absl::Duration> FitToPlaces(absl::Duration time, int32_t places, const Value& value,
                                            const ValueRules& rules) {
-  constexpr std::array<int64_t, 10> kNanosOfLastPlace = {
-      1'000'000'000, 100'000'000, 10'000'000, 1'000'000, 100'000, 10'000, 1000, 100, 10, 1};
-  const absl::Duration step = absl::Nanoseconds(kNanosOfLastPlace.at(places));
+  const absl::Duration step = LastPlace(places);
   if (time % step == absl::ZeroDuration()) return time;
   if (!rules.round) return TooPrecise(value);
   return absl::Floor(time + step / 2, step);
