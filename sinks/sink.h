@@ -39,6 +39,7 @@ struct Committed {
   std::optional<Delay> delay;
   // Commits have become dear to the store. One that is not full should wait for so long.
   absl::Duration rest;
+  bool wants_flush = false;  // A sink that stages has no room for more.
 };
 
 // A place where records take effect. It connects when first needed, and again after an outage.
@@ -68,6 +69,17 @@ class Sink {
   // refuses a record, the sink rejects it, and encodes the copy that takes its place. An outage is
   // never a reject. Any failure but ReplyLost has stored nothing.
   virtual absl::StatusOr<Committed> Commit(const Batch& batch, Encoded& encoded) = 0;
+
+  // These two are for a sink whose config has `stages`: one commit of its store takes many batches.
+  // Its Commit only stages, and its own ledger() shows what is staged. After any failure all that
+  // is lost, and nothing more is stored before a claim.
+
+  // Does what Ledger::Write does, as a part of the next flush.
+  virtual absl::Status Stage(const Lease& lease, const LedgerUpdate& update) {
+    return ledger().Write(lease, update);
+  }
+  // Stores all that is staged in one atomic step, which is fenced as Ledger::Write is.
+  virtual absl::Status Flush() { return absl::OkStatus(); }
 
   // These four are for a sink whose config has `writes_side_by_side`.
 

@@ -44,6 +44,8 @@ struct SinkConfig {
   bool forwards_records = false;  // To a receiver that reads them, and not into fields.
   // Several of these sinks may have a transaction open at once, and it helps. See Sink::WriteAhead.
   bool writes_side_by_side = false;
+  // Its commits are stored only by Sink::Flush, which batch.linger times.
+  bool stages = false;
   SuccessionRule succession;  // Unset if the sink applies every record that it does not reject.
   ListUnfinished unfinished;  // Unset if the sink can roll back.
   std::shared_ptr<const SinkEvents> events;  // It is null if the sink counts none.

@@ -135,6 +135,8 @@ absl::Status Committer::Accept(Lease claimed, const Assignment& assignment) {
   if (HasGoneBack(lease_, claimed) || HasGoneBack(unread_, claimed)) windows_.OnPositionWentBack();
   lease_ = std::move(lease);
   unread_ = std::move(unread);
+  stored_.reset();
+  uncounted_expired_ = 0;
   return absl::OkStatus();
 }
 
@@ -211,7 +213,25 @@ JudgeRules Committer::rules() const {
           .unfinished = config_.sink.unfinished};
 }
 
+void Committer::NoteStaged() {
+  if (config_.sink.stages && !stored_) stored_ = lease_.positions;
+}
+
+void Committer::CountExpired() {
+  if (uncounted_expired_ > 0)
+    log_.Info("errors.retention has purged ", uncounted_expired_, " dead letters");
+  expired_letters_ += std::exchange(uncounted_expired_, 0);
+}
+
+absl::Status Committer::Flush() {
+  RETURN_IF_ERROR(sink_.Flush());
+  stored_.reset();
+  CountExpired();
+  return absl::OkStatus();
+}
+
 Receipt Committer::MoveLease(const Committed& committed) {
+  NoteStaged();
   Receipt receipt = Advance(committed);
   CHECK(std::cmp_equal(receipt.counts.read(), receipt.records));
   rejects_in_a_row_ = committed.verdicts.rejects_in_a_row();
@@ -245,6 +265,7 @@ absl::StatusOr<Receipt> Committer::Replay(size_t max_records, absl::Duration dea
   ASSIGN_OR_RETURN(const std::unique_ptr<Encoded> encoded,
                    sink_.Encode(batch, Judge(batch, lenient)));
   ASSIGN_OR_RETURN(const Committed committed, sink_.Commit(batch, *encoded));
+  RETURN_IF_ERROR(Flush());
   Receipt receipt = Advance(committed);
   RememberIds(committed.update);
   // The ledger's count of rejects has gone down by as many as it was given.
@@ -257,7 +278,8 @@ Receipt Committer::Advance(const Committed& committed) {
   Receipt receipt = {.records = committed.verdicts.size(),
                      .is_whole = committed.verdicts.is_whole(),
                      .halt = committed.verdicts.halt(),
-                     .delay = committed.delay};
+                     .delay = committed.delay,
+                     .wants_flush = committed.wants_flush};
   for (const LedgerUpdate::Move& move : committed.update.moves) {
     Position& position = lease_.positions[SlotOf(move.to.partition)];
     receipt.counts += move.to.counts - position.counts;
@@ -314,11 +336,11 @@ absl::Status Committer::Maintain(const LogEnds& log, const UnreadLogs& unread) {
     if (position == nullptr) position = unread_.Find(partition);
     update.moves.push_back({position->next, *position});
   }
-  RETURN_IF_ERROR(sink_.ledger().Write(lease_, update));
+  RETURN_IF_ERROR(sink_.Stage(lease_, update));
+  NoteStaged();
   windows_.OnTidied(update);
-  expired_letters_ += std::ssize(update.dropped_letters);
-  if (!update.dropped_letters.empty())
-    log_.Info("errors.retention has purged ", update.dropped_letters.size(), " dead letters");
+  uncounted_expired_ += std::ssize(update.dropped_letters);
+  if (!has_staged()) CountExpired();
   copier_.OnCommit(update);
   return absl::OkStatus();
 }

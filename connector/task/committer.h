@@ -29,6 +29,8 @@ struct Receipt {
   absl::Status halt;  // Why the connector must stop now.
   std::optional<Delay> delay;
   bool awaits_schema = false;
+  bool wants_flush = false;
+  absl::Duration read_since;  // No record of it was read earlier.
 };
 
 // Holds a task's lease, and does all that the task does with its sink beside the pipeline's
@@ -40,7 +42,7 @@ class Committer {
             absl::Span<const Lane> lanes, ErrorTopic* error_topic, SchemaSource* schemas,
             const Clock& clock, Windows& windows);
 
-  // These four block, and no batch may be in flight meanwhile.
+  // These five block, and no batch may be in flight meanwhile.
 
   // With `renew`, it succeeds only if nobody else has claimed since our last claim. It fails
   // whenever it finds that unread_topics() has changed.
@@ -53,6 +55,8 @@ class Committer {
   // Expires chunks and dead letters and merges chunks, once it is sure that the whole lease is
   // still good.
   absl::Status Maintain(const LogEnds& log, const UnreadLogs& unread);
+  // Stores what has_staged().
+  absl::Status Flush();
 
   // These are the pipeline's. The windows must be loaded.
 
@@ -64,8 +68,13 @@ class Committer {
   Receipt MoveLease(const Committed& committed);
   void RememberIds(const LedgerUpdate& update);
 
-  // It covers the partitions that the task reads.
+  // It covers the partitions that the task reads, and includes what is staged.
   const Lease& lease() const { return lease_; }
+  // Returns the lease's positions without what is staged.
+  const std::vector<Position>& stored_positions() const {
+    return stored_ ? *stored_ : lease_.positions;
+  }
+  bool has_staged() const { return stored_.has_value(); }
   // They are as the last claim found them in the ledger.
   const std::vector<std::string>& unread_topics() const { return unread_topics_; }
   bool has_unfinished() const { return std::ranges::any_of(lease_.positions, HasUnfinished); }
@@ -74,7 +83,7 @@ class Committer {
   size_t lanes_in_use() const { return lanes_in_use_; }
   // Returns how many letters errors.retention has purged since the task began.
   int64_t expired_letters() const { return expired_letters_; }
-  bool owes_copies() const { return copier_.is_owing(); }
+  bool owes_copies() const { return copier_.is_owing() && !has_staged(); }
   bool needs_maintenance() const { return needs_maintenance_; }
   // Returns whether the last maintenance has dropped as many chunks as one may.
   bool is_behind_with_chunks() const { return is_behind_with_chunks_; }
@@ -90,6 +99,8 @@ class Committer {
   bool MayExpire(const UnreadLogs& unread);
   absl::Status CheckScopesAreWhole(const std::optional<LedgerState>& state,
                                    const Assignment& assignment) const;
+  void NoteStaged();
+  void CountExpired();
   Receipt Advance(const Committed& committed);
   void ReportRejects(const LedgerUpdate& update);
   size_t SlotOf(const Partition& partition) const;
@@ -110,13 +121,15 @@ class Committer {
   absl::Duration connect_lanes_at_;  // The others are tried again then.
 
   Lease lease_;
-  Lease unread_;  // The rest of the same lease.
+  Lease unread_;                                 // The rest of the same lease.
+  std::optional<std::vector<Position>> stored_;  // It is set while something is staged.
   std::vector<std::string> unread_topics_;
   absl::Duration quiet_about_expiry_until_ = -absl::InfiniteDuration();
   LetterCopier copier_;
   LetterReplayer replayer_;
   LetterExpiry expiry_;
   int64_t expired_letters_ = 0;
+  int64_t uncounted_expired_ = 0;  // Their purge is only staged.
 
   int64_t rejects_in_a_row_ = 0;
 

@@ -17,6 +17,7 @@ Flight::Flight(const Lane& lane, size_t lane_index, Lease lease, const Pending& 
                Committer& committer)
     : sink_(lane.sink),
       lane_index_(lane_index),
+      read_since_(pending.since),
       job_(lane.executor),
       lease_(std::move(lease)),
       batch_(committer.MakeBatch(lease_, pending)) {}

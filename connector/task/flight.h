@@ -48,6 +48,7 @@ class Flight {
   bool is_committing() const { return is_committing_; }
   size_t lane() const { return lane_index_; }
   const Batch& batch() const { return batch_; }
+  absl::Duration read_since() const { return read_since_; }
   // They are as encoding has left them.
   const Verdicts& expected() const { return *expected_; }
   // Returns whether a batch may be judged against expected().
@@ -61,6 +62,7 @@ class Flight {
 
   Sink& sink_;
   const size_t lane_index_;
+  const absl::Duration read_since_;
   Job<absl::Status> job_;
   Lease lease_;
   Batch batch_;

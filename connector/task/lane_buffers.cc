@@ -60,8 +60,8 @@ void LaneBuffers::MergeByTime() {
 Pending LaneBuffers::Slice(Buffer& buffer, size_t first, size_t max_records) {
   ++buffer.peeks;
   const absl::Span<const Arrival> rest = absl::MakeConstSpan(buffer.arrivals).subspan(first);
-  if (rest.size() > max_records) return {rest.first(max_records)};
-  return {rest, buffer.skips};
+  if (rest.size() > max_records) return {rest.first(max_records), {}, buffer.first_at};
+  return {rest, buffer.skips, buffer.first_at};
 }
 
 Pending LaneBuffers::Peek(size_t max_records) {

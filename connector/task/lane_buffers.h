@@ -13,6 +13,7 @@ namespace oncesink {
 struct Pending {
   absl::Span<const Arrival> arrivals;
   absl::Span<const Skip> skips;
+  absl::Duration since;  // None was read before this time of the steady clock.
 };
 
 // The decoded records of one lane. One buffer fills while batches are taken from the other, which

@@ -11,10 +11,12 @@ using FlightState = Flight::State;
 constexpr absl::Duration kLongestRest = absl::Seconds(1);
 constexpr absl::Duration kConflictReportInterval = absl::Minutes(5);
 
-// A planned sink ends each commit in time by itself. Held records are to be released together.
+// A planned sink ends each commit in time by itself, and one that stages keeps no transaction open.
+// Held records are to be released together.
 BatchSizer::Mode SizingFor(const ConnectorConfig& config) {
-  return config.sink.unfinished || config.compact_every ? BatchSizer::Mode::kOnlyAfterFailures
-                                                        : BatchSizer::Mode::kByTime;
+  return config.sink.unfinished || config.sink.stages || config.compact_every
+             ? BatchSizer::Mode::kOnlyAfterFailures
+             : BatchSizer::Mode::kByTime;
 }
 
 }  // namespace
@@ -155,6 +157,7 @@ void Pipeline::Land(absl::Duration deadline, OnCommit on_commit) {
   const Committed& committed = flight.committed();
   const Verdicts& verdicts = committed.verdicts;
   Receipt receipt = committer_.MoveLease(committed);
+  receipt.read_since = flight.read_since();
   const bool ends_as_expected = verdicts.size() == flight.expected().size() &&
                                 verdicts.is_whole() == flight.expected().is_whole() &&
                                 verdicts.halt().ok() && !committed.delay;

@@ -15,10 +15,24 @@ constexpr absl::Duration kCommitPastDeadline = absl::Seconds(2);
 // times as long as that took.
 constexpr int kRestPerMaintenance = 20;
 constexpr absl::Duration kLongestWithoutMaintenance = absl::Seconds(10);
+// Staged maintenance would rather go with records than cost a commit of its own.
+constexpr int kLingersForMaintenance = 10;
 
 }  // namespace
 
 // Choosing the next call.
+
+// When its time has come, a flush first takes the records that wait, or they would soon need
+// another.
+bool RunningState::IsFlushDue() const {
+  return staged_ &&
+         (staged_->has_last_batch || !task_.fatal.ok() || task_.membership.has_changed());
+}
+
+std::optional<SinkCall> RunningState::DueFlush() {
+  if (!IsFlushDue()) return std::nullopt;
+  return Flush();
+}
 
 std::optional<SinkCall> RunningState::OwedCall() {
   if (!task_.committer.owes_copies()) return std::nullopt;
@@ -40,12 +54,11 @@ std::optional<SinkCall> RunningState::NextCall() {
     return Maintain();
   if (is_replay_due) return Replay();
   if (is_commit_due) return std::nullopt;
-  if (is_stopping) {
-    // A run may be too short for any other chance to expire IDs.
-    if (std::exchange(has_maintained_at_stop_, true)) return std::nullopt;
-    return Maintain();
-  }
-  if (!task_.intake.failure().ok()) return Diagnose();
+  // A run may be too short for any other chance to expire IDs.
+  if (is_stopping && !std::exchange(has_maintained_at_stop_, true)) return Maintain();
+  const bool cannot_read = !task_.intake.failure().ok();
+  if (staged_ && (is_hurried() || cannot_read)) return Flush();
+  if (cannot_read && !is_stopping) return Diagnose();
   return std::nullopt;
 }
 
@@ -59,9 +72,9 @@ absl::Duration RunningState::TimeUntilBatch() const {
   const absl::Duration now = task_.io.clock.Steady();
   const bool is_too_late =
       now >= task_.goal.deadline + kCommitPastDeadline && !task_.committer.has_unfinished();
-  const bool must_land_first =
-      !task_.pipeline.is_idle() && (landing_since_ || task_.committer.owes_copies() ||
-                                    !task_.fatal.ok() || task_.membership.has_changed());
+  const bool must_land_first = !task_.pipeline.is_idle() &&
+                               (landing_since_ || IsFlushDue() || task_.committer.owes_copies() ||
+                                !task_.fatal.ok() || task_.membership.has_changed());
   if (leaves_the_rest() || is_too_late || must_land_first) return absl::InfiniteDuration();
   return task_.pipeline.TimeUntilBatch(is_hurried());
 }
@@ -88,8 +101,12 @@ bool RunningState::StartBatch() {
 bool RunningState::FollowBatches() {
   return task_.pipeline.Advance(task_.goal.deadline, [this](Receipt receipt, absl::Duration took) {
     receipt_ = std::move(receipt);
-    OnReceipt(took);
-    OnCommitted();
+    if (task_.config.sink.stages) {
+      OnStaged();
+    } else {
+      OnReceipt(took);
+      OnCommitted();
+    }
     MakeWayForMaintenance();
   });
 }
@@ -120,6 +137,21 @@ SinkCall RunningState::Replay() {
     return NextState::kSame;
   };
   return {std::move(run), then};
+}
+
+SinkCall RunningState::Flush() {
+  auto then = [this, staged = *std::exchange(staged_, std::nullopt),
+               began = task_.io.clock.Steady()](const absl::Status& status) {
+    if (!status.ok()) return OnFailure(status);
+    task_.counters.expired_letters = task_.committer.expired_letters();
+    if (!staged.has_batches) return NextState::kSame;
+    receipt_ = {.is_whole = true, .counts = staged.counts};
+    is_mirror_due_ = true;
+    OnReceipt(task_.io.clock.Steady() - began);
+    OnCommitted();
+    return NextState::kSame;
+  };
+  return {[this] { return task_.committer.Flush(); }, then};
 }
 
 SinkCall RunningState::Maintain() {
@@ -161,6 +193,20 @@ void RunningState::OnReceipt(absl::Duration took) {
   task_.NoteOutage(receipt_.delay->trouble);
 }
 
+void RunningState::OnStaged() {
+  task_.window_status = task_.windows.status();
+  task_.fatal.Update(receipt_.halt);
+  if (!staged_) staged_ = Staged{};
+  staged_->counts += receipt_.counts;
+  staged_->has_batches = true;
+  // Only a flush can show that an outage is over.
+  const bool may_linger = !receipt_.wants_flush && !task_.outage.is_ongoing();
+  staged_->flush_at =
+      std::min(staged_->flush_at, may_linger ? receipt_.read_since + task_.config.batch.linger
+                                             : -absl::InfiniteDuration());
+  staged_->has_last_batch = is_time_to_flush();
+}
+
 void RunningState::OnCommitted() {
   task_.window_status = task_.windows.status();
   if (std::exchange(is_mirror_due_, false)) MirrorOffsets();
@@ -191,10 +237,12 @@ void RunningState::OnMaintained() {
   maintain_at_ = now;
   if (!task_.committer.is_behind_with_chunks())
     maintain_at_ += std::min(took * kRestPerMaintenance, kLongestWithoutMaintenance);
+  if (task_.committer.has_staged() && !staged_)
+    staged_ = {.flush_at = now + kLingersForMaintenance * task_.config.batch.linger};
   // Reading the ledger proves little while records wait that could not be written.
   const Intake& intake = task_.intake;
-  if (!task_.progress.replayed && intake.empty() && intake.failure().ok() &&
-      (task_.progress.lag.records() == 0 || intake.is_caught_up()))
+  if (!task_.progress.replayed && !(staged_ && staged_->has_batches) && intake.empty() &&
+      intake.failure().ok() && (task_.progress.lag.records() == 0 || intake.is_caught_up()))
     EndOutage();
 }
 
@@ -213,12 +261,13 @@ void RunningState::EndOutage() {
 }
 
 NextState RunningState::OnFailure(const absl::Status& cause) {
+  staged_.reset();
   task_.progress.reading_from = task_.committer.lease().positions;
   return task_.OnFailure(cause);
 }
 
 void RunningState::MirrorOffsets() {
-  const std::vector<Position>& positions = task_.committer.lease().positions;
+  const std::vector<Position>& positions = task_.committer.stored_positions();
   if (positions == mirrored_) return;
   mirrored_ = positions;
   task_.io.group.Mirror(positions);

@@ -13,6 +13,8 @@ class RunningState {
  public:
   explicit RunningState(TaskContext& task) : task_(task) {}
 
+  // Returns the flush, if one is due. That comes even before a new assignment.
+  std::optional<SinkCall> DueFlush();
   // Returns the copying of dead letters, if any is owed. That comes even before the task's end.
   std::optional<SinkCall> OwedCall();
   // Returns nothing if nothing is due, or a batch comes first.
@@ -30,16 +32,28 @@ class RunningState {
   void MirrorOffsets();
 
  private:
+  // What a sink has staged. It counts only once it is flushed.
+  struct Staged {
+    Counts counts;
+    bool has_batches = false;  // Otherwise it is only maintenance.
+    absl::Duration flush_at = absl::InfiniteDuration();
+    bool has_last_batch = false;  // It was staged after that time.
+  };
+
   bool leaves_the_rest() const { return receipt_.delay && receipt_.delay->is_final; }
-  bool is_hurried() const { return task_.goal.is_stopping() || is_drained_; }
+  bool is_time_to_flush() const { return staged_ && task_.io.clock.Steady() >= staged_->flush_at; }
+  bool is_hurried() const { return task_.goal.is_stopping() || is_drained_ || is_time_to_flush(); }
   bool IsBatchDue();
   absl::Duration TimeUntilBatch() const;
   bool IsReplayDue() const;
+  bool IsFlushDue() const;
   void MakeWayForMaintenance();
+  SinkCall Flush();
   SinkCall Replay();
   SinkCall Maintain();
   SinkCall Diagnose();
 
+  void OnStaged();
   void OnCommitted();
   void OnReplayed();
   void OnReceipt(absl::Duration took);
@@ -49,6 +63,7 @@ class RunningState {
 
   TaskContext& task_;
   Receipt receipt_;  // It is that of the last commit or replay.
+  std::optional<Staged> staged_;
   bool is_maintenance_due_ = true;
   bool is_mirror_due_ = false;
   // Batches that keep coming make way for maintenance no sooner than this.

@@ -98,11 +98,12 @@ bool Task::FollowBatches() {
 
 // Returns whether it has started a call or a batch, or has left.
 bool Task::StartCall() {
-  if (context_.membership.has_changed()) TakeUpAssignment();
+  std::optional<SinkCall> call;
+  if (auto* running = std::get_if<RunningState>(&state_)) call = running->DueFlush();
+  if (!call && context_.membership.has_changed()) TakeUpAssignment();
   auto* running = std::get_if<RunningState>(&state_);
   const bool is_stopping = context_.goal.is_stopping();
-  std::optional<SinkCall> call;
-  if (running != nullptr) call = running->OwedCall();
+  if (!call && running != nullptr) call = running->OwedCall();
   if (!call && context_.fatal.ok() && (running != nullptr || !is_stopping))
     call = std::visit([](auto& state) { return state.NextCall(); }, state_);
   if (call) {
@@ -141,7 +142,7 @@ void Task::Leave() {
         absl::ToUnixMillis(context_.io.clock.Wall()),
         Printable(Redact(context_.config.Explain(context_.fatal)), kLongestStopNote)};
     context_.io.group.LeaveNote(
-        note, running != nullptr ? context_.committer.lease().positions : std::vector<Position>());
+        note, running != nullptr ? context_.committer.stored_positions() : std::vector<Position>());
   } else if (running != nullptr) {
     running->MirrorOffsets();
   }

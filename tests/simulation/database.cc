@@ -4,6 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "idempotency/ledger/rows.h"
 #include "sinks/custom/custom.h"
+#include "tests/simulation/staging.h"
 
 namespace oncesink::simulation {
 
@@ -15,8 +16,9 @@ constexpr absl::Duration kLockTimeout = absl::Seconds(4);
 // written long before that, and each locks a row that others may want too.
 class Database::Connection final : public sdk::Sink {
  public:
-  Connection(Database& db, Process& process)
-      : db_(db), process_(process), failovers_(db.failovers_) {}
+  // `staged` may be null.
+  Connection(Database& db, Process& process, std::shared_ptr<Staged> staged)
+      : db_(db), process_(process), failovers_(db.failovers_), staged_(std::move(staged)) {}
   ~Connection() override { Rollback(); }
 
   Status Open() override { return Reach(); }
@@ -24,16 +26,19 @@ class Database::Connection final : public sdk::Sink {
   Status Begin(Access access) override {
     process_.may_be_stopped();
     writes_ = access == Access::kWrite;
+    if (staged_ != nullptr && Reach().ok()) ShowStaged();
     return Reach();
   }
 
   Status Commit() override {
     if (!Reach().ok() || db_.fate_.Strikes(writes_ ? 25 : 200))
       return Status::Unavailable("the commit did not arrive");
+    for (auto& [id, effect] : written_) effect.at = db_.fate_.now;
+    if (staged_ != nullptr && !Unstage()) return Status::Ok();
     for (const auto& [key, before] : std::exchange(undo_, {})) Observe(key);
-    for (const auto& [id, place] : std::exchange(written_, {})) {
-      db_.fate_.Tell(process_.name, " writes ", place);
-      db_.contents.effects.push_back({ParsePlace(place), db_.fate_.now});
+    for (const auto& [id, effect] : std::exchange(written_, {})) {
+      db_.fate_.Tell(process_.name, " writes ", effect.place.first, ":", effect.place.second);
+      db_.contents.effects.push_back(effect);
       db_.contents.ids.push_back(id);
     }
     Unlock();
@@ -60,7 +65,7 @@ class Database::Connection final : public sdk::Sink {
     const std::string id = record.Select("value.id").text;
     if (db_.shared_rows > 0 && !Lock(std::stoll(id) % db_.shared_rows))
       return Status::Unavailable("a row stays locked");
-    written_.emplace_back(id, record.Select("value.place").text);
+    written_.push_back({id, {ParsePlace(record.Select("value.place").text)}});
     return Status::Ok();
   }
 
@@ -93,6 +98,40 @@ class Database::Connection final : public sdk::Sink {
     return is_cut ? Status::Unavailable("the database cannot be reached") : Status::Ok();
   }
 
+  std::optional<std::string> Find(const std::string& key) const {
+    const auto row = rows().find(key);
+    return row != rows().end() ? std::optional(row->second) : std::nullopt;
+  }
+
+  // The staged rows are there for the length of a transaction, unless another has changed one.
+  void ShowStaged() {
+    for (const auto& [key, row] : staged_->rows) staged_->is_lost |= Find(key) != row.before;
+    if (staged_->is_lost) return;
+    for (const auto& [key, row] : staged_->rows) {
+      undo_[key] = row.before;
+      if (row.now) {
+        rows()[key] = *row.now;
+      } else {
+        rows().erase(key);
+      }
+    }
+  }
+
+  // Returns whether the transaction is a flush, which now has all that was staged. Otherwise it has
+  // been added to that.
+  bool Unstage() {
+    if (writes_ && !staged_->is_lost) {
+      for (const auto& [key, before] : undo_) staged_->rows[key] = {before, Find(key)};
+      staged_->written.append_range(written_);
+      if (staged_->is_flushing) {
+        written_ = std::exchange(*staged_, {}).written;
+        return true;
+      }
+    }
+    Rollback();
+    return false;
+  }
+
   // A holder that waits itself is further down the stack, and cannot go on before this does.
   bool Lock(int64_t row) {
     const auto holder = [&] -> const Connection* {
@@ -117,9 +156,7 @@ class Database::Connection final : public sdk::Sink {
 
   void Remember(std::string_view key) {
     CHECK(writes_);
-    const auto row = rows().find(key);
-    undo_.try_emplace(std::string(key),
-                      row != rows().end() ? std::optional(row->second) : std::nullopt);
+    undo_.try_emplace(std::string(key), Find(std::string(key)));
   }
 
   void Observe(const std::string& key) {
@@ -146,15 +183,25 @@ class Database::Connection final : public sdk::Sink {
   Database& db_;
   Process& process_;
   const int64_t failovers_;
+  const std::shared_ptr<Staged> staged_;
   bool writes_ = false;
   bool is_waiting_ = false;
   std::map<std::string, std::optional<std::string>> undo_;
-  std::vector<std::pair<std::string, std::string>> written_;
+  std::vector<std::pair<std::string, audit::Effect>> written_;
 };
 
 SinkConfig Database::SinkFor(Process& process) {
-  const auto connect = [this, &process](const sdk::Settings&) {
-    return std::make_unique<Connection>(*this, process);
+  if (!stages) return ConfigFor(process, nullptr);
+  const auto make = [this, &process](const SinkContext& context) {
+    const auto staged = std::make_shared<Staged>();
+    return StagingSink(ConfigFor(process, staged).make(context), staged);
+  };
+  return {.make = make, .stages = true};
+}
+
+SinkConfig Database::ConfigFor(Process& process, const std::shared_ptr<Staged>& staged) {
+  const auto connect = [this, &process, staged](const sdk::Settings&) {
+    return std::make_unique<Connection>(*this, process, staged);
   };
   const SinkType type =
       custom_sink::TypeOf({.name = "simulated", .make = connect, .writes_side_by_side = true});

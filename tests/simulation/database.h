@@ -11,6 +11,8 @@
 
 namespace oncesink::simulation {
 
+struct Staged;
+
 // A server with transactions. It is reached through the public sink API, so the ledger on it and
 // the fencing are the product's own.
 class Database {
@@ -40,9 +42,12 @@ class Database {
   absl::Duration down_until;
   int64_t shared_rows = 0;  // If there are any, each record locks the one that its ID picks.
   bool refuses = true;      // Records whose n is -1.
+  bool stages = false;      // Its sinks do.
 
  private:
   class Connection;
+
+  SinkConfig ConfigFor(Process& process, const std::shared_ptr<Staged>& staged);
 
   Fate& fate_;
   int64_t failovers_ = 0;

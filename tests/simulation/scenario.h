@@ -13,7 +13,7 @@ namespace oncesink::simulation {
 
 // What a seed keeps for its whole run.
 struct Scenario {
-  explicit Scenario(Fate& fate) {
+  Scenario(Fate& fate, uint64_t seed) {
     constexpr std::array kOrders = {"key", "partition", "none", "strict"};
     workers = 1 + fate.Below(3);
     if (!fate.OneIn(8))
@@ -33,6 +33,8 @@ struct Scenario {
       scope = ScopeKind::kPartition;
     }
     if (fate.OneIn(2)) shared_rows = 1 + fate.Below(fate.OneIn(2) ? 3 : 30);
+    stages = !http_order && seed % 4 == 3;
+    if (stages) shared_rows = 0;
   }
 
   audit::Promise promise;
@@ -42,6 +44,7 @@ struct Scenario {
   std::optional<std::string> http_order;  // Nothing for the transactional sink.
   bool http_groups = false;
   int64_t shared_rows = 0;
+  bool stages = false;  // One commit takes many batches, as in a lakehouse table.
   // Only where the result is still "once": with IDs that never expire, and no requests in doubt.
   bool rewinds = false;
 };

@@ -28,7 +28,8 @@ constexpr const char* kLedger = "orders";
 class World {
  public:
   World(uint64_t seed, bool narrates, std::string disk)
-      : disk_(std::move(disk)), fate_(seed, narrates) {
+      : disk_(std::move(disk)), fate_(seed, narrates), scenario_(fate_, seed) {
+    database_.stages = scenario_.stages;
     database_.shared_rows = scenario_.shared_rows;
     broker_.logs.resize(scenario_.topics + fate_.Below(kMostPartitions - 1));
     fate_.Tell("TTL ", scenario_.promise.ttl.value_or(absl::ZeroDuration()), ", scope ",
@@ -66,8 +67,9 @@ class World {
       config.dedup.dir = disk_;
       config.dedup.max_memory = 50 << fate_.Below(7);
     }
-    config.batch = {1 + fate_.Below(20), 1 << 20,
-                    fate_.OneIn(4) ? fate_.UpTo(absl::Seconds(2)) : absl::ZeroDuration()};
+    config.batch = {
+        1 + fate_.Below(20), 1 << 20,
+        fate_.OneIn(4) || scenario_.stages ? fate_.UpTo(absl::Seconds(2)) : absl::ZeroDuration()};
     const int64_t concurrency = 1 + fate_.Below(6);
     const int64_t per_request = scenario_.http_groups ? 2 + fate_.Below(4) : 1;
     config.sink =
@@ -384,7 +386,7 @@ class World {
 
   const std::string disk_;
   Fate fate_;
-  const Scenario scenario_{fate_};
+  const Scenario scenario_;
   const Filter filter_ = MakeFilter();
   Broker broker_{fate_, coordinator_, scenario_.topics};
   Coordinator coordinator_{broker_, fate_};

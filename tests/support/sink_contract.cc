@@ -93,7 +93,8 @@ class Owner {
           batch, {.ttl = absl::Hours(1), .policy = policy, .unfinished = planned::ListPlanned});
       ASSIGN_OR_RETURN(const std::unique_ptr<Encoded> encoded, sink_->Encode(batch, judged));
       ASSIGN_OR_RETURN(const Committed committed, sink_->Commit(batch, *encoded));
-      const auto& [verdicts, update, delay, rest_asked] = committed;
+      RETURN_IF_ERROR(sink_->Flush());
+      const auto& [verdicts, update, delay, rest_asked, wants_flush] = committed;
       for (const LedgerUpdate::Move& move : update.moves)
         lease_.positions[move.to.partition == partition ? 0 : 1] = move.to;
       for (const Chunk& chunk : update.new_chunks) window_.Add(Unpack(chunk).value(), 1000);

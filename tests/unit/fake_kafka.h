@@ -84,10 +84,13 @@ struct FakeGroup final : Group {
     return std::exchange(news, std::nullopt);
   }
   bool deals_in_turn() const override { return false; }
-  void Mirror(absl::Span<const Position>) override {}
+  void Mirror(absl::Span<const Position> positions) override {
+    for (const Position& position : positions) mirrored.push_back(position.next);
+  }
 
   std::vector<Partition> next_assignment = {{"orders", 0}};
   std::optional<std::vector<Partition>> news;
+  std::vector<NextOffset> mirrored;
   int joins = 0;
   int polls = 0;
 };
