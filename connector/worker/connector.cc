@@ -6,6 +6,7 @@
 #include "connector/identity.h"
 #include "connector/source/kafka_group.h"
 #include "connector/source/kafka_reader.h"
+#include "connector/source/log_places.h"
 #include "connector/worker/idle_goal.h"
 #include "record/formats/registry.h"
 
@@ -106,11 +107,18 @@ void Connector::WatchForIdle() {
     const bool outage = OutcomeOf(totals.status()) == Outcome::kUnavailable;
     pause = outage ? kIdleRetryInterval : kIdleCheckInterval;
     if (outage || (totals.ok() && !*totals)) continue;
-    if (totals.ok()) {
+    absl::Status result = totals.status();
+    // With nothing to read, the goal may be reached before a task has found the sink to be wrong.
+    if (result.ok() && status().state == TaskStatus::State::kStarting) {
+      const absl::Status checked =
+          watcher_sink_->Check(config_.TopicsAtSink(NamesOf(goal.topics()))).status();
+      if (OutcomeOf(checked) == Outcome::kNeedsOperator) result = checked;
+    }
+    if (result.ok()) {
       const absl::MutexLock lock(mutex_);
       totals_at_idle_ = *totals;
     }
-    Finish(totals.status());
+    Finish(result);
   }
   --unfinished_;
   news_.Signal();

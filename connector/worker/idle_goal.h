@@ -16,6 +16,8 @@ class IdleGoal {
 
   // Returns the ledger's totals, once it has reached what was readable at the first call.
   absl::StatusOr<std::optional<Counts>> Check();
+  // They are as the first check found them.
+  const std::vector<Topic>& topics() const { return topics_; }
 
  private:
   const ConnectorConfig& config_;
