@@ -26,12 +26,6 @@ absl::StatusOr<std::string> Secret(const config::Deferred& written) {
   return secret;
 }
 
-std::string Encoded(std::string_view text) {
-  std::string out;
-  AppendPercentEncoded(text, out);
-  return out;
-}
-
 std::string FieldOf(const absl::StatusOr<config::Node>& object, std::string_view name) {
   if (!object.ok()) return "";
   const auto found = std::ranges::find(object->children, name, &config::Node::key);
@@ -132,7 +126,7 @@ absl::StatusOr<Request> Authorizer::TokenRequest() const {
                      "grant_type=client_credentials",
                      kLargestTokenResponse};
   const auto add = [&](std::string_view name, std::string_view value) {
-    if (!value.empty()) absl::StrAppend(&*request.body, "&", name, "=", Encoded(value));
+    if (!value.empty()) absl::StrAppend(&*request.body, "&", name, "=", PercentEncoded(value));
   };
   add("scope", auth_.scope);
   add("audience", auth_.audience);
@@ -140,8 +134,9 @@ absl::StatusOr<Request> Authorizer::TokenRequest() const {
     add("client_id", id);
     add("client_secret", secret);
   } else {
-    request.headers.push_back("Authorization: Basic " +
-                              absl::Base64Escape(Encoded(id) + ":" + Encoded(secret)));
+    request.headers.push_back(
+        "Authorization: Basic " +
+        absl::Base64Escape(PercentEncoded(id) + ":" + PercentEncoded(secret)));
   }
   return request;
 }

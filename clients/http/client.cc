@@ -64,7 +64,7 @@ absl::StatusOr<Response> Client::Send(Request request) {
   RETURN_IF_ERROR(LogIn(request));
   absl::StatusOr<Response> response = Exchange(*transport_, std::move(request));
   if (!response.ok()) return ReplyLost(response.status().message());
-  if (response->status == 401) authorizer_.OnRefused(authorizer_.version(), clock_.Steady());
+  if (RefusesLogin(*response)) authorizer_.OnRefused(authorizer_.version(), clock_.Steady());
   if (response->status == 0 || (response->status >= 502 && response->status <= 504))
     next_url_ = (next_url_ + 1) % server_.urls.size();
   if (response->status != 0 && response->error.empty()) return response;

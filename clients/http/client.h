@@ -19,6 +19,11 @@ struct Server {
 
 config::Type<config::Deferred> ServerUrlType();
 
+// Iceberg's catalogs may answer an expired token with 419.
+inline bool RefusesLogin(const Response& response) {
+  return response.status == 401 || response.status == 419;
+}
+
 // Sends one request at a time to a server, with its login. One thread at a time uses it, but any
 // may call Interrupt.
 class Client {
@@ -32,6 +37,8 @@ class Client {
 
   // Returns a server's words as a message may quote them.
   std::string Quote(std::string_view text) const;
+  // It fails if it is interrupted.
+  absl::Status Pause(absl::Duration time) { return transport_->Wait(time).status(); }
   void Interrupt() { transport_->Interrupt(); }
 
  private:

@@ -45,6 +45,11 @@ absl::StatusOr<std::string> OriginOf(std::string_view url);
 
 // Leaves only letters, digits and -._~ as they are.
 void AppendPercentEncoded(std::string_view bytes, std::string& out);
+inline std::string PercentEncoded(std::string_view bytes) {
+  std::string out;
+  AppendPercentEncoded(bytes, out);
+  return out;
+}
 
 // Checks a header's name that a config gives.
 absl::Status CheckHeaderName(std::string_view name);

@@ -85,9 +85,10 @@ class Transfer {
     Set(CURLOPT_HTTPHEADER, headers_.get());
 
     Set(CURLOPT_CONNECT_ONLY, Long{request_.method.empty() ? 1 : 0});
-    if (request_.body) {
-      Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body->size()));
-      Set(CURLOPT_POSTFIELDS, request_.body->data());
+    if (request_.body) request_.lent_body = *request_.body;
+    if (request_.lent_body) {
+      Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.lent_body->size()));
+      Set(CURLOPT_POSTFIELDS, request_.lent_body->data());
     } else {
       Set(CURLOPT_HTTPGET, Long{1});
     }

@@ -31,6 +31,9 @@ struct Request {
   // If set, it gets the body of a 200 piece by piece, and returns whether to go on. The timeout
   // then is for a silence, and not for the whole.
   std::function<bool(std::string_view)> receive;
+  // It takes the place of `body` for bytes that are too many to copy. They must outlive the
+  // request.
+  std::optional<std::string_view> lent_body;
 };
 
 // How a request has ended, with or without an answer.
