@@ -31,12 +31,15 @@ check_layers() {
   for folder in connector/*/; do
     [[ " ${inside[*]} " == *" $(basename "$folder") "* ]] || die "$folder has no place in $0"
   done
+  ! grep -hE '#include "' modules/parquet/*.{h,cc} | grep -vE '"(modules/|clients/parquet/module.h)' ||
+    die "the module links nothing of the worker's"
   check_allowed connector none connector/*.{h,cc}
   # A sink may use the shared layers, but neither the task loop nor a shared layer knows a sink.
   check_allowed sinks none sinks/*.{h,cc} connector/task/*
   for folder in sinks/*/; do
-    check_allowed sinks "$(basename "$folder")|planned|table" "$folder"*
+    check_allowed sinks "$(basename "$folder")|planned|table|lake" "$folder"*
   done
+  check_allowed sinks "planned|table" sinks/{planned,table}/*
   check_allowed clients none sinks/{planned,table}/*
 }
 
@@ -71,7 +74,11 @@ tidy() {
   [[ "$1" != */Unity/* ]] || mapfile -t sources < <(members_of "$1")
   stamp="$ONCESINK_ENV/.tidy/$(with_headers "${sources[@]}" | xargs sha256sum .clang-tidy CMakeLists.txt | digest)"
   [[ ! -e "$stamp" ]] || return 0
-  clang-tidy --quiet -p build/asan "$1" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
+  local how=(-p build/asan)
+  # The module is built apart, with headers of another environment.
+  [[ "$1" != modules/* ]] ||
+    how=(-- -std=c++23 -I. -isystem "$(sed -n 's/^PARQUET_INCLUDES:PATH=//p' build/parquet/CMakeCache.txt)")
+  clang-tidy --quiet "$1" "${how[@]}" 2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
 }
 
 case "${1:-}" in
