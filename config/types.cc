@@ -70,7 +70,7 @@ std::vector<std::string> SplitList(std::string_view text) {
   std::vector<std::string> items(1);
   int depth = 0;
   for (const char c : text) {
-    depth += static_cast<int>(c == '[') - static_cast<int>(c == ']');
+    depth += static_cast<int>(c == '[' || c == '(') - static_cast<int>(c == ']' || c == ')');
     if (c == ',' && depth == 0) {
       items.emplace_back();
     } else {

@@ -21,7 +21,7 @@ std::string_view TrimEnd(std::string_view token) {
   return token;
 }
 
-absl::Status Explain(error_code error) {
+absl::Status Explain(error_code error, size_t most_values) {
   switch (error) {
     case simdjson::UTF8_ERROR:
       return BadData("not valid UTF-8");
@@ -30,7 +30,7 @@ absl::Status Explain(error_code error) {
     case simdjson::DEPTH_ERROR:
       return BadData("nested more than ", kMaxNesting, " deep");
     case simdjson::CAPACITY:
-      return BadData("holds more than ", kMaxValuesPerRecord, " JSON values");
+      return BadData("holds more than ", most_values, " JSON values");
     case simdjson::STRING_ERROR:
       return BadData("not valid JSON: a string has a bad escape or a lone surrogate");
     case simdjson::NUMBER_ERROR:
@@ -52,13 +52,15 @@ absl::Status Explain(error_code error) {
 // simdjson's on-demand API is the one that gives a number's own text.
 class JsonParser::Walker {
  public:
+  explicit Walker(size_t most_values) : most_values_(most_values) {}
+
   absl::StatusOr<Value> Parse(std::string_view text, Arena& arena) {
     arena_ = &arena;
     has_escapes_ = text.contains('\\');
     values_ = 0;
     open_.clear();
     Value value;
-    if (const error_code error = Document(text, value)) return Explain(error);
+    if (const error_code error = Document(text, value)) return Explain(error, most_values_);
     return value;
   }
 
@@ -78,7 +80,7 @@ class JsonParser::Walker {
 
   template <typename Node>
   error_code Walk(Node& node, int depth, Value& out) {
-    if (++values_ > kMaxValuesPerRecord) return simdjson::CAPACITY;
+    if (++values_ > most_values_) return simdjson::CAPACITY;
     std::string_view token;
     SIMDJSON_TRY(simdjson::simdjson_result<std::string_view>(node.raw_json_token()).get(token));
     token = TrimEnd(token);
@@ -153,6 +155,7 @@ class JsonParser::Walker {
     return simdjson::SUCCESS;
   }
 
+  const size_t most_values_;
   json::parser parser_;
   Arena* arena_ = nullptr;
   bool has_escapes_ = false;
@@ -160,7 +163,7 @@ class JsonParser::Walker {
   std::vector<Value> open_;  // The children so far of every container that is still open.
 };
 
-JsonParser::JsonParser() : walker_(std::make_unique<Walker>()) {}
+JsonParser::JsonParser(size_t most_values) : walker_(std::make_unique<Walker>(most_values)) {}
 
 JsonParser::~JsonParser() = default;
 

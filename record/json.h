@@ -17,7 +17,8 @@ inline constexpr size_t kMaxValuesPerRecord = 1'000'000;
 // Turns JSON text into values. One thread at a time uses it.
 class JsonParser {
  public:
-  JsonParser();
+  JsonParser() : JsonParser(kMaxValuesPerRecord) {}
+  explicit JsonParser(size_t most_values);
   ~JsonParser();
 
   // Checks the whole text, which must lie in an arena. The value points into both it and `arena`.

@@ -37,6 +37,8 @@ struct TableRules {
   std::map<uint64_t, std::string> column_names;
   // Why a difference proves nothing here, if it does not.
   std::string doubt;
+  // What may be wrong here and not show as a difference, if anything.
+  std::string blind_spot;
 };
 
 // One thread at a time uses it, but any may call Interrupt.

@@ -227,6 +227,10 @@ class Verifier {
 
   void AddNotes() {
     std::vector<std::string>& notes = result_.notes;
+    for (const TableRules& table : sink_.tables()) {
+      if (!table.blind_spot.empty())
+        notes.push_back(absl::StrCat(table.name, ": ", table.blind_spot));
+    }
     const bool only_counts = result_.not_read_back > 0 || !config_.sink.read_back;
     if (only_counts) {
       notes.push_back(absl::StrCat("the effects of ", result_.not_read_back,

@@ -22,6 +22,14 @@ constexpr size_t kLettersPerPage = 1000;
 
 }  // namespace
 
+std::string_view KeyedLedger::BulkKindOf(std::string_view key) const {
+  if (!key.starts_with(root_)) return "";
+  for (const std::string_view table : {kChunks, kLetters}) {
+    if (key.substr(root_.size()).starts_with(table)) return table.substr(0, table.size() - 1);
+  }
+  return "";
+}
+
 absl::Status KeyedLedger::ScanTable(std::string_view table, std::string_view first,
                                     KeyedStore::Visitor visit) {
   return store_.Scan(Key(table, first), Key(table, kPastAll),
@@ -44,10 +52,11 @@ absl::Status KeyedLedger::Clear(std::string_view table) {
   constexpr size_t kKeysPerPage = 10'000;
   while (true) {
     std::vector<std::string> keys;
-    RETURN_IF_ERROR(ScanTable(table, "", [&](std::string_view key, std::string_view) {
-      keys.push_back(Key(table, key));
-      return keys.size() < kKeysPerPage;
-    }));
+    RETURN_IF_ERROR(store_.ScanKeys(Key(table, ""), Key(table, kPastAll),
+                                    [&](std::string_view key, std::string_view) {
+                                      keys.emplace_back(key);
+                                      return keys.size() < kKeysPerPage;
+                                    }));
     for (const std::string& key : keys) RETURN_IF_ERROR(store_.Erase(key));
     if (keys.size() < kKeysPerPage) return absl::OkStatus();
   }
@@ -108,12 +117,15 @@ absl::StatusOr<std::vector<Chunk>> KeyedLedger::LoadChunks(absl::Span<const Chun
 
 absl::Status KeyedLedger::ScanDeadLetters(const LetterRef& first, LetterVisitor visit) {
   RETURN_IF_ERROR(Read().status());
-  for (std::optional<std::string> from = SortKey(first); from;) {
+  // The visitor may want only the first, and each may cost the store a request.
+  size_t most = 1;
+  for (std::optional<std::string> from = SortKey(first); from;
+       most = std::min(4 * most, kLettersPerPage)) {
     std::vector<DeadLetter> page;
     size_t bytes = 0;
     const std::string start = *std::exchange(from, std::nullopt);
     const auto keep = [&](std::string_view key, std::string_view packed) -> absl::StatusOr<bool> {
-      if (page.size() == kLettersPerPage || bytes >= kLetterBytesPerPage) from = key;
+      if (page.size() == most || bytes >= kLetterBytesPerPage) from = key;
       if (from) return false;
       bytes += packed.size();
       ASSIGN_OR_RETURN(page.emplace_back(), UnpackLetter(packed));

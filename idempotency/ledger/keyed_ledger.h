@@ -21,6 +21,10 @@ class KeyedStore {
   virtual absl::Status Put(std::string_view key, std::string_view value) = 0;
   virtual absl::Status Erase(std::string_view key) = 0;
   virtual absl::Status Scan(std::string_view first, std::string_view end, Visitor visit) = 0;
+  // Does the same, but may leave the values out.
+  virtual absl::Status ScanKeys(std::string_view first, std::string_view end, Visitor visit) {
+    return Scan(first, end, visit);
+  }
 };
 
 // The ledger as rows of such a store: see docs/ledger.md.
@@ -41,6 +45,9 @@ class KeyedLedger final : public Ledger {
   // records between them.
   absl::Status CheckFence(const Lease& lease, absl::Span<const Position> from);
   absl::Status Store(const Lease& lease, const LedgerUpdate& update);
+
+  // Returns "chunks" or "letters" for a key of theirs. All other values are small and often read.
+  std::string_view BulkKindOf(std::string_view key) const;
 
  private:
   std::string Key(std::string_view table, std::string_view key) const {

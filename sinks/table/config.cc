@@ -74,14 +74,7 @@ void DeclareOverwrites(Options& options, TableConfig& t) {
               "the row. A later write clears it.");
 }
 
-void DeclareTable(Options& options, TableConfig& t) {
-  const StoreRules& store = *t.store;
-  options.Add("table", t.table, TableType(store), Default("{{topic}}"),
-              "`table` or `schema.table`. A dot that fills a hole is part of the name.");
-  const bool has_modes = store.declare_writes == nullptr;
-  if (has_modes) DeclareMode(options, t);
-  DeclareColumns(options, t);
-  if (has_modes) DeclareItems(options, t);
+void DeclareConversion(Options& options, TableConfig& t) {
   options.Add("time_zone", t.time_zone,
               config::Plain(config::Parsed<absl::TimeZone>({"text"}, ParseZone)), Unset(),
               "The zone of times that are written without one, such as `UTC` or `Europe/Berlin`. "
@@ -90,17 +83,32 @@ void DeclareTable(Options& options, TableConfig& t) {
               Choice<OnPrecisionLoss>({"reject", "round"}), Default("reject"),
               "For a number or time with more digits than its column keeps. Nothing is ever "
               "rounded to an integer.");
-  options.Add("on_json_text", t.parses_json_text, Choice<bool>({"string", "parse"}),
-              Unset("`string`; `parse` under Debezium with no schema"),
-              "For a string that goes to a JSON column: whether it is stored as a JSON "
-              "string, or is the document.");
-  (has_modes ? DeclareOverwrites : store.declare_writes)(options, t);
+}
+
+void DeclareSchemaChanges(Options& options, TableConfig& t) {
   options.Add("on_unknown_field", t.on_unknown_field,
               Choice<OnUnknownField>({"warn", "ignore", "reject", "add_column"}),
               Unset("`warn`; `reject` under Debezium"),
               "For a field that has no column. `warn` logs once per field.");
   options.Add("create", t.create, config::Boolean(), Default("false"),
               "Creates a missing table from its first records.");
+}
+
+void DeclareTable(Options& options, TableConfig& t) {
+  const StoreRules& store = *t.store;
+  options.Add("table", t.table, TableType(store), Default("{{topic}}"),
+              "`table` or `schema.table`. A dot that fills a hole is part of the name.");
+  const bool has_modes = store.declare_writes == nullptr;
+  if (has_modes) DeclareMode(options, t);
+  DeclareColumns(options, t);
+  if (has_modes) DeclareItems(options, t);
+  DeclareConversion(options, t);
+  options.Add("on_json_text", t.parses_json_text, Choice<bool>({"string", "parse"}),
+              Unset("`string`; `parse` under Debezium with no schema"),
+              "For a string that goes to a JSON column: whether it is stored as a JSON "
+              "string, or is the document.");
+  (has_modes ? DeclareOverwrites : store.declare_writes)(options, t);
+  DeclareSchemaChanges(options, t);
 }
 
 void CheckTable(const Options& options, const TableConfig& t) {
@@ -199,6 +207,14 @@ void DeclareTables(Options& options, const StoreRules& store, Tables& tables) {
   DeclareTable(options, tables.base);
   options.Add("tables", tables.by_topic, TablesType(tables.base), Unset(),
               "By topic: any of the keys from `table` on, in place of the values above.");
+}
+
+void DeclareOnlyTable(Options& options, const StoreRules& store, TableConfig& table) {
+  table.store = &store;
+  store.declare_writes(options, table);
+  DeclareColumns(options, table);
+  DeclareConversion(options, table);
+  DeclareSchemaChanges(options, table);
 }
 
 void CheckTables(const Options& options, Tables& tables) {

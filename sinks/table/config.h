@@ -92,6 +92,9 @@ struct Tables {
 
 // Adds the keys to a sink's own. `store` must outlive the config.
 void DeclareTables(config::Options& options, const StoreRules& store, Tables& tables);
+// Does the same for a sink that has one table, and names it in a way of its own. Its store must
+// have `declare_writes`. CheckItems checks these keys.
+void DeclareOnlyTable(config::Options& options, const StoreRules& store, TableConfig& table);
 // Also completes the configs, so call it once.
 void CheckTables(const config::Options& options, Tables& tables);
 // Finds the tables that `create` could give no primary key, unless records' keys tell it. Returns
