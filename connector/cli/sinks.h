@@ -3,7 +3,9 @@
 #include <vector>
 
 #include "sinks/clickhouse/clickhouse.h"
+#include "sinks/delta/delta.h"
 #include "sinks/http/http.h"
+#include "sinks/iceberg/iceberg.h"
 #include "sinks/kafka/kafka.h"
 #include "sinks/opensearch/opensearch.h"
 #include "sinks/postgres/postgres.h"
@@ -20,7 +22,9 @@ inline std::vector<SinkType> BuiltInSinks() {
           http_sink::Type(),
           clickhouse_sink::Type(),
           opensearch_sink::Type(),
-          opensearch_sink::ElasticsearchType()};
+          opensearch_sink::ElasticsearchType(),
+          iceberg_sink::Type(),
+          delta_sink::Type()};
 }
 
 }  // namespace oncesink::cli
