@@ -49,10 +49,17 @@ absl::StatusOr<SinkTranslator> TranslatorFor(Translation& t) {
   if ((kind == "OpensearchSink" || kind == "OpenSearchSink") &&
       (name.starts_with("io.aiven.") || is_short))
     return AivenOpenSearch();
+  if (kind == "IcebergSink" && name.starts_with("org.apache.iceberg.")) return ApacheIceberg();
+  if (kind == "IcebergSink" && name.starts_with("io.tabular.")) return TabularIceberg();
+  if (kind == "IcebergSink" && is_short) {
+    return BadData(
+        "connector.class: write it with its package, since Apache's and Tabular's sinks keep their "
+        "offsets in different groups");
+  }
   return BadData(
       "connector.class: only a JdbcSinkConnector, the HttpSinkConnector of Aiven or Confluent, "
-      "Confluent's ElasticsearchSinkConnector, Aiven's OpenSearchSinkConnector, and Redis's and "
-      "ClickHouse's own can be imported");
+      "Confluent's ElasticsearchSinkConnector, Aiven's OpenSearchSinkConnector, and Redis's, "
+      "ClickHouse's and Iceberg's own can be imported");
 }
 
 absl::Status TranslateSource(Translation& t) {

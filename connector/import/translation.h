@@ -61,6 +61,8 @@ SinkTranslator Redis();
 SinkTranslator ClickHouse();
 SinkTranslator ConfluentElasticsearch();
 SinkTranslator AivenOpenSearch();
+SinkTranslator ApacheIceberg();
+SinkTranslator TabularIceberg();
 
 // Returns the selector of a field of "value" or "key", or of a header for "headers".
 std::string SelectorFor(std::string_view root, std::string_view name);
