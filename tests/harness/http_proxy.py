@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from typing import Self
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.harness import wait_for
+
+# The headers of an answer that are passed on.
+KEPT_HEADERS = re.compile(r"(?i)x-.*|etag|last-modified|content-(range|type)")
 
 
 @dataclass
@@ -32,8 +36,17 @@ class Request:
         return dict(parse_qsl(urlsplit(self.path).query))
 
     @property
+    def commits(self) -> bool:
+        """Whether it is a commit to a table of Iceberg or Delta Lake. A claim is one too."""
+        if self.method == "PUT":
+            return bool(re.search(r"/_delta_log/\d+\.json$", self.path))
+        return self.path.startswith("/v1/") and b'"add-snapshot"' in self.body
+
+    @property
     def writes(self) -> bool:
-        """Whether it carries records, for ClickHouse or for OpenSearch."""
+        """Whether it adds records: to ClickHouse, to OpenSearch, or to a lakehouse's table."""
+        if self.commits:
+            return bool(re.search(rb'"add": ?\{|"added-(data|delete)-files": ?"[1-9]', self.body))
         is_rehearsal = b'"if_seq_no"' in self.body
         return "INSERT" in self.path or (self.path.startswith("/_bulk") and not is_rehearsal)
 
@@ -43,7 +56,9 @@ class Request:
             headers = {k: v for k, v in self.headers.items() if k != "Content-Length"}
             connection.request(self.method, self.path, self.body if body is None else body, headers)
             answer = connection.getresponse()
-            own = {k: v for k, v in answer.getheaders() if k.startswith("X-")}
+            own = {k: v for k, v in answer.getheaders() if KEPT_HEADERS.fullmatch(k)}
+            if self.method == "HEAD":
+                own["Content-Length"] = answer.getheader("Content-Length", "0")
             return Answer(answer.status, answer.read(), own)
 
 
@@ -65,12 +80,13 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response(answer.status)
-        for name, value in (answer.headers | {"Content-Length": str(len(answer.body))}).items():
+        for name, value in ({"Content-Length": str(len(answer.body))} | answer.headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(answer.body)
+        if self.command != "HEAD":
+            self.wfile.write(answer.body)
 
-    do_GET = do_POST = do_PUT = do_DELETE = handle_any
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = handle_any
 
     def log_message(self, *_: object) -> None:
         pass

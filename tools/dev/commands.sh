@@ -19,6 +19,26 @@ build_with() (
 
 build() { build_with release "$@"; }
 
+# Builds the module of the Iceberg and Delta Lake sinks. One serves the builds of all presets.
+build_parquet() (
+  local prefix preset
+  prefix=$(environment_of tools/dev/parquet.yml)
+  mkdir -p build
+  exec 9>build/parquet.lock
+  flock 9
+  if [[ ! -e build/parquet/build.ninja ]] ||
+    (($(grep -oF -e "$prefix" -e "$ONCESINK_ENV" build/parquet/CMakeCache.txt | sort -u | wc -l) < 2)); then
+    cmake -S modules/parquet -B build/parquet -G Ninja --fresh --log-level=WARNING \
+      "-DCMAKE_PREFIX_PATH=$prefix" -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+      -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_COMPILE_WARNING_AS_ERROR=ON >&2
+  fi
+  cmake --build build/parquet >&2
+  for preset in release asan tsan fuzz; do
+    mkdir -p "build/$preset"
+    ln -sfn ../parquet "build/$preset/lakehouse"
+  done
+)
+
 # Starts the servers and exports their addresses. Kafka's stays empty where its jars cannot be had.
 start_servers() {
   KAFKA_BOOTSTRAP=
@@ -55,7 +75,14 @@ start_more() {
       address=$("tools/dev/$1.sh" start "$dir") || return
       echo "export ${1^^}_URL=$address"
       ;;
-    *) die "up takes redis-cluster, redis-sentinel, valkey, clickhouse and opensearch" ;;
+    iceberg)
+      address=$(tools/dev/minio.sh start "$servers/minio") || return
+      printf 'export %s\n' "S3_URL=$address" S3_BUCKET=lake AWS_REGION=us-east-1 \
+        AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=testtest
+      address=$(tools/dev/iceberg.sh start "$dir" "$address") || return
+      echo "export ICEBERG_URL=$address"
+      ;;
+    *) die "up takes redis-cluster, redis-sentinel, valkey, clickhouse, opensearch and iceberg" ;;
   esac
 }
 
@@ -68,16 +95,20 @@ start_contract_servers() {
   done
 }
 
-# Starts ClickHouse and OpenSearch, unless their variables name servers that run already.
-start_query_stores() {
+# Starts the kinds of server that are named, unless their variables name some that run already.
+start_unless_given() {
   local name variable lines
-  for name in clickhouse opensearch; do
+  for name in "$@"; do
     variable="${name^^}_URL"
     [[ -z "${!variable:-}" ]] || continue
     lines=$(start_more "$name")
     eval "$lines"
   done
 }
+
+start_query_stores() { start_unless_given clickhouse opensearch; }
+
+start_lakehouse() { start_unless_given iceberg; }
 
 # Starts the servers for one command, which leaves them as it found them.
 borrow_servers() {
@@ -95,6 +126,8 @@ dev_up() {
 }
 
 dev_down() {
+  tools/dev/iceberg.sh stop "$servers/iceberg"
+  tools/dev/minio.sh stop "$servers/minio"
   tools/dev/clickhouse.sh stop "$servers/clickhouse"
   tools/dev/opensearch.sh stop "$servers/opensearch"
   tools/dev/redis-cluster.sh stop "$servers/redis-cluster"
@@ -107,11 +140,16 @@ dev_down() {
   rm -rf "$servers"
 }
 
-dev_build() { build oncesink; }
+dev_build() {
+  build oncesink
+  build_parquet
+}
 
 dev_package() {
   build oncesink oncesink_contract_tests
-  tools/packaging/package.sh build/release build/package
+  build_parquet
+  tools/packaging/package.sh build/release build/package build/parquet \
+    "$(environment_of tools/dev/parquet.yml)"
 }
 
 dev_exec() { exec "$@"; }
@@ -124,6 +162,7 @@ dev_demo() {
 
 dev_bench() {
   build oncesink baselines
+  build_parquet
   borrow_servers
   [[ -n "$KAFKA_BOOTSTRAP" ]] || die "the benchmark needs the real Kafka broker"
   python -m tools.bench "$@"
@@ -131,12 +170,14 @@ dev_bench() {
 
 dev_chaos() {
   build oncesink audit
+  build_parquet
   [[ " $* " != *" --tsan "* ]] || build_with tsan oncesink
   python -m tests.chaos "$@"
 }
 
 dev_fuzz() {
   build_with fuzz fuzz
+  build_parquet
   tests/fuzz/run.sh "$@"
 }
 
@@ -152,6 +193,7 @@ dev_lint() {
     build_with asan build.ninja
     mapfile -t headers < <(ninja -C build/asan -t targets all | sed -nE 's/^([^/].*\.pch): .*/\1/p')
     build_with asan "${headers[@]}"
+    build_parquet
   fi
   tools/dev/lint.sh "$@"
 }

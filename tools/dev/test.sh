@@ -51,11 +51,14 @@ sanitized_suites() {
 test_everything() {
   local failed=0
   build oncesink oncesink-sqlite json_stand_in
+  build_parquet
   borrow_servers
   start_query_stores
   at_exit stop_lanes
   start_lane release_suites
   start_lane sanitized_suites
+  # This exports AWS keys, which the unit tests should not find.
+  start_lakehouse
   pytest --numprocesses 3 -m "$1 and not sanitized" || failed=1
   await_lane release_suites || failed=1
   # These leave the processor to the last lane.
@@ -77,14 +80,16 @@ gtests_named() {
 test_by_name() {
   local unit on_servers chosen status=0
   build oncesink oncesink-sqlite json_stand_in unit_tests server_tests
+  build_parquet
   unit=$(gtests_named build/release/unit_tests "$1")
   on_servers=$(gtests_named build/release/server_tests "$1")
   say "running the tests named $1"
   [[ -z "$unit" ]] || build/release/unit_tests --gtest_brief=1 --gtest_filter="$unit"
   borrow_servers
-  # OpenSearch takes long to start, so these two run only for tests that may need them.
+  # OpenSearch takes long to start, so these servers run only for tests that may need them.
   chosen="$on_servers $(pytest --collect-only --quiet -m 'not slow and not sanitized' -k "$1" || true)"
   [[ ! "${chosen,,}" =~ clickhouse|opensearch ]] || start_query_stores
+  [[ ! "${chosen,,}" =~ iceberg|delta|lake ]] || start_lakehouse
   [[ -z "$on_servers" ]] || start_contract_servers
   [[ -z "$on_servers" ]] || build/release/server_tests --gtest_brief=1 --gtest_filter="$on_servers"
   pytest --numprocesses 3 -m 'not slow and not sanitized' -k "$1" || status=$?
