@@ -13,13 +13,14 @@ import pytest
 from api import Api
 from aws import KEY, check_msk_token
 from certificates import make_certificates
-from compose import final_stage, image_commands
+from compose import image_commands, image_stage
 from conftest import give_up
-from job import events, oncesink
+from job import Job, events, oncesink
 from oauth_broker import oauth_broker
 
 from tests.harness import ROOT
 from tests.harness.kafka import Sender
+from tests.harness.lakehouse import DeltaTable
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("package")]
 
@@ -96,7 +97,7 @@ def do_the_main_job(job):
 
 
 def test_the_image_is_the_deb_and_runs_as_an_ordinary_user(root, job):
-    stage, (command, health) = final_stage(), image_commands()
+    stage, (command, health) = image_stage(), image_commands()
     shutil.copytree(ROOT / "build/package", root.path / "package")
     root.sh(stage["RUN"])
     as_user = root.prefix(stage["USER"])
@@ -131,7 +132,7 @@ def test_the_tarball_runs_anywhere_and_trusts_the_systems_certificates(
         "--extract",
         "--strip-components=1",
         "--file",
-        *packages.glob("*.tar.gz"),
+        *packages.glob("oncesink-[0-9]*.tar.gz"),
         "--directory",
         root.path / home[1:],
     )
@@ -155,9 +156,53 @@ def test_the_tarball_runs_anywhere_and_trusts_the_systems_certificates(
     http_job.assert_each_once(1)
 
 
+def delta_job_in(root, kafka, program):
+    """Returns the job and its table, whose folder the root can see."""
+    job, table = Job(kafka, root.shared, partitions=1), DeltaTable(root.shared / "table")
+    job.sink.update(table.sink(), create=True)
+    job.program = [*root.prefix(NOBODY), program]
+    job.send(*events("0120"))
+    return job, table
+
+
+def test_only_the_lakehouse_image_has_parquet(root, packages, kafka):
+    shutil.copytree(packages, root.path / "package")
+    root.sh(image_stage()["RUN"])
+    assert root.sh("find /usr/lib/oncesink -name '*arrow*' -o -name '*parquet*'") == ""
+    job, table = delta_job_in(root, kafka, "/usr/bin/oncesink")
+    assert "oncesink-lakehouse" in job.refusal()
+
+    stage = image_stage("lakehouse")
+    root.sh(stage["RUN"])
+    assert stage["USER"] == image_stage()["USER"]
+    job.drain()
+    assert sorted(row["id"] for row in table.rows()) == ["0", "1", "2"]
+    version = root.sh("dpkg-query --show --showformat '${Version}' oncesink")
+    assert f"oncesink (= {version})" in root.sh("dpkg --status oncesink-lakehouse")
+    root.sh("dpkg --purge oncesink-lakehouse; test ! -e /usr/lib/oncesink/lakehouse")
+
+
+def test_the_lakehouse_tarball_adds_to_the_other_and_repeats_none_of_it(root, packages, kafka):
+    folder = root.path / "opt/some where"
+    folder.mkdir()
+    for tarball in packages.glob("*.tar.gz"):
+        run("tar", "--extract", "--file", tarball, "--directory", folder)
+    (home,) = folder.iterdir()
+    added = {f.name for f in (home / "lib/oncesink/lakehouse").iterdir() if not f.is_symlink()}
+    assert added and not added & {f.name for f in (home / "lib/oncesink").iterdir()}
+    for path in f"{os.environ['ONCESINK_DEV_HOME']}/env-", ROOT / "build":
+        assert subprocess.run(["grep", "-rlF", path, home]).returncode == 1
+    licences = home / "share/doc/oncesink-lakehouse/licenses"
+    assert "libparquet" in (licences / "INDEX").read_text()
+    assert list(licences.glob("libparquet-*/*"))
+    job, table = delta_job_in(root, kafka, f"/{home.relative_to(root.path)}/bin/oncesink")
+    job.drain()
+    assert sorted(row["id"] for row in table.rows()) == ["0", "1", "2"]
+
+
 def test_the_deb_logs_in_to_kafka_by_oidc_and_as_for_msk(root, make_kafka_job, tmp_path):
     shutil.copytree(ROOT / "build/package", root.path / "package")
-    root.sh("apt-get update; apt-get install --yes /package/*.deb ca-certificates")
+    root.sh("apt-get update; apt-get install --yes /package/oncesink_*.deb ca-certificates")
     with oauth_broker(tmp_path) as broker:
         root.sh(f"cp {broker.ca_file} /usr/local/share/ca-certificates; update-ca-certificates")
         job = make_kafka_job(broker.kafka)
@@ -202,7 +247,7 @@ def test_a_build_from_a_clone_runs_once_the_clone_is_gone(root, job, tmp_path_fa
 def test_a_sink_is_built_against_the_deb_with_debians_own_compiler(root, sqlite_job, tmp_path):
     shutil.copytree(ROOT / "build/package", root.path / "package")
     root.sh(
-        "apt-get update; apt-get install --yes --no-install-recommends /package/*.deb g++ make cmake libsqlite3-dev"
+        "apt-get update; apt-get install --yes --no-install-recommends /package/oncesink_*.deb g++ make cmake libsqlite3-dev"
     )
     root.sh(
         "cmake -S /usr/share/doc/oncesink/examples/sqlite-sink -B /build -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'; cmake --build /build"
