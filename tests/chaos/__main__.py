@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import os
 import random
 import shutil
@@ -10,8 +11,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from typing import Any
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from tests.chaos import election, evidence, faults, traffic
 from tests.chaos.brokers import Brokers
@@ -28,6 +28,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("sinks", nargs="*", choices=SINKS, help="all at once, if none is named")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     parser.add_argument("--duration", type=float, default=720, metavar="SECONDS")
+    parser.add_argument(
+        "--faults", type=int, default=math.inf, help="end sooner, once each sink has had so many"
+    )
     parser.add_argument("--tsan", action="store_true", help="run workers under ThreadSanitizer")
     parser.add_argument("--unclean-election", action="store_true", help="end with one")
     parser.add_argument("--tasks", type=int, default=1, help="each connector's `tasks`")
@@ -51,29 +54,33 @@ def say(text: str) -> None:
 
 
 def storm(
-    brokers: Brokers, subjects: list[Subject], seed: int, seconds: float
+    brokers: Brokers, subjects: list[Subject], seed: int, seconds: float, enough: float
 ) -> dict[str, Counter[str]]:
-    """Returns the faults that each sink has been through."""
+    """Returns the faults that each sink has been through. It ends early once each has `enough`."""
     stop = threading.Event()
+    shared: Counter[str] = Counter()
+    own: dict[str, Counter[str]] = {subject.kind: Counter() for subject in subjects}
     with ThreadPoolExecutor(len(subjects) + 2) as pool:
         rng = random.Random(f"{seed} traffic")
         topic, variant = subjects[0].topic, subjects[0].variant
-        sending = pool.submit(traffic.send_until, stop, brokers.kafka, topic, variant, rng)
+        running = [pool.submit(traffic.send_until, stop, brokers.kafka, topic, variant, rng)]
         rng = random.Random(f"{seed} brokers")
-        shared = pool.submit(faults.inject, stop, faults.of_brokers(brokers, rng), 12, rng)
-        own = {}
+        kinds = faults.of_brokers(brokers, rng)
+        running.append(pool.submit(faults.inject, stop, kinds, 12, rng, shared))
         for subject in subjects:
             rng = random.Random(f"{seed} {subject.kind} faults")
-            own[subject.kind] = pool.submit(
-                faults.inject, stop, faults.of_subject(subject, rng), 1.7, rng
-            )
-        running: list[Future[Any]] = [sending, shared, *own.values()]
+            kinds, calm = faults.of_subject(subject, rng), subject.sink.calm_seconds
+            running.append(pool.submit(faults.inject, stop, kinds, calm, rng, own[subject.kind]))
+        deadline = time.monotonic() + seconds
         try:
-            wait(running, seconds, FIRST_EXCEPTION)
+            while not wait(running, 0.5, FIRST_EXCEPTION).done and time.monotonic() < deadline:
+                if shared.total() + min(done.total() for done in own.values()) >= enough:
+                    break
         finally:
             stop.set()
-        sending.result()
-        return {kind: done.result() + shared.result() for kind, done in own.items()}
+    for thread in running:
+        thread.result()
+    return {kind: done + shared for kind, done in own.items()}
 
 
 def settle(subject: Subject) -> None:
@@ -126,8 +133,8 @@ def run(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str,
     for subject in subjects:
         subject.workers[0].await_log("reading|standing by", timeout=180)
 
-    say(f"injecting faults for {arguments.duration:g} s")
-    injected = storm(brokers, subjects, arguments.seed, arguments.duration)
+    say(f"injecting faults for up to {arguments.duration:g} s")
+    injected = storm(brokers, subjects, arguments.seed, arguments.duration, arguments.faults)
     written_in_storm = {s.kind: len(s.sink.effects()) for s in subjects}
     say("healing and auditing")
     wait_for(lambda: not brokers.kafka.has_open_transaction(topic), "the producer's last markers")

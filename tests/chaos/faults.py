@@ -9,43 +9,37 @@ import time
 from collections import Counter
 
 from tests.chaos.brokers import Brokers
-from tests.chaos.query_sinks import QuerySink
-from tests.chaos.sinks import Faults
+from tests.chaos.sinks import Faults, HoldingSink
 from tests.chaos.subject import Subject
 from tests.harness import wait_for
-from tests.harness.http_proxy import Request
 
 
-def inject(stop: threading.Event, faults: Faults, calm: float, rng: random.Random) -> Counter[str]:
+def inject(
+    stop: threading.Event, faults: Faults, calm: float, rng: random.Random, done: Counter[str]
+) -> None:
     """One after another, `calm` seconds apart on average. One that returns False has missed."""
-    done: Counter[str] = Counter()
+    done.update(dict.fromkeys(faults, 0))
     while not stop.wait(rng.uniform(0, 2 * calm)):
         name = rng.choice(list(faults))
         done[name] += faults[name]() is not False
-    return done
 
 
-def thaw_too_late(subject: Subject, sink: QuerySink) -> bool:
+def thaw_too_late(subject: Subject, sink: HoldingSink) -> bool:
     """A worker freezes with a write on its way, until the server has forgotten that write."""
-    writes_to_await = 8
-    proxy = sink.requests
-    proxy.requests.clear()
-    held = proxy.hold_next_write()
-    try:
-        held.request(timeout=10)
-    except TimeoutError:
-        proxy.on_write = Request.forward
+    release = sink.hold_next_write()
+    if not release:
         return False
     # Any of them may have sent it.
     frozen = list(subject.workers)
     for worker in frozen:
         worker.freeze()
+    enough = sink.count_writes() + sink.writes_to_forget
     successor = subject.start_worker()
     with contextlib.suppress(TimeoutError):
-        wait_for(lambda: len(proxy.writes()) > writes_to_await, "the successor", timeout=40)
-    has_written = len(proxy.writes()) > writes_to_await
+        wait_for(lambda: sink.count_writes() >= enough, "the successor", timeout=40)
+    has_written = sink.count_writes() >= enough
     sink.forget()
-    held.release()
+    release()
     for worker in frozen:
         worker.thaw()
     subject.replace_the_dead()
@@ -92,7 +86,7 @@ def of_subject(subject: Subject, rng: random.Random) -> Faults:
         "worker stopped": lambda: end_worker(politely=True),
         "worker frozen": freeze,
     } | subject.sink.own_faults(rng)
-    if isinstance(sink := subject.sink, QuerySink):
+    if isinstance(sink := subject.sink, HoldingSink):
         faults["worker thawed too late"] = lambda: thaw_too_late(subject, sink)
     if proxies:
         faults["sink's connections cut"] = lambda: rng.choice(proxies).cut()

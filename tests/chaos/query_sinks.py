@@ -2,17 +2,18 @@
 
 import contextlib
 import random
+from collections.abc import Callable
 from typing import ClassVar
 
 from tests.chaos.brokers import Brokers
-from tests.chaos.sinks import PLACE, Faults, Sink
-from tests.harness.http_proxy import HttpProxy
+from tests.chaos.sinks import PLACE, Faults, HoldingSink
+from tests.harness.http_proxy import HttpProxy, Request
 from tests.harness.proxy import Proxy
 from tests.harness.query_stores import ClickHouse, OpenSearch
 from tests.harness.servers import Server
 
 
-class QuerySink(Sink):
+class QuerySink(HoldingSink):
     """A part of a batch may be stored before the rest, which is sent again."""
 
     keeps_order = False
@@ -30,9 +31,18 @@ class QuerySink(Sink):
         }
         return self.server.address
 
-    def forget(self) -> None:
-        """Makes the server unable to know a repeat by itself."""
-        raise NotImplementedError
+    def hold_next_write(self) -> Callable[[], object] | None:
+        self.requests.requests.clear()
+        held = self.requests.hold_next_write()
+        try:
+            held.request(timeout=10)
+        except TimeoutError:
+            self.requests.on_write = Request.forward
+            return None
+        return held.release
+
+    def count_writes(self) -> int:
+        return len(self.requests.writes())
 
     def own_faults(self, rng: random.Random) -> Faults:
         return {"server forgets": self.forget}

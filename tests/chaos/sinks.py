@@ -31,7 +31,9 @@ class Sink:
     commit_mark: bytes  # What a worker sends just before the reply that matters most.
     restart: Callable[[], object] | None = None  # Kafka's is the brokers'.
     keeps_order = True
+    calm_seconds = 1.7  # The average time between two of its faults.
     transform: ClassVar[list[dict[str, Any]]] = []
+    connector_keys: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, stack: contextlib.ExitStack, brokers: Brokers, rng: random.Random) -> None:
         raise NotImplementedError
@@ -47,6 +49,23 @@ class Sink:
     def own_faults(self, rng: random.Random) -> Faults:
         """Those that only this kind of server has."""
         return {}
+
+
+class HoldingSink(Sink):
+    """A write to it can be held back until the server has forgotten what came before."""
+
+    writes_to_forget = 8  # So many of a successor's writes come first.
+
+    def hold_next_write(self) -> Callable[[], object] | None:
+        """Returns what lets it go on, or nothing if no write comes."""
+        raise NotImplementedError
+
+    def count_writes(self) -> int:
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Makes the server unable to know a repeat by itself."""
+        raise NotImplementedError
 
 
 class PostgresSink(Sink):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.chaos.brokers import Brokers
+from tests.chaos.lake_sinks import DeltaSink, IcebergSink
 from tests.chaos.query_sinks import ClickHouseSink, ClickHouseViewSink, OpenSearchSink
 from tests.chaos.redis_sinks import RedisClusterSink, RedisSentinelSink
 from tests.chaos.sinks import HotPostgresSink, HttpSink, KafkaSink, PostgresSink, RedisSink, Sink
@@ -27,6 +28,8 @@ SINKS: dict[str, type[Sink]] = {
     "clickhouse": ClickHouseSink,
     "clickhouse-view": ClickHouseViewSink,
     "opensearch": OpenSearchSink,
+    "iceberg": IcebergSink,
+    "delta": DeltaSink,
 }
 
 
@@ -65,7 +68,7 @@ class Subject:
             "tasks": variant.tasks,
             "batch.max_records": rng.choice(variant.batch_sizes),
             "sink": self.sink.config,
-        }
+        } | self.sink.connector_keys
         if self.sink.transform:
             connector["transform"] = self.sink.transform
         properties = {"bootstrap.servers": brokers.proxied, "session.timeout.ms": 3000}

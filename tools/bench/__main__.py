@@ -13,6 +13,7 @@ from tools.bench import (
     first_release,
     hot_keys,
     idle,
+    lakehouse,
     latency,
     memory,
     postgres,
@@ -55,6 +56,8 @@ BENCHMARKS = {
     "redis-cluster": redis_cluster.scattered_counters,
     "clickhouse": query_stores.clickhouse,
     "opensearch": query_stores.opensearch,
+    "iceberg": lakehouse.iceberg,
+    "delta": lakehouse.delta,
     "kafka": topics.topic_to_topic,
     "http": endpoints.against_nginx,
     "http-slow": endpoints.against_slow_endpoint,
@@ -76,7 +79,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--minutes", type=float, default=10, help="how long `snapshot` lasts")
     parser.add_argument(
-        "--no-peers", action="store_true", help="leave out Connect, Quix and Kafka Streams"
+        "--no-peers", action="store_true", help="leave out other programs, such as Connect"
     )
     arguments = parser.parse_args()
 

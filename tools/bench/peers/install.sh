@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# install.sh connect|streams|quix
+# install.sh connect|iceberg|streams|quix
 # Gets a peer from its package registry, unless that has been done, and prints its folder.
 set -euo pipefail
 here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")

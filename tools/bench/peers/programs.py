@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tests.harness.lakehouse import ACCESS_KEY, REGION, SECRET_KEY, IcebergTable
 from tests.harness.postgres import Database
 from tests.harness.process import Process
 from tools.bench.measure import Setup
@@ -55,48 +56,90 @@ def write_properties(path: Path, properties: dict[str, object]) -> Path:
 
 
 @contextlib.contextmanager
-def connect(
-    setup: Setup, topic: str, db: Database, tasks: int = 2, batch: int = 2000
+def standalone_connect(
+    setup: Setup, peer: str, worker: dict[str, object], connector: dict[str, object]
 ) -> Iterator[Process]:
     with tempfile.TemporaryDirectory() as folder:
-        worker: dict[str, object] = {
+        common: dict[str, object] = {
             "bootstrap.servers": setup.bootstrap,
             "listeners": "http://127.0.0.1:0",
             "plugin.discovery": "service_load",
             "offset.storage.file.filename": f"{folder}/offsets",
             "key.converter": "org.apache.kafka.connect.storage.StringConverter",
             "value.converter": "org.apache.kafka.connect.json.JsonConverter",
-            "value.converter.schema.content": json.dumps(
-                {"type": "struct", "name": "Order", "fields": ORDER_FIELDS}
-            ),
-            "consumer.max.poll.records": batch,
             "consumer.max.partition.fetch.bytes": 4 << 20,
-        }
-        connector: dict[str, object] = {
-            "name": db.name,
-            "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
-            "topics": topic,
-            "tasks.max": tasks,
-            "connection.url": f"jdbc:postgresql://127.0.0.1:{db.port}/{db.name}",
-            "connection.username": "postgres",
-            "connection.password": "unused",
-            "collection.name.format": "orders",
-            "insert.mode": "upsert",
-            "primary.key.mode": "record_value",
-            "primary.key.fields": "order_id",
-            "batch.size": batch,
-            "use.reduction.buffer": "true",
-            "dialect.postgres.unnest.insert.enabled": "true",
         }
         call: list[str | Path] = [
             *JAVA,
             QUIET,
-            *("-cp", installed("connect") + "/*", "org.apache.kafka.connect.cli.ConnectStandalone"),
-            write_properties(Path(folder, "worker.properties"), worker),
+            *("-cp", installed(peer) + "/*", "org.apache.kafka.connect.cli.ConnectStandalone"),
+            write_properties(Path(folder, "worker.properties"), common | worker),
             write_properties(Path(folder, "connector.properties"), connector),
         ]
         with Process(call, Path(folder, "log")) as process:
             yield process
+
+
+def connect(
+    setup: Setup, topic: str, db: Database, tasks: int = 2, batch: int = 2000
+) -> contextlib.AbstractContextManager[Process]:
+    worker: dict[str, object] = {
+        "value.converter.schema.content": json.dumps(
+            {"type": "struct", "name": "Order", "fields": ORDER_FIELDS}
+        ),
+        "consumer.max.poll.records": batch,
+    }
+    connector: dict[str, object] = {
+        "name": db.name,
+        "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
+        "topics": topic,
+        "tasks.max": tasks,
+        "connection.url": f"jdbc:postgresql://127.0.0.1:{db.port}/{db.name}",
+        "connection.username": "postgres",
+        "connection.password": "unused",
+        "collection.name.format": "orders",
+        "insert.mode": "upsert",
+        "primary.key.mode": "record_value",
+        "primary.key.fields": "order_id",
+        "batch.size": batch,
+        "use.reduction.buffer": "true",
+        "dialect.postgres.unnest.insert.enabled": "true",
+    }
+    return standalone_connect(setup, "connect", worker, connector)
+
+
+def iceberg_connect(
+    setup: Setup, topic: str, table: IcebergTable, control_topic: str, commit_seconds: int
+) -> contextlib.AbstractContextManager[Process]:
+    worker: dict[str, object] = {
+        "value.converter.schemas.enable": "false",
+        "consumer.max.poll.records": 10_000,
+        # An idle task hears of a commit only when its poll ends.
+        "offset.flush.interval.ms": 1000,
+    }
+    connector: dict[str, object] = {
+        "name": table.namespace,
+        "connector.class": "org.apache.iceberg.connect.IcebergSinkConnector",
+        "topics": topic,
+        "tasks.max": 2,
+        "iceberg.tables": table.name,
+        # This is our level. Its own default is slower.
+        "iceberg.tables.write-props.write.parquet.compression-codec": "zstd",
+        "iceberg.tables.write-props.write.parquet.compression-level": 1,
+        "iceberg.control.topic": control_topic,
+        "iceberg.control.commit.interval-ms": commit_seconds * 1000,
+        # A task that has only just started may miss the first commit's call.
+        "iceberg.control.commit.timeout-ms": commit_seconds * 1000,
+        "iceberg.catalog.type": "rest",
+        "iceberg.catalog.uri": table.lake.catalog_url,
+        "iceberg.catalog.io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
+        "iceberg.catalog.client.region": REGION,
+        "iceberg.catalog.s3.endpoint": table.lake.s3_url,
+        "iceberg.catalog.s3.path-style-access": "true",
+        "iceberg.catalog.s3.access-key-id": ACCESS_KEY,
+        "iceberg.catalog.s3.secret-access-key": SECRET_KEY,
+    }
+    return standalone_connect(setup, "iceberg", worker, connector)
 
 
 @contextlib.contextmanager
