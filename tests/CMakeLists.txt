@@ -49,7 +49,7 @@ add_library(json_stand_in MODULE support/json_stand_in.cc)
 set_target_properties(json_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
-  add_executable(fuzz fuzz/fuzz.cc)
+  add_executable(fuzz fuzz/fuzz.cc fuzz/lakehouse.cc)
   target_link_libraries(fuzz PRIVATE oncesink_connector re2::re2)
   target_compile_options(fuzz PRIVATE -fsanitize=fuzzer)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -23,14 +23,14 @@ def credentials_of(key):
     return Credentials(key["access_key_id"], key["secret_access_key"], key.get("session_token"))
 
 
-def check_signed_request(origin, request, key, region, service):
+def check_signed_request(origin, request, key, region, service, also_signed=("idempotency-key",)):
     found = re.fullmatch(
         r"AWS4-HMAC-SHA256 Credential=(\S+), SignedHeaders=(\S+), Signature=(\w+)",
         request.headers["Authorization"],
     )
     scope, names, signature = found.groups()
-    assert {"host", "idempotency-key", "x-amz-date"} <= set(names.split(";"))
-    assert request.headers["X-Amz-Security-Token"] == key.get("session_token")
+    assert {"host", "x-amz-date", *also_signed} <= set(names.split(";"))
+    assert request.headers.get("X-Amz-Security-Token") == key.get("session_token")
     assert request.headers["X-Amz-Content-Sha256"] == hashlib.sha256(request.body).hexdigest()
     # The server has read them as Latin-1.
     headers = {name: request.headers[name].encode("latin-1").decode() for name in names.split(";")}

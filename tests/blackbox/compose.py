@@ -29,15 +29,16 @@ def mounted(service, target):
     return source
 
 
-def final_stage():
-    """The Dockerfile's instructions after its last FROM, by name and without their flags."""
-    text = (DOCKER / "Dockerfile").read_text().replace("\\\n", "").rpartition("\nFROM ")[2]
+def image_stage(name="base"):
+    """That stage's last instruction of each kind, by name and without its flags."""
+    text = (DOCKER / "Dockerfile").read_text().replace("\\\n", "")
+    text = text.split(f" AS {name}\n")[1].partition("\nFROM ")[0]
     return dict(re.findall(r"^([A-Z]+)(?: +--\S+)* +(.*)$", text, re.MULTILINE))
 
 
 def image_commands():
     """What a container runs, and its health check."""
-    stage = final_stage()
+    stage = image_stage()
     return json.loads(stage["ENTRYPOINT"]) + json.loads(stage["CMD"]), json.loads(
         stage["HEALTHCHECK"].removeprefix("CMD")
     )

@@ -1,3 +1,4 @@
+import contextlib
 import fcntl
 import os
 import subprocess
@@ -9,6 +10,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from http_job import HttpJob
 from job import PostgresJob
 from kafka_job import KafkaJob
+from lake_jobs import DeltaJob, IcebergJob
 from playwright.sync_api import sync_playwright
 from query_store_jobs import ClickHouseJob, OpenSearchJob
 from redis_job import RedisClusterJob, RedisJob
@@ -16,6 +18,7 @@ from sqlite_job import SqliteJob
 
 from tests.harness import ROOT
 from tests.harness.kafka import Kafka
+from tests.harness.lakehouse import Lakehouse
 from tests.harness.postgres import Database
 from tests.harness.query_stores import ClickHouse, OpenSearch
 from tests.harness.redis_nodes import RedisCluster
@@ -146,6 +149,40 @@ def opensearch_job(kafka, tmp_path):
         kafka.delete_matching(job.name)
 
 
+@pytest.fixture(scope="session")
+def lake():
+    return Lakehouse(service("S3_URL"), service("ICEBERG_URL"))
+
+
+@pytest.fixture
+def iceberg_job(kafka, lake, tmp_path):
+    with contextlib.closing(IcebergJob(kafka, tmp_path, lake)) as job:
+        yield job
+
+
+@pytest.fixture
+def delta_job(kafka, tmp_path):
+    with contextlib.closing(DeltaJob(kafka, tmp_path, lake=None)) as job:
+        yield job
+
+
+@pytest.fixture
+def delta_s3_job(kafka, lake, tmp_path):
+    with contextlib.closing(DeltaJob(kafka, tmp_path, lake)) as job:
+        yield job
+
+
+@pytest.fixture(params=["iceberg", "delta"])
+def lake_job(request):
+    return request.getfixturevalue(f"{request.param}_job")
+
+
+@pytest.fixture(params=["iceberg", "delta_s3"])
+def s3_job(request):
+    """A job of each lakehouse sink, all of whose requests can go through a proxy."""
+    return request.getfixturevalue(f"{request.param}_job")
+
+
 @pytest.fixture
 def no_aws_settings(monkeypatch, tmp_path):
     """A worker then finds no credentials but those that the test gives it."""
@@ -216,6 +253,8 @@ def sqlite_job(kafka, tmp_path):
         "sqlite",
         "clickhouse",
         "opensearch",
+        "iceberg",
+        "delta",
     ]
 )
 def any_job(request):

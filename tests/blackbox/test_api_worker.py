@@ -71,6 +71,7 @@ def test_every_plugin_validates_a_stub(job):
     api = serve(job)
     plugins = api.get("/connector-plugins")
     kinds = ["Postgres", "Redis", "Kafka", "Http", "Clickhouse", "Opensearch", "Elasticsearch"]
+    kinds += ["Iceberg", "Delta"]
     assert [plugin["class"] for plugin in plugins] == [f"oncesink.{kind}Sink" for kind in kinds]
     for plugin in plugins:
         stub = {"connector.class": plugin["class"], "topics": "getPlugins"}

@@ -41,9 +41,10 @@ def test_compose_accepts_the_file_and_it_keeps_its_rules():
     for name in "kafka", "postgres", "redis", "receiver", "prometheus", "grafana":
         assert any(volume["type"] == "volume" for volume in services[name]["volumes"]), name
     assert all(
-        re.search(r":\d+\.\d+", image)
+        image == "base" or re.search(r":\d+\.\d+", image)
         for image in re.findall(r"^FROM (\S+)", (DOCKER / "Dockerfile").read_text(), re.MULTILINE)
     )
+    assert (DOCKER / "Dockerfile").read_text().endswith("\nFROM base\n")
 
 
 @pytest.fixture

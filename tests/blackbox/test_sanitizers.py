@@ -10,12 +10,14 @@ pytestmark = pytest.mark.sanitized
 
 @pytest.mark.parametrize("preset", ["asan", "tsan"])
 @pytest.mark.parametrize(
-    "any_job", ["postgres", "redis", "kafka", "http", "clickhouse", "opensearch"], indirect=True
+    "any_job",
+    ["postgres", "redis", "kafka", "http", "clickhouse", "opensearch", "iceberg", "delta"],
+    indirect=True,
 )
 def test_run_draws_no_report(any_job, preset, monkeypatch):
     monkeypatch.setenv("TSAN_OPTIONS", f"suppressions={ROOT}/tests/sanitizers/tsan.supp")
     job = any_job
-    job.connector["batch"] = {"max_records": 100}
+    job.connector.setdefault("batch", {})["max_records"] = 100
     job.send_with_copies(range(300))
     job.program = [ROOT / f"build/{preset}/oncesink"]
     api = serve(job)

@@ -114,7 +114,14 @@ def test_every_sink_has_its_counts_checked_and_its_messages_traced(any_job):
     job.drain()
     report = job.verify()
     assert job.findings() == {} and report["checked"] == 4
-    is_read_back = job.sink["type"] in ("postgres", "kafka", "clickhouse", "opensearch")
+    is_read_back = job.sink["type"] in (
+        "postgres",
+        "kafka",
+        "clickhouse",
+        "opensearch",
+        "iceberg",
+        "delta",
+    )
     assert any("cannot be read back" in note for note in report["notes"]) != is_read_back
     assert [copy["outcome"] for copy in job.trace("--id", "1")] == ["written", "duplicate"]
     job.send(*events([3]))

@@ -25,6 +25,7 @@
 #include "sinks/clickhouse/cells.h"
 #include "sinks/planned/plan.h"
 #include "sinks/postgres/codec.h"
+#include "tests/fuzz/lakehouse.h"
 
 namespace oncesink {
 namespace {
@@ -239,9 +240,17 @@ void (*parser)(std::string_view) = nullptr;
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   using namespace oncesink;
   const std::map<std::string_view, void (*)(std::string_view)> parsers = {
-      {"config", Config},       {"selectors", Selectors},        {"templates", Templates},
-      {"chunks", Chunks},       {"clickhouse", ClickHouseCells}, {"avro", Avro},
-      {"envelopes", Envelopes}, {"timestamps", Timestamps},      {"transforms", Transforms}};
+      {"config", Config},
+      {"selectors", Selectors},
+      {"templates", Templates},
+      {"chunks", Chunks},
+      {"clickhouse", ClickHouseCells},
+      {"avro", Avro},
+      {"envelopes", Envelopes},
+      {"timestamps", Timestamps},
+      {"transforms", Transforms},
+      {"iceberg", FuzzIceberg},
+      {"delta", FuzzDelta}};
   for (std::string_view argument : absl::MakeSpan(*argv, *argc)) {
     if (absl::ConsumePrefix(&argument, "--parser=")) parser = parsers.at(argument);
   }
