@@ -99,9 +99,12 @@ class Writer {
  public:
   virtual ~Writer() = default;
 
-  // Takes whole rows, in a Column for each leaf.
-  virtual Result<void> WriteRowGroup(std::span<const Column> columns) = 0;
+  // Encodes whole rows, from a Column for each leaf, into the open row group or a new one.
+  virtual Result<void> Write(std::span<const Column> columns) = 0;
+  virtual Result<void> EndRowGroup() = 0;
+  // The first leaves out the open row group, and the second does not.
   virtual size_t size() const = 0;
+  virtual size_t memory() const = 0;
   virtual Result<std::string> Finish() = 0;
 };
 

@@ -3,7 +3,7 @@
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
 
-#include <cstring>
+#include <utility>
 
 #include "modules/parquet/parts.h"
 
@@ -104,8 +104,7 @@ class FileWriter final : public Writer {
   FileWriter(const Field& schema, Codec codec, size_t room) {
     out_->bytes.reserve(room);
     lib::WriterProperties::Builder properties;
-    // Arrow's own allocator would keep a second heap beside the worker's.
-    properties.memory_pool(arrow::system_memory_pool());
+    properties.memory_pool(&pool_);
     properties.dictionary_pagesize_limit(kDictionaryBytes);
     // Spark's reader for Iceberg fails on the encodings that come with version 2.
     properties.data_page_version(lib::ParquetDataPageVersion::V1);
@@ -122,15 +121,21 @@ class FileWriter final : public Writer {
     file_ = lib::ParquetFileWriter::Open(out_, root, properties.build());
   }
 
-  Result<void> WriteRowGroup(std::span<const Column> columns) override {
+  Result<void> Write(std::span<const Column> columns) override {
     return Catching([&] {
-      lib::RowGroupWriter& group = *file_->AppendRowGroup();
-      for (const Column& column : columns) WriteColumn(column, *group.NextColumn());
-      group.Close();
+      if (group_ == nullptr) group_ = file_->AppendBufferedRowGroup();
+      for (int i = 0; i < std::ssize(columns); ++i) WriteColumn(columns[i], *group_->column(i));
+    });
+  }
+
+  Result<void> EndRowGroup() override {
+    return Catching([&] {
+      if (group_ != nullptr) std::exchange(group_, nullptr)->Close();
     });
   }
 
   size_t size() const override { return out_->bytes.size(); }
+  size_t memory() const override { return size() + pool_.bytes_allocated(); }
 
   Result<std::string> Finish() override {
     return Catching([&] {
@@ -140,8 +145,12 @@ class FileWriter final : public Writer {
   }
 
  private:
+  // It counts this file's buffers. Arrow's own allocator would keep a second heap beside the
+  // worker's.
+  arrow::ProxyMemoryPool pool_{arrow::system_memory_pool()};
   const std::shared_ptr<StringStream> out_ = std::make_shared<StringStream>();
   std::unique_ptr<lib::ParquetFileWriter> file_;
+  lib::RowGroupWriter* group_ = nullptr;
 };
 
 }  // namespace

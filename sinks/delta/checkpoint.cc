@@ -93,7 +93,8 @@ absl::Status WriteCheckpoint(DeltaLog& log, const Value& settings) {
     if (std::cmp_greater(writer->size(), storage::kLargestRead))
       return NeedsOperator("the table has too many files; compact it");
     count += static_cast<int64_t>(rows.count);
-    return parquet::Checked(writer->WriteRowGroup(std::exchange(rows, {}).columns));
+    RETURN_IF_ERROR(parquet::Checked(writer->Write(std::exchange(rows, {}).columns)));
+    return parquet::Checked(writer->EndRowGroup());
   };
   RETURN_IF_ERROR(
       log.ForEachCurrent([&](std::string_view kind, const Value& action) -> absl::Status {

@@ -7,6 +7,9 @@ namespace {
 
 // It is counted before compression. Its buffers may have grown to twice that.
 constexpr size_t kLargestRowGroup = 16 << 20;
+// A writer has buffers for each column, so a few rows wait without one. More are encoded at once:
+// the task prepares only one batch ahead, and would stand still during a whole row group.
+constexpr size_t kMostUnwritten = 2 << 20;
 // Each file's statistics stay in memory until the commit.
 constexpr size_t kMostFilesPerCommit = 2000;
 
@@ -67,11 +70,14 @@ absl::Status OpenFiles::Add(EncodedRows rows) {
     file.description.partition = partition;
     file.rows.Append(std::move(more));
     if (binding_->config->upserts() ||
-        file.rows.bytes_used() < std::min(kLargestRowGroup, largest / 2))
+        file.rows.bytes_used() < std::min(kMostUnwritten, largest / 2))
       continue;
-    const size_t before = file.writer != nullptr ? file.writer->size() : 0;
     // Pages that are never written to take no memory.
     RETURN_IF_ERROR(WriteRows(file, schema, /*room=*/largest + 2 * kLargestRowGroup));
+    if (file.bytes_in_group < std::min(kLargestRowGroup, largest / 2)) continue;
+    const size_t before = file.writer->size();
+    RETURN_IF_ERROR(parquet::Checked(file.writer->EndRowGroup()));
+    file.bytes_in_group = 0;
     // It stays open if another row group like that one fits.
     if (2 * file.writer->size() - before < largest) continue;
     RETURN_IF_ERROR(Upload(file, schema));
@@ -98,7 +104,7 @@ absl::Status OpenFiles::MakeRoom() {
 
 absl::Status OpenFiles::WriteRows(File& file, const Field& schema, size_t room) {
   const std::vector<Leaf> leaves = LeavesOf(schema);
-  Rows& rows = file.rows;
+  Rows rows = std::exchange(file.rows, {});
   rows.Remove(std::exchange(file.is_replaced, {}), leaves);
   if (rows.count == 0) return absl::OkStatus();
   if (file.writer == nullptr) {
@@ -111,14 +117,12 @@ absl::Status OpenFiles::WriteRows(File& file, const Field& schema, size_t room) 
     if (!leaves[i].is_repeated) statistics[i].Add(leaves[i], rows.columns[i]);
   }
   file.description.rows += static_cast<int64_t>(rows.count);
-  RETURN_IF_ERROR(parquet::Checked(file.writer->WriteRowGroup(rows.columns)));
-  rows.Clear();
-  return absl::OkStatus();
+  file.bytes_in_group += rows.bytes_used();
+  return parquet::Checked(file.writer->Write(rows.columns));
 }
 
 absl::Status OpenFiles::Upload(File& file, const Field& schema) {
   RETURN_IF_ERROR(WriteRows(file, schema, /*room=*/file.rows.bytes_used()));
-  file.rows = {};
   if (file.writer == nullptr) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string bytes,
                    parquet::Checked(std::exchange(file.writer, nullptr)->Finish()));

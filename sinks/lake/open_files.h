@@ -27,11 +27,12 @@ class OpenFiles {
 
  private:
   struct File {
-    size_t bytes() const { return rows.bytes() + (writer != nullptr ? writer->size() : 0); }
+    size_t bytes() const { return rows.bytes() + (writer != nullptr ? writer->memory() : 0); }
 
     Rows rows;                      // They are not in the writer yet.
     std::vector<bool> is_replaced;  // It is by those rows, and may be shorter.
     std::unique_ptr<parquet::Writer> writer;
+    size_t bytes_in_group = 0;  // The open row group has taken so many.
     DataFile description;
   };
   // Where a key's newest row is. A key that was deleted has no file.

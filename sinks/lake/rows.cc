@@ -71,16 +71,6 @@ void Rows::Reserve(size_t rows) {
   }
 }
 
-void Rows::Clear() {
-  for (auto& [definitions, repetitions, values, sizes] : columns) {
-    definitions.clear();
-    repetitions.clear();
-    values.clear();
-    sizes.clear();
-  }
-  count = 0;
-}
-
 void Rows::Append(Rows&& more) {
   if (columns.empty()) {
     *this = std::move(more);

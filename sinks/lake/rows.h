@@ -45,8 +45,6 @@ struct Rows {
   size_t bytes_used() const;
   // Makes room for so many rows like these.
   void Reserve(size_t rows);
-  // It keeps the memory.
-  void Clear();
   void Append(Rows&& more);
   // Removes the rows that are marked.
   void Remove(const std::vector<bool>& marks, const std::vector<Leaf>& leaves);

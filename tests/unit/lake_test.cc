@@ -114,7 +114,7 @@ TEST(LakeRowsTest, NestedRowsComeBackFromAFileWithoutThoseThatFailedOrWereRemove
 
   const parquet::Module& module = *parquet::LoadModule().value();
   const auto writer = module.NewWriter(schema, parquet::Codec::kZstd, 0).value();
-  ASSERT_TRUE(writer->WriteRowGroup(rows.columns).has_value());
+  ASSERT_TRUE(writer->Write(rows.columns).has_value());
   const std::string bytes = writer->Finish().value();
   const auto file = module.NewReader(
       std::ssize(bytes), [&](int64_t offset, int64_t size) { return bytes.substr(offset, size); });
