@@ -135,10 +135,17 @@ class Kafka:
             return records
 
     def delete_records(self, topic: str, partition: int, before: int) -> None:
-        for result in self.admin.delete_records(
-            [TopicPartition(topic, partition, before)]
-        ).values():
-            result.result(30)
+        def try_once() -> bool:
+            (result,) = self.admin.delete_records(
+                [TopicPartition(topic, partition, before)]
+            ).values()
+            error = result.exception(30)
+            # A broker applies a new cleanup.policy a moment after it has confirmed it.
+            if error is not None and "POLICY_VIOLATION" not in str(error):
+                raise error
+            return error is None
+
+        wait_for(try_once, f"{topic} to let records be deleted")
 
     def end(self, topic: str, partition: int = 0, stable: bool = False) -> int:
         """With `stable`, the start of the first open transaction counts as the end."""
