@@ -72,6 +72,9 @@ struct ConnectorConfig {
     return sink.writes_side_by_side && dedup.sharing() != ScopeKind::kPartition ? tasks : 1;
   }
   int64_t task_loops() const { return tasks / lanes_per_task(); }
+  // Returns whether a scope's old owner goes on while the new one loads its IDs. One that stages
+  // would lose all that it had staged when it was fenced.
+  bool preloads_ids() const { return dedup.enabled() && !sink.stages; }
   // Returns whether the connector reads a topic of this name, should there be one.
   bool Reads(const std::string& topic) const;
   // Returns a failure's text, with FILE filled in wherever it suggests a command.

@@ -14,6 +14,9 @@ namespace {
 
 constexpr size_t kIdsPerRead = 256;
 constexpr std::string_view kSpillFile = "spill";
+// Writing a file holds its whole filter in memory.
+constexpr size_t kIdsPerFile = 8'000'000;
+constexpr std::chrono::milliseconds kMoment(100);
 
 absl::Status Sorted(const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
@@ -36,8 +39,8 @@ DiskWindow::~DiskWindow() { Close(); }
 absl::Status DiskWindow::Open(WindowSpace& space, bool is_new) {
   rocksdb::Options options = disk_format::Options(space.Cache(), expired_through_s_);
   options.create_if_missing = is_new;
-  // After a crash it may be a second name for a file that RocksDB has taken.
-  std::remove((folder_.path() / kSpillFile).c_str());
+  // After a crash they may be second names for files that RocksDB has taken.
+  RemoveSpillFiles();
   return Sorted(rocksdb::DB::Open(options, folder_.path(), &db_));
 }
 
@@ -97,31 +100,102 @@ absl::Status DiskWindow::Spill(Window window, std::string inventory) {
   return absl::OkStatus();
 }
 
-// One sorted file, which RocksDB takes whole or not at all.
+absl::Status DiskWindow::BeginStash() {
+  ASSIGN_OR_RETURN(stash_, Stash::Make(folder_.path() / "stash"));
+  return absl::OkStatus();
+}
+
+absl::Status DiskWindow::StoreStash(int64_t expired_through_ms, std::string inventory) {
+  RETURN_IF_ERROR(AwaitSpill());
+  RETURN_IF_ERROR(stash_->Flush());
+  newest_s_ = std::max(newest_s_, stash_->newest_s());
+  ids_being_sorted_ = stash_->size();
+  const auto expired_through_s = static_cast<uint32_t>(expired_through_ms / 1000);
+  std::string label = disk_format::PackLabel({expired_through_s, newest_s_, std::move(inventory)});
+  spill_ = std::async(std::launch::async, [this, stash = std::move(stash_), expired_through_s,
+                                           label = std::move(label)] {
+    return Write(*stash, expired_through_s, label);
+  });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> DiskWindow::AwaitStash() {
+  if (ids_being_sorted_ == 0) return true;
+  if (spill_.wait_for(kMoment) != std::future_status::ready) return false;
+  RETURN_IF_ERROR(AwaitSpill());
+  return true;
+}
+
 absl::Status DiskWindow::Write(const Window& window, const std::string& label) {
+  const absl::Cleanup remove = [this] { RemoveSpillFiles(); };
   const std::string path = folder_.path() / kSpillFile;
-  const absl::Cleanup remove = [&] { std::remove(path.c_str()); };
+  RETURN_IF_ERROR(WriteFile(path, label, [&](Stash::Visit visit) {
+    return window.ForEachInOrder([&](const Window::Entry& entry) { return visit({&entry, 1}); });
+  }));
+  return Ingest({path}, static_cast<uint32_t>(window.expired_through_ms() / 1000));
+}
+
+// The files do not overlap, so together they are one run. Two threads write them.
+absl::Status DiskWindow::Write(const Stash& stash, uint32_t expired_through_s,
+                               const std::string& label) {
+  const absl::Cleanup remove = [this] { RemoveSpillFiles(); };
+  std::vector<std::string> paths(std::min(stash.size() / kIdsPerFile + 1, Stash::kParts));
+  for (size_t i = 0; i < paths.size(); ++i)
+    paths[i] = folder_.path() / absl::StrCat(kSpillFile, "-", i);
+  const auto write_every_other = [&](size_t first) -> absl::Status {
+    for (size_t i = first; i < paths.size(); i += 2) {
+      RETURN_IF_ERROR(WriteFile(paths[i], i == 0 ? label : "", [&](Stash::Visit visit) {
+        absl::Status status;
+        const size_t end = Stash::kParts * (i + 1) / paths.size();
+        for (size_t part = Stash::kParts * i / paths.size(); part < end && status.ok(); ++part)
+          status = stash.ForEachInOrder(part, visit);
+        return status;
+      }));
+    }
+    return absl::OkStatus();
+  };
+  std::future<absl::Status> odd = std::async(std::launch::async, write_every_other, 1);
+  absl::Status status = write_every_other(0);
+  status.Update(odd.get());
+  return status.ok() ? Ingest(paths, expired_through_s) : status;
+}
+
+absl::Status DiskWindow::WriteFile(const std::string& path, std::string_view label,
+                                   absl::FunctionRef<absl::Status(Stash::Visit)> for_each) const {
   // Lookups and a merge are about to read it.
   rocksdb::SstFileWriter file({}, db_->GetOptions(), nullptr, /*invalidate_page_cache=*/false);
   RETURN_IF_ERROR(Sorted(file.Open(path)));
-  RETURN_IF_ERROR(Sorted(file.Put(disk_format::kLabelKey, label)));
+  if (!label.empty()) RETURN_IF_ERROR(Sorted(file.Put(disk_format::kLabelKey, label)));
   std::string value;
-  RETURN_IF_ERROR(window.ForEachInOrder([&](const Window::Entry& entry) {
+  RETURN_IF_ERROR(for_each([&](absl::Span<const Window::Entry> entries) {
     if (is_closing_) return absl::CancelledError();
     value.clear();
-    disk_format::AppendEntry(entry, value);
-    return Sorted(file.Merge(entry.fingerprint.view(), value));
+    for (const Window::Entry& entry : entries) disk_format::AppendEntry(entry, value);
+    return Sorted(file.Merge(entries.front().fingerprint.view(), value));
   }));
-  RETURN_IF_ERROR(Sorted(file.Finish()));
+  return Sorted(file.Finish());
+}
+
+// RocksDB takes all of the files or none.
+absl::Status DiskWindow::Ingest(const std::vector<std::string>& paths, uint32_t expired_through_s) {
   rocksdb::IngestExternalFileOptions options;
   options.move_files = true;
-  RETURN_IF_ERROR(Sorted(db_->IngestExternalFile({path}, options)));
-  expired_through_s_ = static_cast<uint32_t>(window.expired_through_ms() / 1000);
+  RETURN_IF_ERROR(Sorted(db_->IngestExternalFile(paths, options)));
+  expired_through_s_ = expired_through_s;
   return absl::OkStatus();
+}
+
+void DiskWindow::RemoveSpillFiles() const {
+  std::error_code ignored;
+  for (std::filesystem::directory_iterator file(folder_.path(), ignored), end; file != end;
+       file.increment(ignored)) {
+    if (file->path().filename().string().starts_with(kSpillFile)) std::remove(file->path().c_str());
+  }
 }
 
 absl::Status DiskWindow::AwaitSpill() {
   if (!spill_.valid()) return absl::OkStatus();
+  ids_being_sorted_ = 0;
   RETURN_IF_ERROR(spill_.get());
   leaving_.reset();
   return absl::OkStatus();
@@ -164,7 +238,13 @@ absl::Status DiskWindow::Recall(absl::Span<Fingerprint> ids, Window& window) {
 
 size_t DiskWindow::size() const {
   return Property(*db_, rocksdb::DB::Properties::kEstimateNumKeys) +
-         (leaving_ != nullptr ? leaving_->size() : 0);
+         (leaving_ != nullptr ? leaving_->size() : 0) + (stash_ != nullptr ? stash_->size() : 0) +
+         ids_being_sorted_;
+}
+
+size_t DiskWindow::memory_bytes() const {
+  return (leaving_ != nullptr ? leaving_->bytes() : 0) +
+         (stash_ != nullptr ? stash_->memory_bytes() : 0);
 }
 
 size_t DiskWindow::disk_bytes() const {

@@ -7,6 +7,7 @@
 
 #include "dedup/locked_folder.h"
 #include "dedup/space.h"
+#include "dedup/stash.h"
 #include "dedup/window.h"
 
 namespace rocksdb {
@@ -36,6 +37,17 @@ class DiskWindow {
   absl::Status Spill(Window window, std::string inventory);
   // Frees the memory of a spill that has ended, and tells how it went.
   absl::Status Poll();
+  // A large load would take many spills, and lookups would be slow until those were merged. So its
+  // IDs go to a stash, which becomes one sorted run. Until then there may be no Spill or Recall.
+
+  // It is null if none has been begun since the last StoreStash.
+  Stash* stash() const { return stash_.get(); }
+  absl::Status BeginStash();
+  // Does with the stash what Spill does with a window.
+  absl::Status StoreStash(int64_t expired_through_ms, std::string inventory);
+  // Waits a moment for that. Returns whether it has ended.
+  absl::StatusOr<bool> AwaitStash();
+
   // Adds to `window` what there is of these IDs. It reorders them.
   absl::Status Recall(absl::Span<Fingerprint> ids, Window& window);
   // Deletes the files.
@@ -49,13 +61,19 @@ class DiskWindow {
   // Returns how many sorted runs a lookup asks. Each spill adds one, and RocksDB merges them by
   // itself.
   size_t runs() const;
-  size_t memory_bytes() const { return leaving_ != nullptr ? leaving_->bytes() : 0; }
+  size_t memory_bytes() const;
 
  private:
   explicit DiskWindow(LockedFolder folder);
 
   absl::Status Open(WindowSpace& space, bool is_new);
   absl::Status Write(const Window& window, const std::string& label);
+  absl::Status Write(const Stash& stash, uint32_t expired_through_s, const std::string& label);
+  // With no `label`, the file gets none.
+  absl::Status WriteFile(const std::string& path, std::string_view label,
+                         absl::FunctionRef<absl::Status(Stash::Visit)> for_each) const;
+  absl::Status Ingest(const std::vector<std::string>& paths, uint32_t expired_through_s);
+  void RemoveSpillFiles() const;
   absl::Status AwaitSpill();
   void Close();
 
@@ -64,6 +82,8 @@ class DiskWindow {
   uint32_t newest_s_ = 0;
   std::unique_ptr<rocksdb::DB> db_;
   std::unique_ptr<const Window> leaving_;  // While `spill_` writes it.
+  std::unique_ptr<Stash> stash_;
+  size_t ids_being_sorted_ = 0;  // While `spill_` writes a stash.
   std::future<absl::Status> spill_;
   std::atomic<bool> is_closing_ = false;
 };

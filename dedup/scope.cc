@@ -80,15 +80,23 @@ absl::StatusOr<bool> Scope::MakeRoom() {
   return spills;
 }
 
-absl::Status Scope::Spill() {
-  if (disk_ == nullptr) {
-    ASSIGN_OR_RETURN(disk_, DiskWindow::Make(space_, name_));
-    log_.Info("the IDs of ", name_, " are past dedup.max_memory, and move to ", disk_->path());
-  }
+absl::Status Scope::MakeDisk() {
+  if (disk_ != nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(disk_, DiskWindow::Make(space_, name_));
+  log_.Info("the IDs of ", name_, " are past dedup.max_memory, and move to ", disk_->path());
+  return absl::OkStatus();
+}
+
+Window Scope::TakeWindow() {
   Window full = std::exchange(window_, {});
   window_.ExpireThrough(full.expired_through_ms());
   share_.Resize(0);
-  return disk_->Spill(std::move(full), inventory_.Pack());
+  return full;
+}
+
+absl::Status Scope::Spill() {
+  RETURN_IF_ERROR(MakeDisk());
+  return disk_->Spill(TakeWindow(), inventory_.Pack());
 }
 
 absl::Status Scope::Recall(absl::Span<Fingerprint> ids) {
@@ -112,9 +120,46 @@ absl::Status Scope::OnDiskFailure(const absl::Status& cause) {
 
 absl::Status Scope::AddLoaded(const Chunk& chunk) {
   ASSIGN_OR_RETURN(const std::vector<Delivery> deliveries, Unpack(chunk));
-  window_.Add(deliveries, chunk.ref.committed_ms);
+  if (Stash* stashed = stash()) {
+    const auto committed_s = static_cast<uint32_t>(CeilToSecond(chunk.ref.committed_ms) / 1000);
+    for (const Delivery& delivery : deliveries)
+      stashed->Add({delivery.time_ms, committed_s, delivery.fingerprint});
+  } else {
+    window_.Add(deliveries, chunk.ref.committed_ms);
+  }
   inventory_.AddLoaded(chunk.ref, deliveries);
-  return absl::OkStatus();
+  const absl::Status status = MakeRoomInLoad();
+  return status.ok() ? status : OnDiskFailure(status);
+}
+
+absl::Status Scope::MakeRoomInLoad() {
+  share_.Resize(stash() != nullptr ? stash()->memory_bytes() : window_.bytes());
+  if (!share_.must_spill()) return absl::OkStatus();
+  if (stash() == nullptr) {
+    RETURN_IF_ERROR(MakeDisk());
+    RETURN_IF_ERROR(disk_->BeginStash());
+    RETURN_IF_ERROR(TakeWindow().ForEachInOrder([&](const Window::Entry& entry) {
+      stash()->Add(entry);
+      return stash()->memory_bytes() < space_.max_memory() / 8 ? absl::OkStatus()
+                                                               : stash()->Flush();
+    }));
+  }
+  share_.Resize(0);
+  // A part of it must fit in memory. With so many IDs, that takes a tenth of dedup.max_memory.
+  if (stash()->size() < space_.max_memory()) return stash()->Flush();
+  return disk_->StoreStash(window_.expired_through_ms(), inventory_.Pack());
+}
+
+absl::StatusOr<bool> Scope::FinishLoad() {
+  if (disk_ == nullptr) return true;
+  absl::StatusOr<bool> is_idle = disk_->AwaitStash();
+  if (is_idle.value_or(false) && stash() != nullptr) {
+    share_.Resize(0);
+    const absl::Status started = disk_->StoreStash(window_.expired_through_ms(), inventory_.Pack());
+    is_idle = started.ok() ? disk_->AwaitStash() : started;
+  }
+  if (!is_idle.ok()) return OnDiskFailure(is_idle.status());
+  return is_idle;
 }
 
 void Scope::Add(const ChunkRef& chunk, absl::Span<const Delivery> deliveries) {

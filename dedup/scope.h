@@ -44,7 +44,10 @@ class Scope {
 
   // Compares the cache with what is stored, and returns the chunks to load.
   absl::StatusOr<std::vector<ChunkRef>> Reconcile(const std::vector<ChunkRef>& stored);
+  // If either of these two fails, the scope must be reconciled before any other use. The second
+  // follows the last chunk, again and again until it returns true. It blocks only for a moment.
   absl::Status AddLoaded(const Chunk& chunk);
+  absl::StatusOr<bool> FinishLoad();
   // Call it once they are loaded. It returns in how many comparisons in a row the ledger has lacked
   // a cached chunk, for no good reason. It may have been rolled back, and then the cache must start
   // over.
@@ -53,8 +56,8 @@ class Scope {
   // IDs expire because positions have passed the copies, which a rollback or a reset undoes.
   void OnPositionWentBack() { caught_up_ms_ = 0; }
 
-  // If either of these two fails, the scope must be reconciled before any other use. The first
-  // returns whether it has begun a spill.
+  // If either of these two fails, the scope must be reconciled as well. The first returns
+  // whether it has begun a spill.
   absl::StatusOr<bool> MakeRoom();
   absl::Status Recall(absl::Span<Fingerprint> ids);
 
@@ -88,7 +91,11 @@ class Scope {
 
   absl::Status AdoptDisk();
   void Clear();
+  absl::Status MakeDisk();
+  Window TakeWindow();
   absl::Status Spill();
+  absl::Status MakeRoomInLoad();
+  Stash* stash() const { return disk_ != nullptr ? disk_->stash() : nullptr; }
   absl::Status OnDiskFailure(const absl::Status& cause);
   void Add(const ChunkRef& chunk, absl::Span<const Delivery> deliveries);
   static void Merge(SmallChunks& small_chunks, ChunkId id, LedgerUpdate& update);

@@ -1,5 +1,6 @@
 #include "dedup/space.h"
 
+#include <re2/re2.h>
 #include <rocksdb/advanced_cache.h>
 #include <unistd.h>
 
@@ -26,20 +27,31 @@ fs::path DefaultFolder() {
   return {};
 }
 
+std::string NameWithHint(std::string_view text) {
+  constexpr size_t kLongestHint = 100;
+  std::string hint(text.substr(0, kLongestHint));
+  std::ranges::replace_if(hint, std::not_fn(absl::ascii_isalnum), '-');
+  return "window-" + hint;
+}
+
 }  // namespace
 
 WindowSpace::WindowSpace(const DedupConfig& config, std::string_view ledger_name)
-    : max_memory_(config.max_memory),
-      folder_(config.dir.empty() ? DefaultFolder() : fs::path(config.dir)),
-      ledger_name_(ledger_name) {}
+    : max_memory_(config.max_memory), folder_(FolderFor(config)), ledger_name_(ledger_name) {}
+
+fs::path WindowSpace::FolderFor(const DedupConfig& config) {
+  return config.dir.empty() ? DefaultFolder() : fs::path(config.dir);
+}
+
+bool WindowSpace::IsWindowFolder(std::string_view name, std::string_view ledger_name) {
+  static constexpr LazyRE2 kName = {R"(window-[-A-Za-z0-9]+-[0-9a-f]{16}\.\d+)"};
+  return RE2::FullMatch(name, *kName) && name.starts_with(NameWithHint(ledger_name));
+}
 
 fs::path WindowSpace::StemFor(std::string_view scope) const {
-  constexpr size_t kLongestHint = 100;
   if (folder_.empty()) return {};
   const std::string name = absl::StrCat(ledger_name_, "/", scope);
-  std::string hint = name.substr(0, kLongestHint);
-  std::ranges::replace_if(hint, std::not_fn(absl::ascii_isalnum), '-');
-  return folder_ / absl::StrCat("window-", hint, "-", ShortHash(name));
+  return folder_ / absl::StrCat(NameWithHint(name), "-", ShortHash(name));
 }
 
 absl::Status WindowSpace::CheckFolder() const {

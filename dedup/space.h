@@ -40,12 +40,17 @@ class WindowSpace {
 
   WindowSpace(const DedupConfig& config, std::string_view ledger_name);
 
-  // It is empty if there is no folder to use.
+  // These two are empty if there is no folder to use.
+  static std::filesystem::path FolderFor(const DedupConfig& config);
   std::filesystem::path StemFor(std::string_view scope) const;
+  // Returns whether a folder has a name that StemFor gives, for this ledger or with none for any.
+  // Ledgers whose names begin alike may be taken for each other.
+  static bool IsWindowFolder(std::string_view name, std::string_view ledger_name = "");
   // Checks whether the folder could be written, long before it is needed. It changes nothing.
   absl::Status CheckFolder() const;
   // It lasts as long as anyone holds it.
   std::shared_ptr<rocksdb::Cache> Cache();
+  size_t max_memory() const { return max_memory_; }
   size_t cached_bytes() const;
   size_t table_bytes() const;
 

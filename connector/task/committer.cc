@@ -53,6 +53,29 @@ size_t Committer::SlotOf(const Partition& partition) const {
   return found - lease_.positions.data();
 }
 
+absl::StatusOr<bool> Committer::ListAhead(const Assignment& assignment) {
+  RETURN_IF_ERROR(CheckSinkOnce(assignment));
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink_.ledger().Read());
+  // The claim will refuse another recipe.
+  if (!state || state->recipe != config_.dedup.recipe()) return false;
+  RETURN_IF_ERROR(windows_.Adopt(WithUnread(assignment, config_.dedup.sharing(), state),
+                                 Windows::Role::kSuccessor));
+  return true;
+}
+
+absl::StatusOr<std::vector<std::string>> Committer::FindTaken(const Assignment& assignment) {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, sink_.ledger().Read());
+  const auto is_ours = [&](const Partition& partition) {
+    const Ownership* stored = state ? state->Find(partition) : nullptr;
+    return stored != nullptr && stored->owner == identity_.owner;
+  };
+  std::vector<std::string> taken;
+  for (const Assignment::Scope& scope : assignment.scopes) {
+    if (!std::ranges::all_of(scope.partitions, is_ours)) taken.push_back(scope.name);
+  }
+  return taken;
+}
+
 absl::Status Committer::Claim(const Assignment& assignment, bool renew) {
   RETURN_IF_ERROR(CheckSinkOnce(assignment));
   const ScopeKind kind = config_.dedup.sharing();

@@ -42,8 +42,13 @@ class Committer {
             absl::Span<const Lane> lanes, ErrorTopic* error_topic, SchemaSource* schemas,
             const Clock& clock, Windows& windows);
 
-  // These five block, and no batch may be in flight meanwhile.
+  // The calls up to Flush block, and no batch may be in flight meanwhile.
 
+  // Has the windows find the IDs that they lack, and fences nobody. Returns false, and does
+  // nothing, if the ledger has none that could serve.
+  absl::StatusOr<bool> ListAhead(const Assignment& assignment);
+  // Returns the names of the scopes whose last claim was not this task's.
+  absl::StatusOr<std::vector<std::string>> FindTaken(const Assignment& assignment);
   // With `renew`, it succeeds only if nobody else has claimed since our last claim. It fails
   // whenever it finds that unread_topics() has changed.
   absl::Status Claim(const Assignment& assignment, bool renew);

@@ -3,6 +3,9 @@
 namespace oncesink {
 namespace {
 
+// If so many in a row have taken no scope away, they have another cause.
+constexpr int kMostFencesInHandover = 3;
+
 // The last commit may have landed. Either way, the next claim tells.
 NextState RetryFromClaim(TaskContext& task, const absl::Status& cause) {
   if (task.goal.is_stopping()) {
@@ -13,16 +16,6 @@ NextState RetryFromClaim(TaskContext& task, const absl::Status& cause) {
     task.outage.BackOff();
   }
   return NextState::kClaiming;
-}
-
-// Claiming at once would let a zombie duel with the owner. The group decides between them.
-void RejoinGroup(TaskContext& task, const absl::Status& cause) {
-  if (task.membership.has_changed()) return;
-  ++task.counters.fences;
-  task.log.Warning("fenced: ", cause.message(), "; joining the group again");
-  task.fatal.Update(task.membership.Leave());
-  if (!task.goal.is_stopping()) task.fatal.Update(task.membership.Subscribe());
-  task.outage.BackOff();
 }
 
 }  // namespace
@@ -46,6 +39,16 @@ bool TaskContext::HasLostRight(const absl::Status& cause) const {
   return has_ever_claimed && absl::IsPermissionDenied(cause);
 }
 
+// Claiming at once would let a zombie duel with the owner. The group decides between them.
+void TaskContext::Rejoin(const absl::Status& cause) {
+  if (membership.has_changed()) return;
+  ++counters.fences;
+  log.Warning("fenced: ", cause.message(), "; joining the group again");
+  fatal.Update(membership.Leave());
+  if (!goal.is_stopping()) fatal.Update(membership.Subscribe());
+  outage.BackOff();
+}
+
 NextState TaskContext::OnFailure(const absl::Status& cause) {
   if (HasLostRight(cause)) return RetryFromClaim(*this, cause);
   switch (OutcomeOf(cause)) {
@@ -55,7 +58,10 @@ NextState TaskContext::OnFailure(const absl::Status& cause) {
     case Outcome::kReplyLost:
       return RetryFromClaim(*this, cause);
     case Outcome::kFenced:
-      RejoinGroup(*this, cause);
+      // That is how a handover ends. The ledger tells which scopes have gone.
+      if (membership.is_handing_over() && ++progress.fences_in_handover <= kMostFencesInHandover)
+        return NextState::kClaiming;
+      Rejoin(cause);
       break;
     case Outcome::kBadData:  // It is not of any one record, or the sink would have rejected that.
     case Outcome::kNeedsOperator:

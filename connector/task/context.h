@@ -17,6 +17,7 @@
 #include "connector/task/membership.h"
 #include "connector/task/outage.h"
 #include "connector/task/pipeline.h"
+#include "connector/task/spare_windows.h"
 #include "connector/task/status.h"
 
 namespace oncesink {
@@ -30,6 +31,7 @@ struct TaskIo {
   std::vector<Lane> lanes;  // All but batches go by the first.
   Executor& cluster_executor;
   WindowSpace& window_space;
+  SpareWindows& spare_windows;
   ErrorTopic* error_topic = nullptr;
   SchemaSource* schemas = nullptr;
 };
@@ -59,6 +61,8 @@ struct TaskGoal {
 // What lasts for as long as one assignment, through the claims that follow an outage.
 struct AssignmentProgress {
   absl::Duration given_at;
+  int failed_preloads = 0;
+  int fences_in_handover = 0;
   bool has_claimed = false;
   // The intake is reading, and its records follow these positions.
   std::optional<std::vector<Position>> reading_from;
@@ -74,6 +78,8 @@ struct TaskContext {
 
   // Does what a failed call asks for: a retry, a new start in the group, or the task's end.
   NextState OnFailure(const absl::Status& cause);
+  // Leaves the group and joins it again, after another has claimed what the group gave this task.
+  void Rejoin(const absl::Status& cause);
   // Returns whether a failure is only the loss of a right that the task once had, which is an
   // outage.
   bool HasLostRight(const absl::Status& cause) const;

@@ -1,5 +1,7 @@
 #include "connector/task/membership.h"
 
+#include <algorithm>
+
 #include "connector/source/log_places.h"
 
 namespace oncesink {
@@ -26,14 +28,36 @@ void Membership::Reassign(bool was_rebalanced) {
                                group_.deals_in_turn() && metadata.topics.size() > 1;
   // Such anchors come from the list of topics, so they hold only if every member has this list.
   if (was_rebalanced && anchors_in_turn && !given_->empty()) poller_.AskAboutGroup();
-  Assignment assignment;
+  const bool was_handing_over = is_handing_over();
+  dealt_ = {};
   if (!poller_.is_outdated()) {
-    assignment = AssignmentFor(
+    dealt_ = AssignmentFor(
         config_.dedup.sharing(), metadata.topics,
         {metadata.subscription(), *given_, anchors_in_turn && metadata.members_subscribe_alike});
   }
-  has_changed_ |= was_rebalanced || assignment != assignment_;
-  assignment_ = std::move(assignment);
+  if (MayHandOver(metadata)) return;
+  has_changed_ |= was_rebalanced || was_handing_over || dealt_ != assignment_;
+  has_lease_ &= dealt_ == assignment_;
+  assignment_ = dealt_;
+}
+
+bool Membership::MayHandOver(const Metadata& metadata) const {
+  const auto is_held = [&](const Assignment::Scope& scope) {
+    return std::ranges::contains(assignment_.scopes, scope);
+  };
+  return has_lease_ && config_.preloads_ids() && metadata.topics == assignment_.topics &&
+         dealt_.scopes.size() < assignment_.scopes.size() &&
+         std::ranges::all_of(dealt_.scopes, is_held);
+}
+
+absl::Status Membership::DropHandedOver(absl::Span<const std::string> scopes) {
+  const auto is_gone = [&](const Assignment::Scope& scope) {
+    return std::ranges::contains(scopes, scope.name);
+  };
+  if (const auto kept = std::ranges::find_if(dealt_.scopes, is_gone); kept != dealt_.scopes.end())
+    return Fenced("another owner has claimed ", kept->name);
+  has_changed_ |= std::erase_if(assignment_.scopes, is_gone) > 0;
+  return absl::OkStatus();
 }
 
 absl::Status Membership::Subscribe() {
@@ -73,7 +97,8 @@ absl::Status Membership::Leave() {
 }
 
 void Membership::GiveUpAssignment() {
-  assignment_ = {};
+  assignment_ = dealt_ = {};
+  has_lease_ = false;
   has_changed_ = true;
 }
 

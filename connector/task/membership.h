@@ -26,6 +26,7 @@ class Membership {
   };
   News Poll();
 
+  // It includes the scopes that are being handed over.
   const Assignment& assignment() const { return assignment_; }
   // Returns whether the task must drop what it does and take up assignment(). That is also so after
   // a rebalance that gives the same scopes back, since they may have had another owner in between.
@@ -34,6 +35,16 @@ class Membership {
   // Says why the task has nothing to read. It is empty if the task has, or if that is not known
   // yet.
   std::string_view standby_reason() const;
+
+  // A new owner loads a scope's IDs before it claims the scope. So a task that only loses scopes in
+  // a rebalance goes on with them until it is fenced, and no record waits for that load.
+
+  // The task holds a lease on all of assignment().
+  void OnClaimed() { has_lease_ = true; }
+  bool is_handing_over() const { return assignment_.scopes != dealt_.scopes; }
+  // Drops these scopes, which others have claimed. It fails, and changes nothing, if the group has
+  // left one of them with this task.
+  absl::Status DropHandedOver(absl::Span<const std::string> scopes);
 
   // Subscribes to these topics of the ledger too. If that is a change, it gives up the assignment
   // and returns true, since a scope's anchor may be on one of them.
@@ -44,6 +55,7 @@ class Membership {
 
  private:
   void Reassign(bool was_rebalanced);
+  bool MayHandOver(const Metadata& metadata) const;
   void GiveUpAssignment();
 
   const ConnectorConfig& config_;
@@ -51,7 +63,9 @@ class Membership {
   MetadataPoller& poller_;
   std::vector<std::string> subscribed_;
   std::optional<std::vector<Partition>> given_;  // It is unset until the group has answered.
+  Assignment dealt_;  // It has the scopes that the group means this task to have.
   Assignment assignment_;
+  bool has_lease_ = false;
   bool has_changed_ = false;
 };
 

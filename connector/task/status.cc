@@ -22,16 +22,21 @@ TaskCounters& TaskCounters::operator+=(const TaskCounters& more) {
   return *this;
 }
 
+WindowStatus& WindowStatus::operator+=(const WindowStatus& more) {
+  ids += more.ids;
+  bytes += more.bytes;
+  disk_bytes += more.disk_bytes;
+  disk_runs = std::max(disk_runs, more.disk_runs);
+  chunks_loaded += more.chunks_loaded;
+  chunks_to_load += more.chunks_to_load;
+  return *this;
+}
+
 void TaskStatus::Merge(const TaskStatus& other) {
   state = std::max(state, other.state);
   if (problem.empty()) problem = other.problem;
   counters += other.counters;
-  window = {window.ids + other.window.ids,
-            window.bytes + other.window.bytes,
-            window.disk_bytes + other.window.disk_bytes,
-            std::max(window.disk_runs, other.window.disk_runs),
-            window.chunks_loaded + other.window.chunks_loaded,
-            window.chunks_to_load + other.window.chunks_to_load};
+  window += other.window;
   lag = Sum(lag, other.lag);
 }
 

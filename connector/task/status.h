@@ -32,6 +32,8 @@ struct TaskCounters {
 
 // How much a task's windows hold, and how far they are loaded.
 struct WindowStatus {
+  WindowStatus& operator+=(const WindowStatus& more);
+
   int64_t ids = 0;
   int64_t bytes = 0;
   int64_t disk_bytes = 0;

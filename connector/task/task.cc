@@ -74,7 +74,10 @@ void Task::TakeUpAssignment() {
   const std::string_view reason = membership.standby_reason();
   if (reason != std::exchange(standby_reason_, reason) && !reason.empty())
     context_.log.Info(reason);
-  if (membership.assignment().scopes.empty()) {
+  const bool has_scopes = !membership.assignment().scopes.empty();
+  context_.io.spare_windows.OnAssignment(!std::holds_alternative<StandbyState>(state_), has_scopes,
+                                         context_.io.clock.Steady());
+  if (!has_scopes) {
     state_.emplace<StandbyState>(context_, /*is_joining=*/reason.empty());
     context_.outage.Interrupt();
   } else {
@@ -106,6 +109,7 @@ bool Task::StartCall() {
   if (!call && running != nullptr) call = running->OwedCall();
   if (!call && context_.fatal.ok() && (running != nullptr || !is_stopping))
     call = std::visit([](auto& state) { return state.NextCall(); }, state_);
+  if (!call && context_.fatal.ok() && !is_stopping) call = DueForgetting();
   if (call) {
     after_job_ = std::move(call->then);
     job_.Start(std::move(call->run));
@@ -115,6 +119,18 @@ bool Task::StartCall() {
   if (context_.fatal.ok() && !is_stopping) return false;
   Leave();
   return true;
+}
+
+std::optional<SinkCall> Task::DueForgetting() {
+  SpareWindows& spare = context_.io.spare_windows;
+  if (!spare.is_due_to_forget(context_.io.clock.Steady())) return std::nullopt;
+  const std::shared_ptr<const Metadata> metadata = context_.poller.latest();
+  if (metadata == nullptr) return std::nullopt;
+  const auto run = [&spare, metadata] {
+    spare.Forget(metadata->topics);
+    return absl::OkStatus();
+  };
+  return SinkCall{run, [](const absl::Status& /*status*/) { return NextState::kSame; }};
 }
 
 void Task::FinishCall(const absl::Status& status) {
@@ -170,6 +186,9 @@ TaskStatus Task::status() const {
       .problem = outage.is_ongoing() ? outage.last_warning() : context_.poller.problem(),
       .counters = context_.counters,
       .window = context_.window_status};
+  const SpareWindows& spare = context_.io.spare_windows;
+  if (spare.is_followed_through(context_.io.lanes.front().sink.ledger()))
+    status.window += spare.status();
   const auto* standby = std::get_if<StandbyState>(&state_);
   if (standby != nullptr && !standby->is_joining()) {
     status.lag = Lag();

@@ -20,7 +20,8 @@ namespace oncesink {
 //   StandbyState --gets scopes--> ClaimingState --has a lease and its IDs--> RunningState
 //                                       ^---------------an outage---------------'
 //
-// A rebalance, or being fenced, starts it over in one of the first two.
+// A rebalance, or being fenced, starts it over in one of the first two. After a rebalance that only
+// takes scopes away, that waits until their new owner has claimed them.
 class Task {
  public:
   Task(const ConnectorConfig& config, const TaskIdentity& identity, const TaskIo& io);
@@ -45,6 +46,7 @@ class Task {
   void TakeUpAssignment();
   bool FollowBatches();
   bool StartCall();
+  std::optional<SinkCall> DueForgetting();
   void FinishCall(const absl::Status& status);
   void Enter(NextState next);
   void Leave();

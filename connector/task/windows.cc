@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
@@ -29,21 +28,11 @@ Scope& Windows::ScopeOf(const Partition& partition) const {
 
 absl::Status Windows::Adopt(const Assignment& assignment, Role role) {
   if (!config_.dedup.enabled()) return absl::OkStatus();
-  std::map<std::string, Scope> kept;
-  for (const Assignment::Scope& held : assignment.scopes) kept.insert(scopes_.extract(held.name));
-  // A broker that has just started may hide a topic, whose files must then stay.
-  const std::vector<std::string> topics = NamesOf(assignment.topics);
-  std::set<const Scope*> hidden;
-  for (size_t slot = 0; slot < partitions_.size(); ++slot) {
-    if (!std::ranges::binary_search(topics, partitions_[slot].topic))
-      hidden.insert(scope_by_slot_[slot]);
-  }
-  std::erase_if(scopes_, [&](const auto& entry) { return hidden.contains(&entry.second); });
-  Forget();
-  scopes_ = std::move(kept);
+  KeepOnly(assignment);
   for (const Assignment::Scope& held : assignment.scopes) {
-    Scope& scope =
+    Cached& scope =
         scopes_.try_emplace(held.name, held.name, config_.dedup.ttl, space_, log_).first->second;
+    scope.partitions = held.partitions;
     scope_by_slot_.insert(scope_by_slot_.end(), held.partitions.size(), &scope);
     window_by_slot_.insert(window_by_slot_.end(), held.partitions.size(), &scope.window());
     for (const Partition& partition : held.unread) scope_of_unread_[partition] = &scope;
@@ -53,15 +42,45 @@ absl::Status Windows::Adopt(const Assignment& assignment, Role role) {
   return List();
 }
 
-void Windows::Forget() {
-  for (auto& [name, scope] : scopes_) scope.StartOver();
-  scopes_.clear();
+void Windows::KeepOnly(const Assignment& assignment) {
+  Unlist();
+  decltype(scopes_) kept;
+  for (const Assignment::Scope& held : assignment.scopes) kept.insert(scopes_.extract(held.name));
+  // A broker that has just started may hide a topic, whose files must then stay.
+  const std::vector<std::string> topics = NamesOf(assignment.topics);
+  const auto is_shown = [&](const Partition& partition) {
+    return std::ranges::binary_search(topics, partition.topic);
+  };
+  for (auto& [name, scope] : scopes_) {
+    if (std::ranges::all_of(scope.partitions, is_shown)) scope.StartOver();
+  }
+  scopes_ = std::move(kept);
+}
+
+void Windows::TakeFrom(Windows& other, absl::FunctionRef<bool(std::string_view)> is_chosen) {
+  for (auto next = other.scopes_.begin(); next != other.scopes_.end();) {
+    const auto theirs = next++;
+    if (!is_chosen(theirs->first)) continue;
+    Unlist();
+    other.Unlist();
+    if (const auto replaced = scopes_.extract(theirs->first)) replaced.mapped().StartOver();
+    scopes_.insert(other.scopes_.extract(theirs));
+  }
+}
+
+void Windows::Unlist() {
+  is_listed_ = false;
   partitions_.clear();
   scope_by_slot_.clear();
   scope_of_unread_.clear();
   window_by_slot_.clear();
   to_load_.clear();
   chunks_lacked_ = 0;
+}
+
+bool Windows::HasLoaded(std::string_view scope) const {
+  const auto found = scopes_.find(scope);
+  return found != scopes_.end() && found->second.has_loaded;
 }
 
 void Windows::OnPositionWentBack() {
@@ -80,48 +99,62 @@ absl::Status Windows::List() {
   for (auto& [name, scope] : scopes_) {
     ASSIGN_OR_RETURN(const std::vector<ChunkRef> own, scope.Reconcile(stored[&scope]));
     for (const ChunkRef& chunk : own) lacking.insert(chunk.id);
+    if (!own.empty() && own.size() == stored[&scope].size()) scope.has_loaded = false;
   }
   // The ledger lists them in the order in which it loads them best.
   std::erase_if(chunks, [&](const ChunkRef& chunk) { return !lacking.contains(chunk.id); });
   to_load_.assign(chunks.rbegin(), chunks.rend());
   chunks_lacked_ = to_load_.size();
   is_listed_ = true;
-  if (to_load_.empty()) return Settle();
-  if (role_ == Role::kOwner) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
+  is_whole_ = false;
+  if (to_load_.empty()) return Load();
+  if (role_ != Role::kStandby) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
   return absl::OkStatus();
 }
 
 absl::Status Windows::Load() {
+  if (!to_load_.empty()) RETURN_IF_ERROR(UnlistOnFailure(LoadChunks()));
+  if (!to_load_.empty()) return absl::OkStatus();
+  // One scope at a time, which bounds the threads and their memory.
+  for (auto& [name, scope] : scopes_) {
+    const absl::StatusOr<bool> is_ready = scope.FinishLoad();
+    if (!is_ready.value_or(false)) return UnlistOnFailure(is_ready.status());
+  }
+  return Settle();
+}
+
+absl::Status Windows::LoadChunks() {
   const size_t count = std::min<size_t>(
       to_load_.size(), std::clamp<int64_t>(kIdsPerLoad / config_.batch.max_records, 1, 1000));
   ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
                    ledger_.LoadChunks(absl::MakeConstSpan(to_load_).last(count)));
+  // Others than the owner miss those that it has just dropped. The next list shows what took their
+  // place.
   if (chunks.size() != count && role_ == Role::kOwner)
     return Unavailable("the ledger's chunks changed while they were loaded");
-  for (const Chunk& chunk : chunks) {
-    Scope& scope = ScopeOf(chunk.ref.partition);
-    RETURN_IF_ERROR(scope.AddLoaded(chunk));
-    RETURN_IF_ERROR(OnDiskResult(scope.MakeRoom().status()));
-  }
-  // A standby that has missed some needs a new list.
-  to_load_.resize(chunks.size() == count ? to_load_.size() - count : 0);
-  return to_load_.empty() ? Settle() : absl::OkStatus();
+  for (const Chunk& chunk : chunks) RETURN_IF_ERROR(ScopeOf(chunk.ref.partition).AddLoaded(chunk));
+  to_load_.resize(to_load_.size() - count);
+  return absl::OkStatus();
 }
 
 absl::Status Windows::Settle() {
   bool has_started_over = false;
   for (auto& [name, scope] : scopes_) {
-    if (scope.Settle() > (role_ == Role::kOwner ? 0 : kMostMissesOfStandby)) {
+    scope.has_loaded = scope.Settle() <= (role_ == Role::kOwner ? 0 : kMostMissesOfStandby);
+    if (!scope.has_loaded) {
       scope.StartOver();
       has_started_over = true;
     }
     // Nobody tidies a standby's.
     if (role_ == Role::kStandby) scope.Sweep();
   }
-  return has_started_over ? List() : MakeRoom();
+  if (has_started_over) return List();
+  is_whole_ = true;
+  return MakeRoom();
 }
 
-absl::Status Windows::OnDiskResult(const absl::Status& status) {
+// After a failure, the scopes must be compared with the ledger again.
+absl::Status Windows::UnlistOnFailure(const absl::Status& status) {
   is_listed_ &= status.ok();
   return status;
 }
@@ -134,7 +167,7 @@ absl::Status Windows::MakeRoom() {
     const absl::StatusOr<bool> has_spilled = next->second.MakeRoom();
     if (!has_spilled.value_or(true)) continue;
     last_spilled_ = next->first;
-    return OnDiskResult(has_spilled.status());
+    return UnlistOnFailure(has_spilled.status());
   }
   return absl::OkStatus();
 }
@@ -149,7 +182,7 @@ absl::Status Windows::Prepare(absl::Span<const Arrival> arrivals, size_t first_s
     if (arrival.id && scope->is_partly_on_disk()) wanted[scope].push_back(*arrival.id);
   }
   for (auto& [scope, ids] : wanted)
-    RETURN_IF_ERROR(OnDiskResult(scope->Recall(absl::MakeSpan(ids))));
+    RETURN_IF_ERROR(UnlistOnFailure(scope->Recall(absl::MakeSpan(ids))));
   return absl::OkStatus();
 }
 

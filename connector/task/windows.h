@@ -18,7 +18,9 @@ class Windows {
  public:
   enum class Role {
     kOwner,
-    kStandby,  // The ledger changes while it is being read.
+    // For these two, the ledger changes while it is being read.
+    kSuccessor,  // The task is about to claim the scopes.
+    kStandby,
   };
 
   Windows(const ConnectorConfig& config, Ledger& ledger, WindowSpace& space);
@@ -27,10 +29,19 @@ class Windows {
   absl::Status Adopt(const Assignment& assignment, Role role);
   // Loads some of them.
   absl::Status Load();
-  bool is_loaded() const { return is_listed_ && to_load_.empty(); }
+  bool is_loading() const { return is_listed_ && !is_whole_; }
+  bool is_loaded() const { return is_listed_ && is_whole_; }
+  // Returns whether a load of this scope has ever come to its end, so that little can be lacking.
+  bool HasLoaded(std::string_view scope) const;
+  bool empty() const { return scopes_.empty(); }
   void OnPositionWentBack();
-  // Frees the memory and the disk.
-  void Forget();
+
+  // After these two, Adopt must come before any other use.
+
+  // Frees the memory and the disk of all other scopes.
+  void KeepOnly(const Assignment& assignment);
+  // Moves the chosen scopes here, in place of any with the same names.
+  void TakeFrom(Windows& other, absl::FunctionRef<bool(std::string_view scope)> is_chosen);
 
   // The rest is for an owner that is loaded. Slots are places in the assignment's partitions.
 
@@ -50,11 +61,20 @@ class Windows {
   WindowStatus status() const;
 
  private:
+  struct Cached : Scope {
+    using Scope::Scope;
+
+    std::vector<Partition> partitions;
+    bool has_loaded = false;
+  };
+
   Scope& ScopeOf(const Partition& partition) const;
+  void Unlist();
   absl::Status List();
+  absl::Status LoadChunks();
   absl::Status Settle();
   absl::Status MakeRoom();
-  absl::Status OnDiskResult(const absl::Status& status);
+  absl::Status UnlistOnFailure(const absl::Status& status);
 
   const ConnectorConfig& config_;
   Ledger& ledger_;
@@ -62,13 +82,14 @@ class Windows {
   const Log log_;
 
   Role role_ = Role::kOwner;
-  std::map<std::string, Scope> scopes_;
+  std::map<std::string, Cached, std::less<>> scopes_;
   std::vector<Partition> partitions_;
   std::vector<Scope*> scope_by_slot_;
   std::map<Partition, Scope*> scope_of_unread_;
   std::vector<const Window*> window_by_slot_;
   std::string last_spilled_;
   bool is_listed_ = true;
+  bool is_whole_ = true;           // All that was listed is loaded, and ready for lookups.
   std::vector<ChunkRef> to_load_;  // The next one last.
   size_t chunks_lacked_ = 0;       // When they were listed.
 };

@@ -49,6 +49,8 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(const ConnectorConfi
     if (!config.error_topic.empty())
       runner.error_topic = std::make_unique<KafkaErrorTopic>(config, i, self->schemas_.get());
   }
+  self->spare_windows_.emplace(config, self->runners_.front()->sinks.front()->ledger(),
+                               self->window_space_);
   if (until_idle) self->watcher_sink_ = config.MakeSink();
 
   self->tasks_at_work_ = tasks;
@@ -73,7 +75,7 @@ void Connector::RunTask(Runner& runner, int index) {
   ThreadExecutor cluster_thread(runner.wakeup);
   Task task(config_, NewIdentity(absl::StrCat("task-", index)),
             {clock_, *cluster_, group, reader, std::move(lanes), cluster_thread, window_space_,
-             runner.error_topic.get(), schemas_.get()});
+             *spare_windows_, runner.error_topic.get(), schemas_.get()});
   if (watcher_sink_ != nullptr) task.Drain();
 
   while (!task.result()) {

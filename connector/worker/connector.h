@@ -55,6 +55,7 @@ class Connector {
   std::vector<std::unique_ptr<Runner>> runners_;
   std::unique_ptr<Sink> watcher_sink_;
   WindowSpace window_space_;
+  std::optional<SpareWindows> spare_windows_;
   std::atomic<int> unfinished_ = 0;
   std::atomic<int> tasks_at_work_ = 0;
 

@@ -21,7 +21,7 @@ struct Worker {
         group(coordinator, name),
         reader(broker, fate),
         task(config, {name, name},
-             {process, broker, group, reader, MakeLanes(), cluster_thread, space}) {}
+             {process, broker, group, reader, all_lanes, cluster_thread, space, spare}) {}
 
   std::vector<Lane> MakeLanes() {
     std::vector<Lane> lanes;
@@ -50,6 +50,8 @@ struct Worker {
   std::deque<ManualExecutor> sink_threads;
   ManualExecutor cluster_thread;
   WindowSpace space{config.dedup, config.ledger.name};
+  const std::vector<Lane> all_lanes = MakeLanes();
+  SpareWindows spare{config, sinks.front()->ledger(), space};
   Task task;
   absl::Duration frozen_until;
   bool is_in_a_call = false;

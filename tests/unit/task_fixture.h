@@ -27,13 +27,16 @@ inline constexpr absl::Duration kTtl = absl::Minutes(1);
 class TaskTest : public testing::Test {
  protected:
   struct Worker {
-    Worker(TaskTest& test, const std::string& name)
+    // With `siblings_spare`, it is a second task in that one's process.
+    Worker(TaskTest& test, const std::string& name, SpareWindows* siblings_spare = nullptr)
         : reader(test.log_),
           sink(test.config_.sink.make ? test.config_.MakeSink()
                                       : std::make_unique<MemorySink>(test.store_, "orders")),
           space(test.config_.dedup, "orders"),
+          spare(test.config_, sink->ledger(), space),
           task(test.config_, {name, name},
                {test.clock_, test.log_, group, reader, MakeLanes(test), cluster_executor, space,
+                siblings_spare != nullptr ? *siblings_spare : spare,
                 test.config_.error_topic.empty() ? nullptr : &test.error_topic_}) {}
 
     std::vector<Lane> MakeLanes(TaskTest& test) {
@@ -50,6 +53,7 @@ class TaskTest : public testing::Test {
     ManualExecutor second_executor;
     ManualExecutor cluster_executor;
     WindowSpace space;
+    SpareWindows spare;
     Task task;
   };
 

@@ -48,6 +48,9 @@ TEST_F(TaskTest, SaysWhyItStandsByAfterARebalanceThatTookEverythingFirst) {
     worker().group.news = given;
     RunUntilIdle();
   }
+  Worker successor(*this, "successor");
+  Settle(successor);
+  RunFor(absl::Seconds(2));
   EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("another has it"));
 }
 
@@ -232,6 +235,8 @@ TEST_F(TaskTest, StandbyFreesAWindowThatItDoesNotFollow) {
   Append("a");
   RunUntilIdle();
   worker().group.news.emplace();
+  Worker successor(*this, "successor");
+  Settle(successor);
   RunFor(absl::Seconds(50));
   EXPECT_EQ(worker().task.status().window.ids, 1);
   RunFor(absl::Seconds(20));

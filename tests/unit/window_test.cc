@@ -127,10 +127,11 @@ class ScopeTest : public testing::Test {
     stored.reserve(ledger_.size());
     for (const Chunk& chunk : ledger_) stored.push_back(chunk.ref);
     const std::vector<ChunkRef> lacking = scope_->Reconcile(stored).value();
-    for (const ChunkRef& chunk : lacking) {
+    for (const ChunkRef& chunk : lacking)
       EXPECT_THAT(scope_->AddLoaded(*std::ranges::find(ledger_, chunk, &Chunk::ref)), IsOk());
-      EXPECT_THAT(scope_->MakeRoom(), IsOk());
+    while (!scope_->FinishLoad().value()) {
     }
+    EXPECT_THAT(scope_->MakeRoom(), IsOk());
     if (scope_->Settle() == 0) return lacking.size();
     scope_->StartOver();
     return Load();
@@ -237,6 +238,49 @@ TEST_F(ScopeTest, RestartLoadsOnlyWhatTheDiskLacks) {
   Restart();
   EXPECT_LE(Load(), 2U);
   EXPECT_TRUE(Knows(0) && Knows(9999) && Knows(10'000));
+}
+
+TEST_F(ScopeTest, LoadPastTheMemoryLeavesOneRunThatARestartFinds) {
+  for (int64_t i = 0; i < 25; ++i) Store(1000 * (i + 1), Deliveries(i * 1000, 1000));
+  EXPECT_EQ(Load(), 25U);
+  EXPECT_EQ(scope_->disk_runs(), 1U);
+  scope_.reset();
+  Restart();
+  EXPECT_EQ(Load(), 0U);
+  for (int id = 0; id < 25'000; ++id) ASSERT_TRUE(Knows(id)) << id;
+  EXPECT_FALSE(Knows(25'000));
+}
+
+TEST_F(ScopeTest, LoadOfMoreIdsThanOneSortTakesLosesNone) {
+  for (int64_t i = 0; i < 70; ++i) Store(1000 * (i + 1), Deliveries(i * 1000, 1000));
+  Load();
+  EXPECT_EQ(scope_->disk_runs(), 3U);
+  for (int id = 0; id < 70'000; ++id) ASSERT_TRUE(Knows(id)) << id;
+}
+
+TEST_F(ScopeTest, IdInSeveralChunksOfALoadOutlivesTheFirst) {
+  Store(1000, Deliveries(0, 2000));
+  Store(9000, {{Id(7), 500}});
+  Store(5000, {{Id(7), 800}});
+  Load();
+  EXPECT_THAT(DeliveredAt(7), IsOkAndHolds(800));
+  scope_.reset();
+  Restart();
+  ledger_ = {ledger_[1]};
+  EXPECT_EQ(Load(), 0U);
+  EXPECT_THAT(DeliveredAt(7), IsOkAndHolds(500));
+  EXPECT_FALSE(Knows(8));
+}
+
+TEST_F(ScopeTest, LoadThatIsCutShortLeavesNothingHalfDone) {
+  for (int64_t i = 0; i < 10; ++i) Store(1000 * (i + 1), Deliveries(i * 1000, 1000));
+  ASSERT_THAT(scope_->Reconcile({ledger_[0].ref, ledger_[1].ref}), IsOk());
+  for (int i = 0; i < 2; ++i) ASSERT_THAT(scope_->AddLoaded(ledger_[i]), IsOk());
+  ASSERT_TRUE(scope_->is_partly_on_disk());
+  scope_.reset();
+  Restart();
+  EXPECT_EQ(Load(), 10U);
+  EXPECT_TRUE(Knows(0) && Knows(9999));
 }
 
 TEST_F(ScopeTest, DiskThatIsAheadOfTheLedgerIsRebuilt) {
