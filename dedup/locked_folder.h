@@ -3,7 +3,11 @@
 #include <cstdio>
 #include <filesystem>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/time/time.h"
 #include "base/owned.h"
 #include "base/status.h"
 
@@ -17,6 +21,12 @@ class LockedFolder {
   static std::optional<LockedFolder> Find(const std::filesystem::path& stem);
   // Takes a free folder, and empties it.
   static absl::StatusOr<LockedFolder> Make(const std::filesystem::path& stem);
+
+  // Deletes, with their locks, the folders in `parent` that nobody has held for `unused_for` and
+  // that `may_go` allows. Returns their paths. It also notes which folders are held now.
+  static std::vector<std::filesystem::path> RemoveUnused(
+      const std::filesystem::path& parent, absl::Duration unused_for,
+      absl::FunctionRef<bool(const std::string& name)> may_go);
 
   const std::filesystem::path& path() const { return path_; }
   void Remove() const;

@@ -71,6 +71,7 @@ bool Worker::Reconcile() {
   const cluster::DesiredConnectors::Entries none;
   const cluster::DesiredConnectors::Entries& entries =
       known != nullptr && !stopping_ ? *known : none;
+  if (known != nullptr && !stopping_) cache_cleaner_.Tend(entries, clock_.Steady());
   int64_t tasks = 0;
   for (const auto& [name, entry] : entries) {
     if (name != setup_.only_connector.value_or(name)) continue;

@@ -8,6 +8,7 @@
 
 #include "connector/cluster/cluster_state.h"
 #include "connector/cluster/desired_connectors.h"
+#include "connector/worker/cache_cleaner.h"
 #include "connector/worker/connector_supervisor.h"
 
 namespace oncesink {
@@ -51,6 +52,7 @@ class Worker {
   cluster::ClusterState& cluster_state_;
   const SystemClock clock_;
   Wakeup news_;
+  CacheCleaner cache_cleaner_;
   std::map<std::string, ConnectorSupervisor> supervisors_;
   std::atomic<bool> begun_ = false;
   std::atomic<bool> stopping_ = false;

@@ -1,6 +1,9 @@
 """The window as a cache: on disk, and in a standby."""
 
+import os
 import re
+import shutil
+import time
 
 import pytest
 from api import serve
@@ -42,6 +45,43 @@ def test_spills_are_merged_into_few_runs(job, cache):
     job.await_read()
     wait_for(lambda: 1 <= api.metric("window_disk_runs") <= 7, "the spills to be merged")
     job.assert_each_once(IDS)
+
+
+def test_cold_start_of_a_large_window_leaves_nothing_to_merge(job, cache):
+    job.send_with_copies(range(3 * IDS))
+    job.drain()
+    shutil.rmtree(cache)
+    api = serve(job)
+    api.await_state("running")
+    assert api.metric("window_disk_runs") == 1 and api.metric("window_ids") >= 3 * IDS
+    job.send(*events(range(0, 3 * IDS, 7)))
+    job.await_read()
+    job.assert_each_once(3 * IDS)
+
+
+def test_folders_that_nobody_has_used_for_a_week_are_deleted(make_job, job, cache):
+    def spill(job):
+        job.dedup.update({"max_memory": "1MiB", "dir": str(cache)})
+        job.send(*events(range(IDS)))
+        job.drain()
+        (folder,) = cache.glob(f"window-{job.name.replace('_', '-')}-*.0")
+        return folder
+
+    def age(folder, days):
+        for path in folder, f"{folder}.lock":
+            os.utime(path, (time.time() - days * 86400,) * 2)
+
+    gone, recent, busy = (make_job() for _ in range(3))
+    folders = [spill(each) for each in (gone, recent, busy, job)]
+    busy.start().await_log("taking over took")
+    (foreign := cache / "window-frames.0").mkdir()
+    (cache / "window-frames.0.lock").touch()
+    for folder, days in zip([*folders, foreign], (8, 6, 8, 8, 8), strict=True):
+        age(folder, days)
+
+    job.drain()
+    kept = {path.name for path in (*folders[1:], foreign)}
+    assert {path.name for path in cache.iterdir()} == kept | {f"{name}.lock" for name in kept}
 
 
 def test_many_scopes_spill_under_a_low_limit_of_open_files(make_job, tmp_path):
