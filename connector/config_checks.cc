@@ -111,9 +111,13 @@ void FinishConnector(const Options& options, ConnectorConfig& c) {
 
   std::ranges::sort(c.topics);
   c.topics.erase(std::ranges::unique(c.topics).begin(), c.topics.end());
-  if (c.group.empty()) c.group = "oncesink-" + c.name;
+  if (c.group.empty()) c.group = DefaultGroupOf(c.name);
   if (c.ledger.name.empty()) c.ledger.name = c.name;
   FinishBatch(options, c);
+}
+
+std::string DefaultGroupOf(std::string_view connector) {
+  return absl::StrCat("oncesink-", connector);
 }
 
 std::optional<std::string_view> FindClash(const ConnectorConfig& a, const ConnectorConfig& b) {

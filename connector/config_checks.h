@@ -12,4 +12,6 @@ void CheckWorker(const config::Options& options, const WorkerConfig& worker);
 // Returns the key in which two connectors agree and must not, if there is one.
 std::optional<std::string_view> FindClash(const ConnectorConfig& a, const ConnectorConfig& b);
 
+std::string DefaultGroupOf(std::string_view connector);
+
 }  // namespace oncesink

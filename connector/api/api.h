@@ -15,8 +15,10 @@ class Api {
  public:
   Api(std::unique_ptr<Server> server, const Worker& worker, cluster::DesiredConnectors& desired,
       cluster::ClusterState& cluster_state, std::string version)
-      : ledger_watch_(desired, cluster_state),
-        context_{worker, desired, cluster_state, client_pool_, ledger_watch_, std::move(version)},
+      : change_turn_(cluster_state),
+        ledger_watch_(desired, cluster_state),
+        context_{worker,       desired,       cluster_state,     change_turn_,
+                 client_pool_, ledger_watch_, std::move(version)},
         server_(std::move(server)) {
     for (const auto add : {AddWorkerRoutes, AddConnectorRoutes, AddStateRoutes, AddLedgerRoutes,
                            AddLetterRoutes, AddPluginRoutes})
@@ -34,6 +36,7 @@ class Api {
   ~Api() { closing_.Notify(); }
 
  private:
+  cluster::ChangeTurn change_turn_;
   ClientPool client_pool_;
   LedgerWatch ledger_watch_;
   const Context context_;

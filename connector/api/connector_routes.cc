@@ -1,13 +1,15 @@
 // Listing, making, changing and deleting connectors.
 
 #include <algorithm>
-#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/hash.h"
 #include "config/types.h"
 #include "connector/api/context.h"
 #include "connector/api/submission.h"
+#include "connector/identity.h"
 
 namespace oncesink::api {
 namespace {
@@ -18,7 +20,15 @@ using config::Node;
 using Names = Router::Names;
 
 constexpr size_t kMostConnectors = 500;
-constexpr absl::Duration kPatienceForChanges = absl::Seconds(10);
+constexpr absl::Duration kPatienceForKafka = absl::Seconds(10);
+
+using Entry = DesiredConnectors::Entry;
+using Rows = absl::StatusOr<std::vector<cluster::Row>>;
+
+const Entry* EntryOf(const DesiredConnectors::Entries& connectors, const std::string& name) {
+  const auto found = connectors.find(name);
+  return found != connectors.end() ? &found->second : nullptr;
+}
 
 class ConnectorRoutes {
  public:
@@ -49,7 +59,8 @@ class ConnectorRoutes {
 
   Answer GetConfig(const Request& /*request*/, Names names) {
     ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(names[0]));
-    return Response::Of(ShowConfig(entry.definition->written, context_.desired.sinks()));
+    return Tagged(Response::Of(ShowConfig(entry.definition->written, context_.desired.sinks())),
+                  entry);
   }
 
   Answer GetTasks(const Request& /*request*/, Names names) {
@@ -69,23 +80,26 @@ class ConnectorRoutes {
     const Node* name = body.Find("name") != nullptr ? body.Find("name") : config->Find("name");
     if (name == nullptr) return BadData("name: is required");
     ASSIGN_OR_RETURN(const Target target, InitialState(body));
-    return Store(std::string(absl::StripAsciiWhitespace(name->text)), *config, target);
+    return Store(request, std::string(absl::StripAsciiWhitespace(name->text)), *config, target);
   }
 
   Answer Replace(const Request& request, Names names) {
     RETURN_IF_ERROR(context_.RequireCluster(kInstead));
-    ASSIGN_OR_RETURN(Node config, BodyOf(request));
+    ASSIGN_OR_RETURN(const Node config, BodyOf(request));
     if (config.Find("config") != nullptr)
       return BadData(R"(send the config itself here, with no "config" around it)");
-    return Store(names[0], std::move(config), std::nullopt);
+    return Store(request, names[0], config, std::nullopt);
   }
 
-  Answer Delete(const Request& /*request*/, Names names) {
+  Answer Delete(const Request& request, Names names) {
     ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(names[0]));
     RETURN_IF_ERROR(context_.RequireCluster(kInstead));
     RETURN_IF_ERROR(CheckNotFromFile(names[0], entry));
-    RETURN_IF_ERROR(
-        context_.cluster_state.Post({cluster::ConfigRow{names[0]}, cluster::TargetRow{names[0]}}));
+    RETURN_IF_ERROR(context_.change_turn.Run([&] -> Rows {
+      ASSIGN_OR_RETURN(const Entry now, context_.Find(names[0]));
+      RETURN_IF_ERROR(CheckUnchanged(request, names[0], &entry, &now));
+      return RowsToDelete(names[0], now);
+    }));
     return Response::Empty(204);
   }
 
@@ -123,37 +137,97 @@ class ConnectorRoutes {
 
   Answer Info(const std::string& name, int status) const {
     ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(name));
-    return Response::Of(InfoOf(name, entry, context_.cluster_state.reports()), status);
+    return Tagged(Response::Of(InfoOf(name, entry, context_.cluster_state.reports()), status),
+                  entry);
+  }
+
+  // It is made of the config as it is shown, so that nobody can try passwords against it.
+  std::string TagOf(const Entry* entry) const {
+    if (entry == nullptr) return "";
+    const Json shown = ShowConfig(entry->definition->written, context_.desired.sinks());
+    return absl::StrCat("\"", ShortHash(entry->revision + Dump(shown)), "\"");
+  }
+
+  Response Tagged(Response response, const Entry& entry) const {
+    response.headers["ETag"] = TagOf(&entry);
+    return response;
+  }
+
+  // `found` is the connector as it was when the request came.
+  absl::Status CheckUnchanged(const Request& request, const std::string& name, const Entry* found,
+                              const Entry* now) const {
+    const std::string tag = TagOf(now);
+    const auto fits = [&](std::string_view wanted) {
+      wanted = absl::StripAsciiWhitespace(wanted);
+      // A proxy that compresses the answer marks its tag as weak, and a shell drops the quotes.
+      absl::ConsumePrefix(&wanted, "W/");
+      return now != nullptr &&
+             (wanted == "*" || wanted == tag || absl::StrCat("\"", wanted, "\"") == tag);
+    };
+    const std::vector<std::string_view> wanted = absl::StrSplit(request.header("if-match"), ',');
+    if (request.headers.contains("if-match") && std::ranges::none_of(wanted, fits)) {
+      return absl::OutOfRangeError(absl::StrCat(
+          "connector ", name, " is no longer the one of If-Match, so nothing was changed; read ",
+          "its config again, and send the new ETag"));
+    }
+    if (TagOf(found) == tag) return absl::OkStatus();
+    return absl::AlreadyExistsError(absl::StrCat(
+        "another request has changed connector ", name, " at the same moment, so this one was ",
+        "not stored; read its config, and send your change again"));
+  }
+
+  // The config is kept, so that its ledger can still be found. The oldest makes room.
+  std::vector<cluster::Row> RowsToDelete(const std::string& name, const Entry& entry) const {
+    const cluster::DeletedConfig kept = {config::ToJson(entry.definition->written), absl::Now()};
+    std::vector<cluster::Row> rows = {cluster::ConfigRow{name},
+                                      cluster::TargetRow{.connector = name, .deleted = kept}};
+    const std::shared_ptr<const cluster::DesiredState> state =
+        context_.cluster_state.desired_state();
+    if (state->deleted.size() >= kMostConnectors) {
+      const auto age = [](const auto& deleted) { return deleted.second.deleted_at; };
+      rows.emplace_back(
+          cluster::TargetRow{std::ranges::min_element(state->deleted, {}, age)->first});
+    }
+    return rows;
   }
 
   // With `initial`, the connector must be new.
-  Answer Store(const std::string& name, Node config, std::optional<Target> initial) {
+  Answer Store(const Request& request, const std::string& name, const Node& config,
+               std::optional<Target> initial) {
     RETURN_IF_ERROR(At("name", config::CheckName(name)));
-    const std::unique_lock lock(changing_, absl::ToChronoMilliseconds(kPatienceForChanges));
-    if (!lock) return Unavailable("another change is still waiting for Kafka");
-    RETURN_IF_ERROR(context_.cluster_state.Sync(kPatienceForChanges));
-    const std::shared_ptr<const DesiredConnectors::Entries> connectors = context_.desired.entries();
-    const auto earlier = connectors->find(name);
-    const bool is_new = earlier == connectors->end();
-    if (!is_new && initial)
-      return absl::AlreadyExistsError(absl::StrCat(
-          "connector ", name, " exists already; change it with PUT /connectors/", name, "/config"));
-    if (!is_new) RETURN_IF_ERROR(CheckNotFromFile(name, earlier->second));
-    if (is_new && connectors->size() >= kMostConnectors)
-      return BadData("a cluster may have ", kMostConnectors, " connectors at most");
+    RETURN_IF_ERROR(context_.cluster_state.Sync(kPatienceForKafka));
+    const std::shared_ptr<const DesiredConnectors::Entries> found = context_.desired.entries();
+    bool is_new = false;
+    RETURN_IF_ERROR(context_.change_turn.Run([&] -> Rows {
+      const std::shared_ptr<const DesiredConnectors::Entries> all = context_.desired.entries();
+      const Entry* earlier = EntryOf(*all, name);
+      is_new = earlier == nullptr;
+      if (!is_new && initial)
+        return absl::AlreadyExistsError(
+            absl::StrCat("connector ", name, " exists already; change it with PUT /connectors/",
+                         name, "/config"));
+      if (!is_new) RETURN_IF_ERROR(CheckNotFromFile(name, *earlier));
+      if (is_new && all->size() >= kMostConnectors)
+        return BadData("a cluster may have ", kMostConnectors, " connectors at most");
 
-    const Submission submission = Examine(std::move(config), name, *connectors, context_.desired);
-    if (!submission.problems.empty()) return BadData(absl::StrJoin(submission.problems, "; "));
-    // The state comes first, so that no worker starts what is to be paused.
-    std::vector<cluster::Row> rows;
-    if (is_new) rows.emplace_back(cluster::TargetRow{name, initial.value_or(Target::kRunning)});
-    rows.emplace_back(cluster::ConfigRow{name, config::ToJson(submission.written)});
-    RETURN_IF_ERROR(context_.cluster_state.Post(std::move(rows)));
+      const Submission submission = Examine(config, name, *all, context_.desired);
+      const std::string json = config::ToJson(submission.written);
+      // Two requests that want the same lose nothing to each other.
+      if (!is_new && submission.problems.empty() &&
+          json == config::ToJson(earlier->definition->written))
+        return std::vector<cluster::Row>();
+      RETURN_IF_ERROR(CheckUnchanged(request, name, EntryOf(*found, name), earlier));
+      if (!submission.problems.empty()) return BadData(absl::StrJoin(submission.problems, "; "));
+      // The state comes first, so that no worker starts what is to be paused.
+      std::vector<cluster::Row> rows;
+      if (is_new) rows.emplace_back(cluster::TargetRow{name, initial.value_or(Target::kRunning)});
+      rows.emplace_back(cluster::ConfigRow{name, json, ShortHash(NewIdentity("change").seed)});
+      return rows;
+    }));
     return Info(name, is_new ? 201 : 200);
   }
 
   const Context& context_;
-  std::timed_mutex changing_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "connector/api/client_pool.h"
 #include "connector/api/ledger_watch.h"
 #include "connector/api/router.h"
+#include "connector/cluster/change_turn.h"
 #include "connector/cluster/cluster_state.h"
 #include "connector/cluster/desired_connectors.h"
 #include "connector/worker/worker.h"
@@ -36,6 +37,7 @@ struct Context {
   const Worker& worker;
   cluster::DesiredConnectors& desired;
   cluster::ClusterState& cluster_state;
+  cluster::ChangeTurn& change_turn;
   ClientPool& client_pool;
   LedgerWatch& ledger_watch;
   std::string version;

@@ -1,4 +1,4 @@
-// The routes for a connector's topics and positions.
+// The routes for a connector's topics, its positions and its ledger.
 
 #include <algorithm>
 #include <set>
@@ -140,9 +140,37 @@ Answer MoveOffsets(const Context& context, const Request& request, Names names) 
       });
 }
 
+Answer DeleteLedger(const Context& context, const Request& /*request*/, Names names) {
+  RETURN_IF_ERROR(context.RequireCluster("run: oncesink ledger delete"));
+  RETURN_IF_ERROR(context.cluster_state.Sync(kPatienceForReads));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const cluster::Definition> deleted,
+                   context.desired.FindDeleted(names[0]));
+  if (deleted == nullptr) {
+    RETURN_IF_ERROR(context.Find(names[0]).status());
+    return BadData("delete the connector first, with DELETE /connectors/", names[0]);
+  }
+  const auto remove = [](const ConnectorConfig& config, Clients& clients) -> Answer {
+    Repair repair(config, *clients.cluster, clients.sink->ledger());
+    RETURN_IF_ERROR(repair.AwaitRetired());
+    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
+    if (state) RETURN_IF_ERROR(repair.DeleteLedger());
+    return Response::Empty(204);
+  };
+  ASSIGN_OR_RETURN(Response done, context.client_pool.Run(deleted, kPatienceForChanges, remove));
+  RETURN_IF_ERROR(context.change_turn.Run([&] {
+    std::vector<cluster::Row> rows;
+    // The row may be that of a new connector by now.
+    if (context.cluster_state.desired_state()->deleted.contains(names[0]))
+      rows.emplace_back(cluster::TargetRow{names[0]});
+    return rows;
+  }));
+  return done;
+}
+
 }  // namespace
 
 void AddLedgerRoutes(const Context& context, Router& router) {
+  router.Add("DELETE", "/connectors/*/ledger", context.Bind(DeleteLedger));
   router.Add("GET", "/connectors/*/partitions", context.Bind(GetPartitions));
   router.Add("GET", "/connectors/*/topics", context.Bind(GetTopics));
   router.Add("PUT", "/connectors/*/topics/reset", context.Bind(ResetTopics));

@@ -29,7 +29,7 @@ Response Response::Error(int status, std::string_view message) {
   return Of({{"error_code", status}, {"message", Printable(Redact(message), kLongest)}}, status);
 }
 
-// Connect's tools retry a 409, so only a name that is taken gets one.
+// Connect's tools retry a 409, so only a name that is taken and a change that met another get one.
 Response Response::Error(const absl::Status& failure) {
   switch (failure.code()) {
     case absl::StatusCode::kPermissionDenied:
@@ -38,6 +38,8 @@ Response Response::Error(const absl::Status& failure) {
       return Error(404, failure.message());
     case absl::StatusCode::kAlreadyExists:
       return Error(409, failure.message());
+    case absl::StatusCode::kOutOfRange:
+      return Error(412, failure.message());
     case absl::StatusCode::kUnavailable:
     case absl::StatusCode::kUnknown:
     case absl::StatusCode::kAborted:

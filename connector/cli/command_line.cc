@@ -109,15 +109,19 @@ class CommandLine {
   }
 
   // It never guesses which connector is meant.
+  Exit ForTheOne(const WorkerFile& file, const Action& action) const {
+    Exit exit = kDone;
+    const std::vector<ConnectorConfig> all = file.Connectors(connector_, /*offline=*/false, exit);
+    if (exit != kDone) return exit;
+    if (all.size() == 1) return Apply(action, all[0]);
+    Complain(file_, all.empty() ? "has no connectors"
+                                : "has several connectors; choose one with --connector");
+    return kBadUsage;
+  }
+
   CLI::App* ForOne(CLI::App* parent, const About& about, Action action) {
     return Command(parent, about, [this, action = std::move(action)](const WorkerFile& file) {
-      Exit exit = kDone;
-      const std::vector<ConnectorConfig> all = file.Connectors(connector_, /*offline=*/false, exit);
-      if (exit != kDone) return exit;
-      if (all.size() == 1) return Apply(action, all[0]);
-      Complain(file_, all.empty() ? "has no connectors"
-                                  : "has several connectors; choose one with --connector");
-      return kBadUsage;
+      return ForTheOne(file, action);
     });
   }
 
@@ -390,18 +394,45 @@ class CommandLine {
          "ledger replan worker.json --dry-run"},
         Replan);
     CLI::App* remove =
-        ForOne(ledger,
-               {"delete", "Remove the state of a connector that no worker runs any more",
-                "ledger delete worker.json --connector orders"},
-               [this](const ConnectorConfig& connector) {
-                 if (retired_topic_) return RetireTopic(connector, *retired_topic_, consent_);
-                 return DeleteLedger(connector, consent_);
-               });
-    // CLI11 would take an empty name for no name, which means the whole ledger.
-    remove->add_option_function<std::string>(
-        "--topic", [this](const std::string& topic) { retired_topic_ = topic; },
+        Command(ledger,
+                {"delete", "Remove the state of a connector that no worker runs any more",
+                 "ledger delete worker.json --connector orders"},
+                [this](const WorkerFile& file) { return RemoveLedger(file); });
+    // CLI11 would take an empty name for no name, which means the connector's whole ledger.
+    CLI::Option* topic = remove->add_option_function<std::string>(
+        "--topic", [this](const std::string& name) { retired_topic_ = name; },
         "Only retire this topic, which the connector no longer reads; workers may go on running");
+    remove
+        ->add_option_function<std::string>(
+            "--name", [this](const std::string& name) { other_ledger_ = name; },
+            "Remove this ledger, whose connector is gone, from the store that the chosen one uses")
+        ->excludes(topic);
     AddConsent(remove);
+  }
+
+  Exit RemoveLedger(const WorkerFile& file) const {
+    if (connector_ && !retired_topic_ && !other_ledger_) {
+      const auto deleted = file.FindDeleted(*connector_);
+      if (!deleted.ok()) return ExitFor(*connector_, deleted.status());
+      if (*deleted != nullptr) {
+        return Apply(
+            [&](const ConnectorConfig& gone) {
+              return DeleteLedgerOfDeleted(file, gone, consent_);
+            },
+            *(*deleted)->config);
+      }
+    }
+    const Exit exit = ForTheOne(file, [&](const ConnectorConfig& connector) {
+      if (retired_topic_) return RetireTopic(connector, *retired_topic_, consent_);
+      if (other_ledger_) return DeleteLedgerBeside(file, connector, *other_ledger_, consent_);
+      return DeleteLedger(connector, consent_);
+    });
+    if (exit == kBadUsage && connector_ && !retired_topic_ && !other_ledger_) {
+      Complain(file_,
+               "for a connector that was taken out of the file, give its name with --name, and "
+               "choose a connector that keeps its ledger in the same store");
+    }
+    return exit;
   }
 
   void AddConfig() {
@@ -437,6 +468,7 @@ class CommandLine {
   ResetRequest reset_;
   Consent consent_;
   std::optional<std::string> retired_topic_;
+  std::optional<std::string> other_ledger_;
   std::optional<std::string> import_name_;
   bool until_idle_ = false;
   bool verbose_ = false;

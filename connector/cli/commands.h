@@ -75,6 +75,12 @@ absl::Status ReplayLetters(const ConnectorConfig& config, const ReplayRequest& r
                            Consent consent);
 absl::Status PurgeLetters(const ConnectorConfig& config, const LetterQuery& query, Consent consent);
 absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent);
+// `config` is what the cluster has kept of a connector that was deleted through the API.
+absl::Status DeleteLedgerOfDeleted(const WorkerFile& file, const ConnectorConfig& config,
+                                   Consent consent);
+// Deletes ledger `name` from the store that holds the ledger of `neighbour`.
+absl::Status DeleteLedgerBeside(const WorkerFile& file, const ConnectorConfig& neighbour,
+                                const std::string& name, Consent consent);
 absl::Status RetireTopic(const ConnectorConfig& config, const std::string& topic, Consent consent);
 absl::Status ForgetIds(const ConnectorConfig& config, Consent consent);
 absl::Status Replan(const ConnectorConfig& config, Consent consent);

@@ -71,34 +71,6 @@ absl::Status SkipRecord(const ConnectorConfig& config, const RecordPlace& place)
   return absl::OkStatus();
 }
 
-absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
-  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
-  Repair repair(config, *clients.cluster, clients.sink->ledger());
-  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
-  if (!state) {
-    absl::PrintF("%s: there is no ledger named %s.\n", config.name, config.ledger.name);
-    return absl::OkStatus();
-  }
-  RETURN_IF_ERROR(repair.CheckRetired());
-  ASSIGN_OR_RETURN(const int64_t letters, clients.sink->ledger().CountDeadLetters());
-  absl::PrintF(
-      "%s: ledger %s will lose the positions of %d partitions, every remembered ID, and %s. What "
-      "was delivered stays.\n",
-      config.name, config.ledger.name, state->partitions.size(), CountOfLetters(letters));
-  if (config.start && config.start->kind != LogPlace::Kind::kGroup)
-    absl::PrintF(
-        "The connector has a start key, so a worker that runs it again will begin anew from "
-        "there.\n");
-  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
-  if (!confirmed) return absl::OkStatus();
-  RETURN_IF_ERROR(repair.DeleteLedger());
-  absl::PrintF(
-      "Done. Group %s keeps its offsets until Kafka expires them, so that the connector starts "
-      "anew only with a start key.\n",
-      config.group);
-  return absl::OkStatus();
-}
-
 absl::Status RetireTopic(const ConnectorConfig& config, const std::string& topic, Consent consent) {
   ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
   Repair repair(config, *clients.cluster, clients.sink->ledger());

@@ -46,6 +46,16 @@ void WorkerFile::Warn() const {
   for (const std::string& warning : std::exchange(warnings, {})) Log().Warning(path, ": ", warning);
 }
 
+absl::StatusOr<std::shared_ptr<const cluster::Definition>> WorkerFile::FindDeleted(
+    const std::string& name) const {
+  if (config.cluster.empty() ||
+      std::ranges::contains(config.connectors, name, &ConnectorConfig::name))
+    return nullptr;
+  ASSIGN_OR_RETURN(cluster::DesiredState desired_state, cluster::ReadDesiredState(config));
+  auto known = std::make_shared<const cluster::DesiredState>(std::move(desired_state));
+  return cluster::DesiredConnectors(config, sinks, path, [&] { return known; }).FindDeleted(name);
+}
+
 std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::string>& name,
                                                     bool offline, Exit& exit) const {
   Warn();
@@ -70,7 +80,10 @@ std::vector<ConnectorConfig> WorkerFile::Connectors(const std::optional<std::str
   }
   if (name && !entries->contains(*name)) {
     Complain(path, absl::StrCat("has no connector ", Quoted(*name), names.empty() ? "" : ", only ",
-                                absl::StrJoin(names, ", ")));
+                                absl::StrJoin(names, ", "),
+                                known->deleted.contains(*name)
+                                    ? "; it was deleted, and only `ledger delete` still finds it"
+                                    : ""));
     exit = kBadUsage;
     return {};
   }

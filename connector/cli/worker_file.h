@@ -30,6 +30,10 @@ struct WorkerFile {
   std::vector<ConnectorConfig> Connectors(const std::optional<std::string>& name, bool offline,
                                           Exit& exit) const;
 
+  // Returns the last definition of a connector that was deleted through the API, or null.
+  absl::StatusOr<std::shared_ptr<const cluster::Definition>> FindDeleted(
+      const std::string& name) const;
+
   // Logs what is valid in the file, but hardly meant. Connectors does so too.
   void Warn() const;
 

@@ -26,14 +26,21 @@ void DesiredState::Apply(const Row& row) {
   if (const auto* config = std::get_if<ConfigRow>(&row)) {
     if (config->json) {
       configs[config->connector] = *config->json;
+      revisions[config->connector] = config->revision;
     } else {
       configs.erase(config->connector);
+      revisions.erase(config->connector);
     }
   } else if (const auto* state = std::get_if<TargetRow>(&row)) {
     if (state->target != Target::kRunning) {
       targets[state->connector] = state->target;
     } else {
       targets.erase(state->connector);
+    }
+    if (state->deleted) {
+      deleted[state->connector] = *state->deleted;
+    } else {
+      deleted.erase(state->connector);
     }
   }
 }
@@ -46,6 +53,14 @@ absl::StatusOr<DesiredState> ReadDesiredState(const WorkerConfig& config) {
   RETURN_IF_ERROR(At("the cluster's topic " + topic.name(), reading.status()));
   for (const Row& row : reading->rows) desired_state.Apply(row);
   return desired_state;
+}
+
+absl::Status ForgetDeleted(const WorkerConfig& config, const std::string& connector) {
+  // The row may be that of a new connector by now.
+  ASSIGN_OR_RETURN(const DesiredState desired_state, ReadDesiredState(config));
+  if (!desired_state.deleted.contains(connector)) return absl::OkStatus();
+  SharedTopic topic(config);
+  return At("the cluster's topic " + topic.name(), topic.Write({TargetRow{connector}}));
 }
 
 ClusterState::ClusterState(const WorkerConfig& config)
@@ -151,7 +166,12 @@ absl::Status ClusterState::PostAgain(SharedTopic::Reading& reading) {
     if (!found.targets.contains(name)) lost.emplace_back(TargetRow{name, target});
   }
   for (const auto& [name, json] : held->configs) {
-    if (!found.configs.contains(name)) lost.emplace_back(ConfigRow{name, json});
+    if (!found.configs.contains(name))
+      lost.emplace_back(ConfigRow{name, json, held->revisions.at(name)});
+  }
+  for (const auto& [name, deleted] : held->deleted) {
+    if (!found.configs.contains(name) && !found.deleted.contains(name))
+      lost.emplace_back(TargetRow{.connector = name, .deleted = deleted});
   }
   Log().Warning("the cluster's topic ", topic_->name(),
                 " is a new one; storing the connectors in it again");
@@ -165,7 +185,7 @@ std::vector<Row> ClusterState::DueRows() {
   // During an outage a report is due in each round, so that a reading alone does not end it.
   if (desired_state_ == nullptr || (now < report_due_at_ && problem_.ok())) return {};
   report_due_at_ = now + kReportInterval;
-  std::vector<Row> rows = {WorkerRow{id_, own_, now}};
+  std::vector<Row> rows = {WorkerRow{id_, own_, now, wants_turn_}};
   for (const auto& [id, peer] : peers_) {
     if (now - peer.heard_at > kEraseAfter) rows.emplace_back(WorkerRow{id});
   }
@@ -186,7 +206,8 @@ void ClusterState::Apply(const SharedTopic::Reading& reading) {
       // Our own clock is the better one, where it can tell.
       if (worker->report && worker->id != id_)
         peers_[worker->id] = {*worker->report,
-                              is_news ? absl::Now() : std::min(worker->written_at, absl::Now())};
+                              is_news ? absl::Now() : std::min(worker->written_at, absl::Now()),
+                              worker->wants_turn};
     } else if (const auto* restart = std::get_if<RestartRow>(&row)) {
       if (is_news) restarts_.push_back(*restart);
     } else if (const auto* log = std::get_if<LogLevelRow>(&row)) {
@@ -212,6 +233,21 @@ std::shared_ptr<const DesiredState> ClusterState::desired_state() const {
 std::vector<RestartRow> ClusterState::TakeRestarts() {
   const absl::MutexLock lock(mutex_);
   return std::exchange(restarts_, {});
+}
+
+void ClusterState::SetWantsTurn(bool wants_turn) {
+  const absl::MutexLock lock(mutex_);
+  if (std::exchange(wants_turn_, wants_turn) == wants_turn) return;
+  report_due_at_ = absl::InfinitePast();
+  has_urgent_work_ = true;
+}
+
+std::optional<std::string> ClusterState::FirstRival() const {
+  const absl::MutexLock lock(mutex_);
+  for (const auto& [id, peer] : peers_) {
+    if (peer.wants_turn && absl::Now() - peer.heard_at <= kDeadAfter) return id;
+  }
+  return std::nullopt;
 }
 
 void ClusterState::Publish(WorkerReport report) {

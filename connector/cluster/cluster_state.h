@@ -17,11 +17,16 @@ struct DesiredState {
   void Apply(const Row& row);
 
   std::map<std::string, std::string> configs;
+  std::map<std::string, std::string> revisions;  // They are of those.
   std::map<std::string, Target> targets;
+  std::map<std::string, DeletedConfig> deleted;
 };
 
 // Reads a cluster's desired state once, and changes nothing.
 absl::StatusOr<DesiredState> ReadDesiredState(const WorkerConfig& config);
+
+// Erases the config that the cluster has kept of a deleted connector.
+absl::Status ForgetDeleted(const WorkerConfig& config, const std::string& connector);
 
 // Holds the desired state and the workers' reports. It follows the cluster's topic, or with no
 // cluster is just this worker's memory. It is thread-safe.
@@ -47,6 +52,13 @@ class ClusterState {
   std::shared_ptr<const DesiredState> desired_state() const;
   std::vector<RestartRow> TakeRestarts();
 
+  // These three are ChangeTurn's.
+  const std::string& id() const { return id_; }
+  // Has it told to the others before the next Sync ends.
+  void SetWantsTurn(bool wants_turn);
+  // Returns the lowest ID among the other workers that are alive and want a turn.
+  std::optional<std::string> FirstRival() const;
+
   void Publish(WorkerReport report);
   WorkerReport own_report() const;
   // Returns the reports of this worker and all others that are alive, by name.
@@ -56,6 +68,7 @@ class ClusterState {
   struct Peer {
     WorkerReport report;
     absl::Time heard_at;
+    bool wants_turn = false;
   };
   struct Posting {
     std::vector<Row> rows;
@@ -84,6 +97,7 @@ class ClusterState {
   std::vector<std::shared_ptr<Posting>> postings_ ABSL_GUARDED_BY(mutex_);
   int64_t rounds_begun_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t rounds_ended_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool wants_turn_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_urgent_work_ ABSL_GUARDED_BY(mutex_) = false;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;

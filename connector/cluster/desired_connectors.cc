@@ -139,7 +139,7 @@ std::shared_ptr<const DesiredConnectors::Entries> DesiredConnectors::entries() {
       if (from_file_.contains(name))
         Log(name).Warning("the cluster has a connector of this name too; the file's is used");
     }
-    entries.try_emplace(name, definition);
+    entries.try_emplace(name, definition, Target::kRunning, desired_state->revisions.at(name));
   }
   for (auto& [name, entry] : entries) {
     if (const auto target = desired_state->targets.find(name);
@@ -147,6 +147,31 @@ std::shared_ptr<const DesiredConnectors::Entries> DesiredConnectors::entries() {
       entry.target = target->second;
   }
   return entries_ = std::make_shared<Entries>(std::move(entries));
+}
+
+absl::StatusOr<std::shared_ptr<const Definition>> DesiredConnectors::FindDeleted(
+    const std::string& name) {
+  const std::shared_ptr<const Entries> present = entries();
+  if (present == nullptr || present->contains(name)) return nullptr;
+  const absl::MutexLock lock(mutex_);
+  const auto deleted = desired_state_->deleted.find(name);
+  if (deleted == desired_state_->deleted.end()) return nullptr;
+  std::shared_ptr<const Definition> definition = Define(name, deleted->second.json);
+  // The definition's secrets are masked only while it lives.
+  if (const absl::Status& parsed = definition->config.status(); !parsed.ok())
+    return NeedsOperator(Redact(parsed.message()));
+  for (const auto& [other, entry] : *present) {
+    const absl::StatusOr<ConnectorConfig>& config = entry.definition->config;
+    if (!config.ok()) {
+      const std::string& ledger = definition->config->ledger.name;
+      if (other != ledger && !config::ToJson(entry.definition->written).contains(ledger)) continue;
+      return NeedsOperator("connector ", other, " may have the same ledger, and its config cannot ",
+                           "be read here: ", config.status().message());
+    }
+    if (const std::optional<std::string_view> key = FindClash(*definition->config, *config))
+      return NeedsOperator(*key, ": connector ", other, " has the same, so the ledger stays");
+  }
+  return definition;
 }
 
 void DesiredConnectors::Retry(const std::string& name) {

@@ -29,6 +29,7 @@ class DesiredConnectors {
   struct Entry {
     std::shared_ptr<const Definition> definition;  // The same for as long as its config is.
     Target target = Target::kRunning;
+    std::string revision;
   };
   using Entries = std::map<std::string, Entry>;
   using Latest = std::function<std::shared_ptr<const DesiredState>()>;
@@ -39,6 +40,9 @@ class DesiredConnectors {
 
   // Returns null until the cluster's desired state is known.
   std::shared_ptr<const Entries> entries();
+  // Returns the last definition of a connector that was deleted through the API, or null. It fails
+  // if another connector has taken over its ledger or its group.
+  absl::StatusOr<std::shared_ptr<const Definition>> FindDeleted(const std::string& name);
   // Has a config that could not be parsed tried again.
   void Retry(const std::string& name);
 

@@ -30,7 +30,25 @@ PackedRow Record(std::string_view kind, std::string_view name, Json fields) {
   return row;
 }
 
-Json ToJson(const WorkerReport& report, absl::Time written_at) {
+Json ToJson(const TargetRow& row) {
+  if (row.target == Target::kRunning && !row.deleted) return {};
+  Json json = {{"state", kTargets.at(std::to_underlying(row.target))}};
+  if (row.deleted) {
+    json["deleted_config"] = row.deleted->json;
+    json["deleted_ms"] = absl::ToUnixMillis(row.deleted->deleted_at);
+  }
+  return json;
+}
+
+TargetRow TargetFrom(const std::string& name, const Json& json) {
+  // A state that is not known here is no order to run.
+  TargetRow row = {name, ValueNamed(kTargets, json.at("state"), Target::kPaused)};
+  if (json.contains("deleted_config"))
+    row.deleted = {json.at("deleted_config"), absl::FromUnixMillis(json.at("deleted_ms"))};
+  return row;
+}
+
+Json ToJson(const WorkerReport& report, absl::Time written_at, bool wants_turn) {
   Json connectors = Json::object();
   for (const auto& [name, c] : report.connectors) {
     connectors[name] = {
@@ -45,6 +63,7 @@ Json ToJson(const WorkerReport& report, absl::Time written_at) {
   }
   return {{"name", report.name},
           {"written_ms", absl::ToUnixMillis(written_at)},
+          {"wants_turn", wants_turn},
           {"connectors", connectors}};
 }
 
@@ -70,16 +89,16 @@ WorkerReport ReportFrom(const Json& json) {
 
 absl::StatusOr<Row> RowFrom(std::string_view kind, const std::string& name, const Json& json) {
   const bool erased = json.is_null();
-  if (kind == "config")
-    return ConfigRow{name,
-                     erased ? std::nullopt : std::optional(json.at("config").get<std::string>())};
-  // A state that is not known here is no order to run.
-  if (kind == "state")
-    return TargetRow{
-        name, erased ? Target::kRunning : ValueNamed(kTargets, json.at("state"), Target::kPaused)};
-  if (kind == "worker")
-    return erased ? WorkerRow{name}
-                  : WorkerRow{name, ReportFrom(json), absl::FromUnixMillis(json.at("written_ms"))};
+  if (kind == "config") {
+    if (erased) return ConfigRow{name};
+    return ConfigRow{name, json.at("config").get<std::string>(), json.value("revision", "")};
+  }
+  if (kind == "state") return erased ? TargetRow{name} : TargetFrom(name, json);
+  if (kind == "worker") {
+    if (erased) return WorkerRow{name};
+    return WorkerRow{name, ReportFrom(json), absl::FromUnixMillis(json.at("written_ms")),
+                     json.value("wants_turn", false)};
+  }
   if (kind == "restart") return RestartRow{name, json.at("only_failed"), json.at("only_worker")};
   if (kind == "log")
     return LogLevelRow{ValueNamed(kLogLevelNames, json.at("level"), LogLevel::kInfo)};
@@ -92,16 +111,13 @@ PackedRow Pack(const Row& row) {
   return std::visit(
       absl::Overload{
           [](const ConfigRow& r) {
-            return Record("config", r.connector, r.json ? Json{{"config", *r.json}} : Json());
+            return Record("config", r.connector,
+                          r.json ? Json{{"config", *r.json}, {"revision", r.revision}} : Json());
           },
-          [](const TargetRow& r) {
-            return Record("state", r.connector,
-                          r.target == Target::kRunning
-                              ? Json()
-                              : Json{{"state", kTargets.at(std::to_underlying(r.target))}});
-          },
+          [](const TargetRow& r) { return Record("state", r.connector, ToJson(r)); },
           [](const WorkerRow& r) {
-            return Record("worker", r.id, r.report ? ToJson(*r.report, r.written_at) : Json());
+            return Record("worker", r.id,
+                          r.report ? ToJson(*r.report, r.written_at, r.wants_turn) : Json());
           },
           [](const RestartRow& r) {
             return Record("restart", r.connector,

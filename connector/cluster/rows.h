@@ -20,17 +20,27 @@ enum class Target { kRunning, kPaused, kStopped };
 struct ConfigRow {
   std::string connector;
   std::optional<std::string> json;  // As it was sent.
+  std::string revision;             // It is new with each change. The first release stores none.
+};
+
+// What it takes to find the ledger of a connector that has been deleted.
+struct DeletedConfig {
+  std::string json;
+  absl::Time deleted_at;
 };
 
 struct TargetRow {
   std::string connector;
   Target target = Target::kRunning;
+  // It is in this row so that a new connector of the name erases it, through any release.
+  std::optional<DeletedConfig> deleted;
 };
 
 struct WorkerRow {
   std::string id;
   std::optional<WorkerReport> report;
   absl::Time written_at;
+  bool wants_turn = false;  // See ChangeTurn.
 };
 
 // These two are acted on once, by the workers that are running then.

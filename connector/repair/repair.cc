@@ -261,6 +261,14 @@ absl::Status Repair::CheckRetired() {
                        "One that was killed counts until its session times out");
 }
 
+absl::Status Repair::AwaitRetired() {
+  const absl::Time deadline = absl::Now() + absl::Seconds(10);
+  absl::Status status = CheckRetired();
+  for (; absl::IsFailedPrecondition(status) && absl::Now() < deadline; status = CheckRetired())
+    absl::SleepFor(absl::Milliseconds(100));
+  return status;
+}
+
 absl::Status Repair::DeleteLedger() {
   RETURN_IF_ERROR(CheckRetired());
   return ledger_.Delete();

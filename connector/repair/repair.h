@@ -82,6 +82,8 @@ class Repair {
 
   // Fails while a worker runs the connector. It changes nothing.
   absl::Status CheckRetired();
+  // Does the same, but gives workers that have just been told to stop the time to leave.
+  absl::Status AwaitRetired();
   absl::Status DeleteLedger();
 
   // Returns the positions of a topic that the connector no longer reads. It changes nothing.

@@ -1,0 +1,70 @@
+// `ledger delete`, also for a connector that no longer exists.
+
+#include "absl/strings/str_format.h"
+#include "config/types.h"
+#include "connector/cli/commands.h"
+#include "connector/config_checks.h"
+#include "connector/repair/clients.h"
+
+namespace oncesink::cli {
+namespace {
+
+// Returns whether the ledger is gone.
+absl::StatusOr<bool> Delete(const ConnectorConfig& config, bool was_deleted, Consent consent) {
+  ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
+  Repair repair(config, *clients.cluster, clients.sink->ledger());
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
+  if (!state) {
+    absl::PrintF("%s: there is no ledger named %s.\n", config.name, config.ledger.name);
+    return !consent.dry_run;
+  }
+  RETURN_IF_ERROR(was_deleted ? repair.AwaitRetired() : repair.CheckRetired());
+  ASSIGN_OR_RETURN(const int64_t letters, clients.sink->ledger().CountDeadLetters());
+  absl::PrintF(
+      "%s: ledger %s will lose the positions of %d partitions, every remembered ID, and %s. What "
+      "was delivered stays.\n",
+      config.name, config.ledger.name, state->partitions.size(), CountOfLetters(letters));
+  if (config.start && config.start->kind != LogPlace::Kind::kGroup)
+    absl::PrintF(
+        "The connector has a start key, so a worker that runs it again will begin anew from "
+        "there.\n");
+  ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
+  if (!confirmed) return false;
+  RETURN_IF_ERROR(repair.DeleteLedger());
+  absl::PrintF(
+      "Done. Group %s keeps its offsets until Kafka expires them, so that the connector starts "
+      "anew only with a start key.\n",
+      config.group);
+  return true;
+}
+
+}  // namespace
+
+absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
+  return Delete(config, /*was_deleted=*/false, consent).status();
+}
+
+absl::Status DeleteLedgerOfDeleted(const WorkerFile& file, const ConnectorConfig& config,
+                                   Consent consent) {
+  ASSIGN_OR_RETURN(const bool is_gone, Delete(config, /*was_deleted=*/true, consent));
+  return is_gone ? cluster::ForgetDeleted(file.config, config.name) : absl::OkStatus();
+}
+
+absl::Status DeleteLedgerBeside(const WorkerFile& file, const ConnectorConfig& neighbour,
+                                const std::string& name, Consent consent) {
+  RETURN_IF_ERROR(At("--name", config::CheckName(name)));
+  ConnectorConfig gone = neighbour;
+  gone.name = gone.ledger.name = name;
+  gone.group = DefaultGroupOf(name);
+  gone.start.reset();
+  Exit exit = kDone;
+  for (const ConnectorConfig& other : file.Connectors(std::nullopt, /*offline=*/false, exit)) {
+    if (other.ledger.name == name)
+      return BadData("--name: that is the ledger of connector ", other.name,
+                     "; to delete it, pass only --connector ", other.name);
+  }
+  if (exit != kDone) return NeedsOperator("cannot tell whether a connector still has that ledger");
+  return DeleteLedger(gone, consent);
+}
+
+}  // namespace oncesink::cli
