@@ -14,6 +14,7 @@ namespace oncesink::kafka {
 namespace {
 
 constexpr int16_t kFetchApi = 1;
+constexpr int16_t kMetadataApi = 3;
 constexpr int16_t kEndTxnApi = 26;
 constexpr int kLongestReconnectBackoffMs = 2000;
 constexpr int64_t kLeastMessageMaxBytes = 1000;
@@ -150,25 +151,24 @@ void Client::SetCallbacks(rd_kafka_conf_t* conf) {
         [](rd_kafka_t*, rd_kafka_resp_err_t event, rd_kafka_topic_partition_list_t* partitions,
            void* self) { From(self).setup_.on_rebalance(event, partitions); });
   }
-  if (setup_.on_fetch || setup_.on_unanswered_end) {
-    rd_kafka_conf_interceptor_add_on_new(
-        conf, "oncesink",
-        [](rd_kafka_t* handle, const rd_kafka_conf_t*, void* self, char*, size_t) {
-          const auto on_response = [](rd_kafka_t*, int, const char*, int32_t, int16_t api, int16_t,
-                                      int32_t, size_t size, int64_t, rd_kafka_resp_err_t code,
-                                      void* client) {
-            const Setup& setup = From(client).setup_;
-            if (api == kFetchApi && setup.on_fetch) setup.on_fetch(size);
-            // The code is the transport's, and says nothing of what a broker has answered.
-            if (api == kEndTxnApi && code != RD_KAFKA_RESP_ERR_NO_ERROR && setup.on_unanswered_end)
-              setup.on_unanswered_end();
-            return RD_KAFKA_RESP_ERR_NO_ERROR;
-          };
-          return rd_kafka_interceptor_add_on_response_received(handle, "oncesink", on_response,
-                                                               self);
-        },
-        this);
-  }
+  rd_kafka_conf_interceptor_add_on_new(
+      conf, "oncesink",
+      [](rd_kafka_t* handle, const rd_kafka_conf_t*, void* self, char*, size_t) {
+        const auto on_response = [](rd_kafka_t*, int, const char*, int32_t, int16_t api,
+                                    int16_t version, int32_t, size_t size, int64_t,
+                                    rd_kafka_resp_err_t code, void* client) {
+          const Setup& setup = From(client).setup_;
+          if (api == kMetadataApi && code == RD_KAFKA_RESP_ERR_NO_ERROR)
+            From(client).metadata_version_ = version;
+          if (api == kFetchApi && setup.on_fetch) setup.on_fetch(size);
+          // The code is the transport's, and says nothing of what a broker has answered.
+          if (api == kEndTxnApi && code != RD_KAFKA_RESP_ERR_NO_ERROR && setup.on_unanswered_end)
+            setup.on_unanswered_end();
+          return RD_KAFKA_RESP_ERR_NO_ERROR;
+        };
+        return rd_kafka_interceptor_add_on_response_received(handle, "oncesink", on_response, self);
+      },
+      this);
 }
 
 void Client::OnError(rd_kafka_resp_err_t code, const char* reason) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -102,6 +103,8 @@ class Client {
   void ServeEvents() { rd_kafka_poll(handle_, 0); }
   // Returns why a broker was last out of reach.
   std::string last_error() const;
+  // Returns the version of the last answer about topics, or -1 before the first.
+  int metadata_version() const { return metadata_version_; }
 
  private:
   explicit Client(Setup setup) : setup_(std::move(setup)) {}
@@ -115,6 +118,7 @@ class Client {
   std::unique_ptr<MskLogin> msk_login_;
   rd_kafka_t* handle_ = nullptr;
   Queue consumer_queue_;
+  std::atomic<int> metadata_version_ = -1;
   mutable absl::Mutex mutex_;
   std::string last_error_ ABSL_GUARDED_BY(mutex_);
 };

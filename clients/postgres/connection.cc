@@ -289,6 +289,11 @@ absl::Status Connection::MeasureRoundTrip() {
   return absl::OkStatus();
 }
 
+std::optional<int> Connection::major_version() const {
+  if (connection_ == nullptr) return std::nullopt;
+  return PQserverVersion(raw()) / 10'000;
+}
+
 bool Connection::stores_utf8() const {
   const char* encoding = PQparameterStatus(raw(), "server_encoding");
   return encoding != nullptr && std::string_view(encoding) == "UTF8";

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,9 @@
 namespace oncesink::postgres {
 
 using RawConnection = Owned<PGconn, PQfinish>;
+
+// Before it, the catalog lacks what the sink reads of partitions and generated columns.
+inline constexpr int kOldestVersion = 12;
 
 absl::StatusOr<RawConnection> Connect(const Settings& settings);
 
@@ -77,6 +81,8 @@ class Connection {
   // Returns what the server said in the last failed call; empty if it said nothing.
   const ServerError& last_error() const { return last_error_; }
   bool stores_utf8() const;
+  // Returns nothing while there is no connection.
+  std::optional<int> major_version() const;
   // A transaction that has failed, and waits for a rollback, counts too.
   bool in_transaction() const;
   // Sends a few empty statements, once for each connection, so that round_trip() is close to true.

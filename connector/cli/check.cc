@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_format.h"
+#include "clients/kafka/age.h"
 #include "connector/api/server.h"
 #include "connector/audit/sample.h"
 #include "connector/cli/commands.h"
@@ -54,6 +56,10 @@ absl::Status Check(const ConnectorConfig& config) {
     absl::PrintF("%s: note   %s\n", config.name, Presentable(text));
   };
 
+  const auto warn = [&](std::string_view text) {
+    absl::PrintF("%s: warning %s\n", config.name, Presentable(text));
+  };
+
   const absl::StatusOr<std::vector<Topic>> topics = RequireTopics(config, *clients.cluster);
   if (topics.ok()) {
     report("topics", absl::StrCat(topics->size(), " found, with ", PartitionsOf(*topics).size(),
@@ -85,12 +91,18 @@ absl::Status Check(const ConnectorConfig& config) {
     const absl::StatusOr<std::string> warning = audit::WarnOfWrongId(config, *clients.cluster);
     if (!warning.ok())
       note(absl::StrCat("recent records could not be read: ", config.Explain(warning.status())));
-    if (!warning.value_or("").empty())
-      absl::PrintF("%s: warning %s\n", config.name, Presentable(*warning));
+    if (!warning.value_or("").empty()) warn(*warning);
   }
   if (!config.error_topic.empty()) report("errors.topic", KafkaErrorTopic(config, 0).Check());
 
   if (failures == 0) report("ledger", CheckLedger(config, *topics, clients, note));
+  // The ledger may be on the same brokers.
+  for (const std::optional<std::string>& warning :
+       std::set{kafka::WarnOfOldBrokers(clients.cluster->client()),
+                kafka::WarnOfGroupProtocol(clients.cluster->client(), config.kafka),
+                clients.sink->ledger().WarnOfAge()}) {
+    if (warning) warn(*warning);
+  }
   return failures == 0 ? absl::OkStatus() : NeedsOperator("the check failed");
 }
 

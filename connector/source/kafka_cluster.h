@@ -36,6 +36,8 @@ class KafkaCluster final : public Cluster {
   absl::StatusOr<std::optional<StopNote>> FindStopNote(const std::string& group,
                                                        absl::Span<const Partition> partitions);
 
+  const kafka::Client& client() const { return admin_->client(); }
+
   // Fails the current calls and all later ones.
   void Interrupt() { interrupted_ = true; }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "clients/kafka/age.h"
 
 namespace oncesink {
 namespace {
@@ -111,6 +112,11 @@ absl::StatusOr<std::optional<std::vector<Partition>>> KafkaGroup::Poll() {
     } else {
       RETURN_IF_ERROR(status);
     }
+  }
+  if (client_ != nullptr && !knows_brokers_age_ && client_->metadata_version() >= 0) {
+    knows_brokers_age_ = true;
+    if (const auto warning = kafka::WarnOfGroupProtocol(*client_, setup_.properties))
+      setup_.log.Warning(*warning);
   }
   if (!std::exchange(changed_, false)) return std::nullopt;
   return std::vector(given_.begin(), given_.end());

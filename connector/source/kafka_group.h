@@ -36,6 +36,7 @@ class KafkaGroup final : public Group {
   std::vector<std::string> topics_;
   std::set<Partition> given_;
   bool changed_ = false;
+  bool knows_brokers_age_ = false;
   std::string last_warning_;
 };
 

@@ -13,6 +13,7 @@ class ForwardingLedger : public Ledger {
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> of) override {
     return store_.ListChunks(of);
   }
+  std::optional<std::string> WarnOfAge() override { return store_.WarnOfAge(); }
   absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(absl::Span<const Partition> of) override {
     return store_.GlanceAtChunks(of);
   }

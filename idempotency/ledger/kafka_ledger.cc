@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "clients/kafka/age.h"
 
 namespace oncesink {
 namespace {
@@ -166,6 +167,11 @@ absl::Status KafkaLedger::Verify(const Lease& lease) {
   RETURN_IF_ERROR(FollowState(Edge::kReadable, kBriefPatience).status());
   if (lease.token == claim_.token && state_.writers().contains(writer_id_)) return absl::OkStatus();
   return Fenced(topic_id_ ? "the ledger has another owner" : "the ledger's topic is gone");
+}
+
+std::optional<std::string> KafkaLedger::WarnOfAge() {
+  const absl::StatusOr<kafka::Admin*> admin = admin_.Get();
+  return admin.ok() ? kafka::WarnOfOldBrokers((*admin)->client()) : std::nullopt;
 }
 
 absl::StatusOr<bool> KafkaLedger::FollowChunks(kafka::Admin& admin, Edge edge,

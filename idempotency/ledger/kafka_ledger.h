@@ -23,6 +23,7 @@ class KafkaLedger final : public Ledger {
 
   absl::StatusOr<std::optional<LedgerState>> Read() override;
   absl::StatusOr<std::vector<ChunkRef>> ListChunks(absl::Span<const Partition> partitions) override;
+  std::optional<std::string> WarnOfAge() override;
   absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(
       absl::Span<const Partition> partitions) override;
   absl::StatusOr<std::vector<Chunk>> LoadChunks(absl::Span<const ChunkRef> chunks) override;

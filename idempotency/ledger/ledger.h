@@ -121,7 +121,7 @@ class LedgerView {
 // A connector's durable state. One thread at a time uses it.
 class Ledger : public LedgerView {
  public:
-  // These two change nothing either.
+  // These three change nothing either.
 
   // Does what ListChunks does, but may miss the newest rather than wait for a writer.
   virtual absl::StatusOr<std::vector<ChunkRef>> GlanceAtChunks(
@@ -131,6 +131,9 @@ class Ledger : public LedgerView {
   // It is Fenced if the lease is no longer good. On a quiet partition, nothing else would notice a
   // reset, or a failover that lost commits.
   virtual absl::Status Verify(const Lease& lease);
+
+  // Says whether the store is older than any that is tested. It knows that only after another call.
+  virtual std::optional<std::string> WarnOfAge() { return std::nullopt; }
 
   // Takes over the partitions in one atomic step. Once this returns, no earlier lease on any of
   // them can commit, and a frozen owner has not held it up for long.

@@ -173,6 +173,13 @@ absl::StatusOr<int64_t> PostgresLedger::CountDeadLetters() {
   return count.Int(0, 0);
 }
 
+std::optional<std::string> PostgresLedger::WarnOfAge() {
+  const std::optional<int> version = db_.major_version();
+  if (version.value_or(postgres::kOldestVersion) >= postgres::kOldestVersion) return std::nullopt;
+  return absl::StrCat("the ledger is in Postgres ", *version, ", and the oldest that is tested is ",
+                      postgres::kOldestVersion);
+}
+
 absl::Status PostgresLedger::Delete() {
   ASSIGN_OR_RETURN(const bool exist, TablesExist());
   if (!exist) return absl::OkStatus();

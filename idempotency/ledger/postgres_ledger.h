@@ -24,6 +24,7 @@ class PostgresLedger final : public Ledger {
   absl::StatusOr<Lease> Claim(const ClaimRequest& request) override;
   absl::Status Write(const Lease& lease, const LedgerUpdate& update) override;
   absl::Status Delete() override;
+  std::optional<std::string> WarnOfAge() override;
 
   // Checks whether this role can use the tables, or make them.
   absl::Status CheckAccess();

@@ -16,15 +16,17 @@ using postgres::TextParam;
 // both lead to a backend, neither is ended until one of them has finished.
 //
 // A claim may be old only because it has waited for a frozen worker itself.
+//
+// `free` locks rows and `lockers` calls a volatile function, so Postgres inlines neither.
 constexpr std::string_view kEndHolders = R"(
   WITH wanted AS (
     SELECT topic, partition, xmax AS locker FROM {partitions} WHERE ledger = $1
     AND ($2::text[] IS NULL OR (topic, partition) IN (SELECT * FROM unnest($2, $3::int8[])))),
-  free AS MATERIALIZED (
+  free AS (
     SELECT topic, partition FROM {partitions}
     WHERE ledger = $1 AND ((topic, partition) IN (SELECT topic, partition FROM wanted)) IS TRUE
     FOR UPDATE SKIP LOCKED),
-  lockers AS MATERIALIZED (
+  lockers AS (
     SELECT locker, locker || CASE
       WHEN mxid_age(locker) BETWEEN 1 AND (SELECT mxid_age(relminmxid) FROM pg_class WHERE oid = $7::regclass)
       THEN ARRAY(SELECT xid FROM pg_get_multixact_members(locker)) END AS readings
@@ -49,9 +51,15 @@ constexpr std::string_view kEndSilentBlockers = R"(
     SELECT unnest(pg_blocking_pids(pid)) FROM ours WHERE wait_event_type = 'Lock'
     UNION SELECT unnest(pg_blocking_pids(pid)) FROM blockers)
   SELECT progress, CASE WHEN progress = ANY($2::text[]) THEN pg_terminate_backend(pid) END
-  FROM ours JOIN blockers USING (pid) LEFT JOIN pg_stat_progress_copy USING (pid),
+  FROM ours JOIN blockers USING (pid) LEFT JOIN {copies} USING (pid),
        concat_ws(' ', pid, extract(epoch FROM state_change), bytes_processed) progress
   WHERE wait_event_type = 'Client')";
+
+// Before Postgres 14 nothing shows how far a COPY has come, so any statement counts as moving.
+constexpr int kFirstWithCopyProgress = 14;
+constexpr std::string_view kEveryCopyMoves = R"(
+  (SELECT pid, clock_timestamp() AS bytes_processed FROM ours
+   WHERE state = 'active') copies)";
 
 }  // namespace
 
@@ -90,10 +98,13 @@ absl::Status PostgresTakeover::EndSilentBlockers() {
   postgres::Settings settings = db_.settings();
   settings.timeout = std::min(settings.timeout, kPostgresGrace);
   postgres::Connection observer(std::move(settings));
+  const bool shows_copies =
+      db_.major_version().value_or(kFirstWithCopyProgress) >= kFirstWithCopyProgress;
+  const std::string sql = absl::StrReplaceAll(
+      kEndSilentBlockers, {{"{copies}", shows_copies ? "pg_stat_progress_copy" : kEveryCopyMoves}});
   observer.Queue(transaction_.OwnTimeouts());
   ASSIGN_OR_RETURN(const postgres::Result blockers,
-                   observer.Run(std::string(kEndSilentBlockers),
-                                {TextParam(transaction_.tag()), std::move(overdue).Finish()}));
+                   observer.Run(sql, {TextParam(transaction_.tag()), std::move(overdue).Finish()}));
 
   std::map<std::string, absl::Duration> still_there;
   for (int i = 0; i < blockers.rows(); ++i) {

@@ -54,7 +54,13 @@ class PostgresSink final : public Sink {
         encoders_(config_->tables, context_) {}
 
   absl::StatusOr<std::vector<std::string>> Check(absl::Span<const std::string> topics) override {
-    RETURN_IF_ERROR(ledger_.CheckAccess());
+    const absl::Status access = ledger_.CheckAccess();
+    if (const int version = db_.major_version().value_or(postgres::kOldestVersion);
+        version < postgres::kOldestVersion) {
+      return NeedsOperator("the server is Postgres ", version, ", and this sink needs ",
+                           postgres::kOldestVersion, " or later; upgrade the server");
+    }
+    RETURN_IF_ERROR(access);
     if (context_.only_checking) return inspector_.Check(topics);
     // This comes before the claim, and a frozen owner may have added a column.
     const PostgresTakeover::Watch watch(takeover_);
