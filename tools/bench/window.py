@@ -1,5 +1,6 @@
 """Long windows, preloaded as chunks: their memory, takeovers, and life on disk."""
 
+import functools
 import itertools
 import os
 import random
@@ -17,7 +18,17 @@ from tests.harness.kafka import Kafka
 from tests.harness.postgres import Database
 from tests.harness.worker import Worker
 from tools.bench.events import PARTITIONS, Order, make_orders, publish
-from tools.bench.measure import MIB, Run, Setup, expect, started_worker, take_turns, target, timed
+from tools.bench.measure import (
+    MIB,
+    Run,
+    Setup,
+    expect,
+    ratio_target,
+    started_worker,
+    take_turns,
+    target,
+    timed,
+)
 from tools.bench.postgres import TABLE, check_table, checksum, sink_for
 from tools.bench.race import add_finish_line, into_table, watch
 
@@ -79,6 +90,9 @@ class Connector:
         with self.db.connection().cursor().copy(sql) as rows:
             for _ in rows:
                 pass
+
+    def has_written(self, records: int) -> bool:
+        return self.count("written") >= records
 
     def count(self, what: str) -> int:
         return int(self.db.one(f"SELECT sum({what}) FROM oncesink.partitions"))
@@ -145,8 +159,21 @@ def takeover(setup: Setup, kafka: Kafka) -> bool:
             owner.terminate()
             times = await_takeover(standby), time.perf_counter() - start
             send_and_await(orders + newest, "duplicates", standby)
-            standby.terminate()
             return times
+
+        def join(owner: Worker) -> float:
+            """Returns the longest that a record waits while a new worker takes the scope."""
+            longest, sender = 0.0, kafka.sender(topic)
+            with connector.start(client_id="0") as joiner:
+                while TAKEOVER not in joiner.log or "handed over" not in owner.log:
+                    wanted, start = connector.count("written") + 1, time.perf_counter()
+                    sender.send(topic, make_orders(1, seed=next(seeds))[0].json())
+                    sender.flush()
+                    watch(joiner, functools.partial(connector.has_written, wanted), pause=0.005)
+                    longest = max(longest, time.perf_counter() - start)
+                owner.terminate()
+                joiner.terminate()
+            return longest
 
         def turn() -> tuple[float, ...]:
             bare = timed(connector.read_chunks).seconds
@@ -155,19 +182,22 @@ def takeover(setup: Setup, kafka: Kafka) -> bool:
                 expect_window(first, ids)
                 # The group gives the scope to the first in the alphabet.
                 with connector.start(client_id="b") as second:
-                    return bare, cold, *hand_over(first, second), (memory - empty) / ids
+                    warm, whole = hand_over(first, second)
+                    return bare, cold, warm, whole, join(second), (memory - empty) / ids
 
         turns = [turn() for _ in range(setup.runs)]
 
-    bare, cold, warm, whole, per_id = map(statistics.median, zip(*turns, strict=True))
+    bare, cold, warm, whole, wait, per_id = map(statistics.median, zip(*turns, strict=True))
     print(f"  a bare read of the chunks: {bare:.2f} s")
     print(f"  cold: {cold:.2f} s, which is {ids / cold:,.0f} IDs a second")
     print(f"  warm: {warm:.3f} s, and {whole:.2f} s from the owner's SIGTERM")
+    print(f"  a worker joins and is given the scope: a record waits up to {wait:.2f} s")
     print(f"  resident memory: {per_id:.1f} bytes an ID")
     return all(
         [
             target("cold, a third of bare or 3 million a second", cold <= max(3 * bare, ids / 3e6)),
             target("warm, a tenth of cold", warm <= cold / 10),
+            target("a join, a fifth of cold", wait <= cold / 5),
             target("40 bytes an ID or less", per_id <= 40),
         ]
     )
@@ -187,7 +217,6 @@ def on_disk(setup: Setup, kafka: Kafka) -> bool:
         orders: list[Order] = []
         seeds = itertools.count(1)
         starts: list[float] = []
-        merged: list[float] = []
         peaks: list[int] = []
 
         def race(connector: Connector, started: AbstractContextManager[Worker]) -> Run:
@@ -208,24 +237,23 @@ def on_disk(setup: Setup, kafka: Kafka) -> bool:
         def stopping(connector: Connector) -> Iterator[Worker]:
             """A stop would discard an unfinished merge, and leave it to the next run."""
             with connector.start() as worker:
-                start = time.perf_counter()
                 yield worker
                 if connector is large:
                     starts.append(await_takeover(worker))
                     expect_window(worker, ids)
                     watch(worker, lambda: has_merged(worker))
-                    merged.append(time.perf_counter() - start)
                     peaks.append(worker.peak_memory())
                 worker.terminate()
 
         in_memory()
-        merging = race(large, stopping(large))
-        print(f"  the first load: {starts[0]:.0f} s; merged {merged[0]:.0f} s after the start")
-        print(f"  meanwhile: {setup.rows / merging.seconds:,.0f} rows/s, in {peaks[0] // MIB} MiB")
+        first = race(large, stopping(large))
+        print(f"  a cold start: {starts[0]:.0f} s until it reads, in {peaks[0] // MIB} MiB")
+        print(f"  right after that: {setup.rows / first.seconds:,.0f} rows/s")
         fast, spilled = take_turns(
             setup, {"in memory": in_memory, "on disk": lambda: race(large, stopping(large))}
         )
         size = sum(file.stat().st_size for file in Path(folder).rglob("*"))
     print(f"  a restart: {statistics.median(starts[1:]):.1f} s; disk: {size / ids:.1f} bytes an ID")
     frugal = target("under 1 GiB", max(peaks) < 1024 * MIB)
-    return target("half the rate or more", fast.seconds / spilled.seconds >= 0.5) and frugal
+    ready = ratio_target("later runs, right after a cold start", spilled, first, 0.7)
+    return ratio_target("a window in memory", fast, spilled, 0.5) and frugal and ready
