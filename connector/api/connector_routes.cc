@@ -92,13 +92,17 @@ class ConnectorRoutes {
   }
 
   Answer Delete(const Request& request, Names names) {
-    ASSIGN_OR_RETURN(const DesiredConnectors::Entry entry, context_.Find(names[0]));
+    ASSIGN_OR_RETURN(const bool forgets, request.Flag("forget"));
+    const absl::StatusOr<Entry> found = context_.Find(names[0]);
+    if (forgets && absl::IsNotFound(found.status())) return Forget(names[0], found.status());
+    ASSIGN_OR_RETURN(const Entry entry, found);
     RETURN_IF_ERROR(context_.RequireCluster(kInstead));
     RETURN_IF_ERROR(CheckNotFromFile(names[0], entry));
     RETURN_IF_ERROR(context_.change_turn.Run([&] -> Rows {
       ASSIGN_OR_RETURN(const Entry now, context_.Find(names[0]));
       RETURN_IF_ERROR(CheckUnchanged(request, names[0], &entry, &now));
-      return RowsToDelete(names[0], now);
+      if (!forgets) return RowsToDelete(names[0], now);
+      return std::vector<cluster::Row>{cluster::ConfigRow{names[0]}, cluster::TargetRow{names[0]}};
     }));
     return Response::Empty(204);
   }
@@ -142,10 +146,13 @@ class ConnectorRoutes {
   }
 
   // It is made of the config as it is shown, so that nobody can try passwords against it.
+  std::string TagOf(const Node& written, const std::string& revision) const {
+    const Json shown = ShowConfig(written, context_.desired.sinks());
+    return absl::StrCat("\"", ShortHash(revision + Dump(shown)), "\"");
+  }
+
   std::string TagOf(const Entry* entry) const {
-    if (entry == nullptr) return "";
-    const Json shown = ShowConfig(entry->definition->written, context_.desired.sinks());
-    return absl::StrCat("\"", ShortHash(entry->revision + Dump(shown)), "\"");
+    return entry != nullptr ? TagOf(entry->definition->written, entry->revision) : "";
   }
 
   Response Tagged(Response response, const Entry& entry) const {
@@ -176,6 +183,15 @@ class ConnectorRoutes {
         "not stored; read its config, and send your change again"));
   }
 
+  // Erases the config that is kept of a connector which was deleted earlier.
+  Answer Forget(const std::string& name, const absl::Status& not_found) const {
+    RETURN_IF_ERROR(context_.change_turn.Run([&] -> Rows {
+      if (!context_.cluster_state.desired_state()->deleted.contains(name)) return not_found;
+      return std::vector<cluster::Row>{cluster::TargetRow{name}};
+    }));
+    return Response::Empty(204);
+  }
+
   // The config is kept, so that its ledger can still be found. The oldest makes room.
   std::vector<cluster::Row> RowsToDelete(const std::string& name, const Entry& entry) const {
     const cluster::DeletedConfig kept = {config::ToJson(entry.definition->written), absl::Now()};
@@ -198,10 +214,12 @@ class ConnectorRoutes {
     RETURN_IF_ERROR(context_.cluster_state.Sync(kPatienceForKafka));
     const std::shared_ptr<const DesiredConnectors::Entries> found = context_.desired.entries();
     bool is_new = false;
+    std::string tag;
     RETURN_IF_ERROR(context_.change_turn.Run([&] -> Rows {
       const std::shared_ptr<const DesiredConnectors::Entries> all = context_.desired.entries();
       const Entry* earlier = EntryOf(*all, name);
       is_new = earlier == nullptr;
+      tag = TagOf(earlier);
       if (!is_new && initial)
         return absl::AlreadyExistsError(
             absl::StrCat("connector ", name, " exists already; change it with PUT /connectors/",
@@ -221,10 +239,15 @@ class ConnectorRoutes {
       // The state comes first, so that no worker starts what is to be paused.
       std::vector<cluster::Row> rows;
       if (is_new) rows.emplace_back(cluster::TargetRow{name, initial.value_or(Target::kRunning)});
-      rows.emplace_back(cluster::ConfigRow{name, json, ShortHash(NewIdentity("change").seed)});
+      const std::string revision = ShortHash(NewIdentity("change").seed);
+      rows.emplace_back(cluster::ConfigRow{name, json, revision});
+      tag = TagOf(submission.written, revision);
       return rows;
     }));
-    return Info(name, is_new ? 201 : 200);
+    ASSIGN_OR_RETURN(Response answer, Info(name, is_new ? 201 : 200));
+    // Another change may have followed already, and its tag must not pass for that of this one.
+    answer.headers["ETag"] = tag;
+    return answer;
   }
 
   const Context& context_;

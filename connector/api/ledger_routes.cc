@@ -140,31 +140,34 @@ Answer MoveOffsets(const Context& context, const Request& request, Names names) 
       });
 }
 
+absl::StatusOr<std::shared_ptr<const cluster::Definition>> RequireDeleted(const Context& context,
+                                                                          const std::string& name) {
+  RETURN_IF_ERROR(context.cluster_state.Sync(kPatienceForReads));
+  ASSIGN_OR_RETURN(auto deleted, context.desired.FindDeleted(name));
+  if (deleted != nullptr) return deleted;
+  RETURN_IF_ERROR(context.Find(name).status());
+  return BadData("delete the connector first, with DELETE /connectors/", name);
+}
+
 Answer DeleteLedger(const Context& context, const Request& /*request*/, Names names) {
   RETURN_IF_ERROR(context.RequireCluster("run: oncesink ledger delete"));
-  RETURN_IF_ERROR(context.cluster_state.Sync(kPatienceForReads));
-  ASSIGN_OR_RETURN(const std::shared_ptr<const cluster::Definition> deleted,
-                   context.desired.FindDeleted(names[0]));
-  if (deleted == nullptr) {
-    RETURN_IF_ERROR(context.Find(names[0]).status());
-    return BadData("delete the connector first, with DELETE /connectors/", names[0]);
-  }
-  const auto remove = [](const ConnectorConfig& config, Clients& clients) -> Answer {
-    Repair repair(config, *clients.cluster, clients.sink->ledger());
-    RETURN_IF_ERROR(repair.AwaitRetired());
-    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
-    if (state) RETURN_IF_ERROR(repair.DeleteLedger());
-    return Response::Empty(204);
+  const auto on_ledger = [&](absl::Status (Repair::*step)()) -> absl::Status {
+    ASSIGN_OR_RETURN(const auto deleted, RequireDeleted(context, names[0]));
+    const auto work = [&](const ConnectorConfig& config, Clients& clients) -> Answer {
+      ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
+      Repair repair(config, *clients.cluster, clients.sink->ledger());
+      if (state) RETURN_IF_ERROR(std::invoke(step, repair));
+      return Response();
+    };
+    return context.client_pool.Run(deleted, kPatienceForChanges, work).status();
   };
-  ASSIGN_OR_RETURN(Response done, context.client_pool.Run(deleted, kPatienceForChanges, remove));
-  RETURN_IF_ERROR(context.change_turn.Run([&] {
-    std::vector<cluster::Row> rows;
-    // The row may be that of a new connector by now.
-    if (context.cluster_state.desired_state()->deleted.contains(names[0]))
-      rows.emplace_back(cluster::TargetRow{names[0]});
-    return rows;
+  RETURN_IF_ERROR(on_ledger(&Repair::AwaitRetired));
+  // Within a turn, nobody can make a connector that would go on from this ledger.
+  RETURN_IF_ERROR(context.change_turn.Run([&] -> absl::StatusOr<std::vector<cluster::Row>> {
+    RETURN_IF_ERROR(on_ledger(&Repair::DeleteLedger));
+    return std::vector<cluster::Row>{cluster::TargetRow{names[0]}};
   }));
-  return done;
+  return Response::Empty(204);
 }
 
 }  // namespace

@@ -56,7 +56,11 @@ Answer GetTaskStatus(const Context& context, const Request& /*request*/, Names n
 
 Answer SetTarget(const Context& context, Target target, const Request& /*request*/, Names names) {
   RETURN_IF_ERROR(context.Find(names[0]).status());
-  RETURN_IF_ERROR(context.cluster_state.Post({cluster::TargetRow{names[0], target}}));
+  RETURN_IF_ERROR(context.change_turn.Run([&] -> absl::StatusOr<std::vector<cluster::Row>> {
+    // Once the connector is deleted, the row holds its last config.
+    RETURN_IF_ERROR(context.Find(names[0]).status());
+    return std::vector<cluster::Row>{cluster::TargetRow{names[0], target}};
+  }));
   return Response::Empty(target == Target::kStopped ? 204 : 202);
 }
 

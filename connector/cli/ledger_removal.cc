@@ -1,5 +1,7 @@
 // `ledger delete`, also for a connector that no longer exists.
 
+#include <functional>
+
 #include "absl/strings/str_format.h"
 #include "config/types.h"
 #include "connector/cli/commands.h"
@@ -9,16 +11,21 @@
 namespace oncesink::cli {
 namespace {
 
-// Returns whether the ledger is gone.
-absl::StatusOr<bool> Delete(const ConnectorConfig& config, bool was_deleted, Consent consent) {
+// Returns whether the ledger is gone. `check_again` is given for a connector that was deleted, and
+// runs once the user has agreed.
+absl::StatusOr<bool> Delete(const ConnectorConfig& config, Consent consent,
+                            const std::function<absl::Status()>& check_again = nullptr) {
   ASSIGN_OR_RETURN(const Clients clients, Clients::For(config));
   Repair repair(config, *clients.cluster, clients.sink->ledger());
   ASSIGN_OR_RETURN(const std::optional<LedgerState> state, clients.sink->ledger().Read());
   if (!state) {
     absl::PrintF("%s: there is no ledger named %s.\n", config.name, config.ledger.name);
-    return !consent.dry_run;
+    if (!check_again) return true;
+    // This shell's variables may lead to another store than the workers' do.
+    absl::PrintF("The cluster will forget the connector's config.\n");
+    return Confirm(consent);
   }
-  RETURN_IF_ERROR(was_deleted ? repair.AwaitRetired() : repair.CheckRetired());
+  RETURN_IF_ERROR(check_again ? repair.AwaitRetired() : repair.CheckRetired());
   ASSIGN_OR_RETURN(const int64_t letters, clients.sink->ledger().CountDeadLetters());
   absl::PrintF(
       "%s: ledger %s will lose the positions of %d partitions, every remembered ID, and %s. What "
@@ -30,6 +37,7 @@ absl::StatusOr<bool> Delete(const ConnectorConfig& config, bool was_deleted, Con
         "there.\n");
   ASSIGN_OR_RETURN(const bool confirmed, Confirm(consent));
   if (!confirmed) return false;
+  if (check_again) RETURN_IF_ERROR(check_again());
   RETURN_IF_ERROR(repair.DeleteLedger());
   absl::PrintF(
       "Done. Group %s keeps its offsets until Kafka expires them, so that the connector starts "
@@ -41,12 +49,17 @@ absl::StatusOr<bool> Delete(const ConnectorConfig& config, bool was_deleted, Con
 }  // namespace
 
 absl::Status DeleteLedger(const ConnectorConfig& config, Consent consent) {
-  return Delete(config, /*was_deleted=*/false, consent).status();
+  return Delete(config, consent).status();
 }
 
 absl::Status DeleteLedgerOfDeleted(const WorkerFile& file, const ConnectorConfig& config,
                                    Consent consent) {
-  ASSIGN_OR_RETURN(const bool is_gone, Delete(config, /*was_deleted=*/true, consent));
+  const auto check_again = [&] -> absl::Status {
+    ASSIGN_OR_RETURN(const auto deleted, file.FindDeleted(config.name));
+    if (deleted != nullptr) return absl::OkStatus();
+    return NeedsOperator("the connector has just been made again, so its ledger stays");
+  };
+  ASSIGN_OR_RETURN(const bool is_gone, Delete(config, consent, check_again));
   return is_gone ? cluster::ForgetDeleted(file.config, config.name) : absl::OkStatus();
 }
 

@@ -21,8 +21,7 @@ class ChangeTurn {
   absl::Status Run(Change change);
 
  private:
-  // Returns a time at which the others had not yet given this worker up for dead.
-  absl::StatusOr<absl::Time> Await();
+  absl::Status Await();
 
   ClusterState& state_;
   std::timed_mutex in_this_worker_;

@@ -10,6 +10,7 @@ namespace {
 constexpr absl::Duration kFollowInterval = absl::Milliseconds(250);
 constexpr absl::Duration kReportInterval = absl::Seconds(2);
 constexpr absl::Duration kDeadAfter = absl::Seconds(15);
+constexpr absl::Duration kSurelyAliveFor = absl::Seconds(10);
 constexpr absl::Duration kEraseAfter = absl::Minutes(10);
 constexpr absl::Duration kLongestPosting = absl::Seconds(20);
 constexpr absl::Duration kLongestClose = absl::Milliseconds(700);
@@ -114,6 +115,7 @@ void ClusterState::Follow() {
   for (bool is_last = false; !is_last;) {
     std::vector<std::shared_ptr<Posting>> postings;
     std::vector<Row> rows;
+    std::optional<absl::Time> reported_at;
     {
       const absl::MutexLock lock(mutex_);
       if (rounds_begun_ > 0)
@@ -123,7 +125,9 @@ void ClusterState::Follow() {
       ++rounds_begun_;
       postings.swap(postings_);
       for (const auto& posting : postings) rows.append_range(posting->rows);
-      rows.append_range(DueRows());
+      const std::vector<Row> due = DueRows();
+      if (!due.empty()) reported_at = absl::Now();
+      rows.append_range(due);
     }
     const absl::Status status = At("the cluster's topic " + topic_->name(), Exchange(rows));
 
@@ -133,6 +137,8 @@ void ClusterState::Follow() {
                     desired_state_ ? "; connectors go on as they are" : "; connectors wait for it");
     if (status.ok() && !problem_.ok()) Log().Info("following the cluster's topic again");
     problem_ = status.ok() ? status : Unavailable(status.message());
+    if (absl::Now() - reported_at_ > kSurelyAliveFor) silent_until_ = absl::Now();
+    if (status.ok() && reported_at) reported_at_ = *reported_at;
     for (const auto& posting : postings) posting->result = status;
     rounds_ended_ = rounds_begun_;
     closed_ = is_last;
@@ -248,6 +254,11 @@ std::optional<std::string> ClusterState::FirstRival() const {
     if (peer.wants_turn && absl::Now() - peer.heard_at <= kDeadAfter) return id;
   }
   return std::nullopt;
+}
+
+bool ClusterState::WasSilentSince(absl::Time time) const {
+  const absl::MutexLock lock(mutex_);
+  return is_shared() && (silent_until_ > time || absl::Now() - reported_at_ > kSurelyAliveFor);
 }
 
 void ClusterState::Publish(WorkerReport report) {

@@ -52,12 +52,14 @@ class ClusterState {
   std::shared_ptr<const DesiredState> desired_state() const;
   std::vector<RestartRow> TakeRestarts();
 
-  // These three are ChangeTurn's.
+  // These four are ChangeTurn's.
   const std::string& id() const { return id_; }
   // Has it told to the others before the next Sync ends.
   void SetWantsTurn(bool wants_turn);
   // Returns the lowest ID among the other workers that are alive and want a turn.
   std::optional<std::string> FirstRival() const;
+  // Returns whether the others may have taken this worker for dead at any moment since `time`.
+  bool WasSilentSince(absl::Time time) const;
 
   void Publish(WorkerReport report);
   WorkerReport own_report() const;
@@ -97,6 +99,8 @@ class ClusterState {
   std::vector<std::shared_ptr<Posting>> postings_ ABSL_GUARDED_BY(mutex_);
   int64_t rounds_begun_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t rounds_ended_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Time reported_at_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Time silent_until_ ABSL_GUARDED_BY(mutex_);
   bool wants_turn_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_urgent_work_ ABSL_GUARDED_BY(mutex_) = false;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;

@@ -4,7 +4,7 @@ namespace oncesink {
 namespace {
 
 // If so many in a row have taken no scope away, they have another cause.
-constexpr int kMostFencesInHandover = 3;
+constexpr int kMostFencesInHandover = 6;
 
 // The last commit may have landed. Either way, the next claim tells.
 NextState RetryFromClaim(TaskContext& task, const absl::Status& cause) {
@@ -59,8 +59,11 @@ NextState TaskContext::OnFailure(const absl::Status& cause) {
       return RetryFromClaim(*this, cause);
     case Outcome::kFenced:
       // That is how a handover ends. The ledger tells which scopes have gone.
-      if (membership.is_handing_over() && ++progress.fences_in_handover <= kMostFencesInHandover)
+      if (membership.is_handing_over() && ++progress.fences_in_handover <= kMostFencesInHandover) {
+        // A claim in Kafka fences before it shows in the ledger.
+        if (progress.fences_in_handover > 1) outage.BackOff();
         return NextState::kClaiming;
+      }
       Rejoin(cause);
       break;
     case Outcome::kBadData:  // It is not of any one record, or the sink would have rejected that.

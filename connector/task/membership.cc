@@ -57,6 +57,8 @@ absl::Status Membership::DropHandedOver(absl::Span<const std::string> scopes) {
   if (const auto kept = std::ranges::find_if(dealt_.scopes, is_gone); kept != dealt_.scopes.end())
     return Fenced("another owner has claimed ", kept->name);
   has_changed_ |= std::erase_if(assignment_.scopes, is_gone) > 0;
+  // While the metadata is outdated this has no topics, so that the next poll counts as a change.
+  if (!is_handing_over()) assignment_ = dealt_;
   return absl::OkStatus();
 }
 

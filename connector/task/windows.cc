@@ -64,6 +64,8 @@ void Windows::TakeFrom(Windows& other, absl::FunctionRef<bool(std::string_view)>
     Unlist();
     other.Unlist();
     if (const auto replaced = scopes_.extract(theirs->first)) replaced.mapped().StartOver();
+    // The next owner cannot compare its positions with those by which these IDs have expired.
+    theirs->second.OnPositionWentBack();
     scopes_.insert(other.scopes_.extract(theirs));
   }
 }

@@ -1,7 +1,9 @@
 """Changes that meet each other, and the ledgers that deleted connectors leave."""
 
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
 import pytest
 import requests
@@ -124,6 +126,34 @@ def test_the_ledger_of_a_deleted_connector_is_removed(cluster, job, way):
         api.call("DELETE", route, status=204)
     assert ledgers(job) == [] and job.rows() == 2
     assert "there is no connector" in api.refusal("DELETE", route, status=404)
+
+
+def test_a_connector_that_is_made_again_while_the_command_asks_keeps_its_ledger(cluster, job):
+    api = deliver_and_delete(cluster, job)
+    call = [*job.program, "ledger", "delete", job.file(), "--connector", job.name]
+    with subprocess.Popen(call, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as command:
+        assert "will lose the positions" in command.stdout.readline()
+        cluster.create(api, initial_state="STOPPED")
+        assert "has just been made again" in command.communicate("y\n", timeout=60)[1]
+    assert ledgers(job) == [job.name]
+
+
+@pytest.mark.parametrize("when", ["at once", "later"])
+def test_a_deleted_connectors_config_can_be_erased_from_the_topic(cluster, job, when):
+    job.sink["password"] = "in-plain-text"
+    api, path = cluster.start(), f"/connectors/{job.name}"
+    cluster.create(api, initial_state="STOPPED")
+
+    def is_kept():
+        newest = {record.key(): record.value() for record in job.kafka.read(cluster.topic)}
+        return any(b"in-plain-text" in (value or b"") for value in newest.values())
+
+    if when == "later":
+        api.call("DELETE", path, status=204)
+    assert is_kept()
+    api.call("DELETE", f"{path}?forget=true", status=204)
+    assert not is_kept()
+    api.refusal("DELETE", f"{path}?forget=true", status=404)
 
 
 def test_a_ledger_that_another_connector_has_taken_over_stays(cluster, job):

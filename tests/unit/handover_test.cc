@@ -115,6 +115,26 @@ TEST_F(HandoverTest, LosingAScopeThatTheGroupHasLeftIsAFence) {
   EXPECT_EQ(worker().group.joins, 2);
 }
 
+TEST_F(HandoverTest, IdsThatHadExpiredComeBackWithTheLedgerInAnotherTaskToo) {
+  config_.tasks = 2;
+  Deliver("a");
+  RunFor(kTtl / 2);
+  Deliver("b");
+  const MemoryStore::Book before = ledger();
+  Deliver("a", 1);
+  log_.partitions[1].entries.back().timestamp_ms = log_.partitions[0].entries[0].timestamp_ms;
+  RunFor(kTtl * 3 / 4);
+  ASSERT_EQ(ledger().chunks.size(), 1U);
+
+  worker().group.next_assignment.clear();
+  ledger() = before;
+  RunFor(absl::Seconds(3));
+  Worker sibling(*this, "sibling", &worker().spare);
+  RunFor(absl::Seconds(1), sibling);
+  EXPECT_EQ(sibling.task.status().counters.records.duplicates, 1);
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+}
+
 TEST_F(HandoverTest, AnyTaskOfAStandbyFindsTheIdsThatTheFirstHasLoaded) {
   config_.tasks = 2;
   Worker first(*this, "first");
