@@ -93,7 +93,8 @@ void DeclareSource(Options& options, ConnectorConfig& c) {
               "that has no members left. "
               "It counts only when the ledger is made; later partitions start at their beginning.");
   options.Add("tasks", c.tasks, config::Integer(1, 64), Default("1"),
-              "The most connections that write to the sink at once, in one worker. From 1 to 64.");
+              "The most [connections that write](throughput.md) to the sink at once, in one "
+              "worker. From 1 to 64.");
   options.Add("kafka", c.kafka, kafka::PropertiesType(), Unset(),
               "librdkafka properties that override the worker's.");
   options.Add("aws", c.aws, aws::SettingsType(), Unset(),

@@ -41,7 +41,7 @@ void DeclareDedup(config::Options& options, DedupConfig& dedup) {
   options.Add("dedup.max_memory", dedup.max_memory, config::Size(1 << 20, int64_t{1} << 42),
               Default("1GiB"),
               "What this connector's remembered IDs may take in one worker, from 1MiB. Past it "
-              "they move to `dedup.dir`; none is forgotten early.");
+              "they [move to `dedup.dir`](memory.md#ids-on-disk); none is forgotten early.");
   options.Add("dedup.dir", dedup.dir, config::Path(), config::Unset("the user's cache folder"),
               "A folder on a local disk. It holds only a cache, and workers may share it.");
 }

@@ -77,7 +77,10 @@ absl::Status DeleteLedgerBeside(const WorkerFile& file, const ConnectorConfig& n
                      "; to delete it, pass only --connector ", other.name);
   }
   if (exit != kDone) return NeedsOperator("cannot tell whether a connector still has that ledger");
-  return DeleteLedger(gone, consent);
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, gone.MakeSink()->ledger().Read());
+  if (state) return DeleteLedger(gone, consent);
+  return NeedsOperator("this connector's store has no ledger named ", name,
+                       "; check the name, or choose a connector that uses the right store");
 }
 
 }  // namespace oncesink::cli

@@ -63,7 +63,7 @@ void DeclareRequest(Options& options, Route& r) {
   options.Add("url", r.url, UrlType(), Unset(),
               "Holes may stand in its path and query. Required, here or in every route.");
   options.Add("method", r.method, MethodType(), Default("POST"),
-              "A `GET` has no body, and a `DELETE` of one record only one that is written out.");
+              "`GET` sends no body. A `DELETE` of one record sends one only if you set `body`.");
   options.Add(
       "headers", r.headers, HeadersType(), Unset(),
       "Name to value. One that its holes leave empty is not sent. A route's add to the sink's.");

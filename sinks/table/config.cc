@@ -97,7 +97,8 @@ void DeclareSchemaChanges(Options& options, TableConfig& t) {
 void DeclareTable(Options& options, TableConfig& t) {
   const StoreRules& store = *t.store;
   options.Add("table", t.table, TableType(store), Default("{{topic}}"),
-              "`table` or `schema.table`. A dot that fills a hole is part of the name.");
+              "`table`, or `schema.table`, where the schema is a database or a namespace in other "
+              "stores than Postgres. A dot that fills a hole is part of the name.");
   const bool has_modes = store.declare_writes == nullptr;
   if (has_modes) DeclareMode(options, t);
   DeclareColumns(options, t);

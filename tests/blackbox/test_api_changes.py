@@ -180,3 +180,4 @@ def test_the_ledger_of_a_connector_that_has_left_the_file_is_removed(make_job):
     worker.terminate()
     job.command("ledger delete", "--name", gone.name, "--yes")
     assert ledgers(job) == [job.name]
+    assert "check the name" in job.command("ledger delete", "--name", gone.name, status=1).stderr
