@@ -291,9 +291,15 @@ absl::StatusOr<TopicSettings> Admin::Ensure(const NewTopic& topic) {
   if (existing) return *std::move(existing);
   RETURN_IF_ERROR(CreateTopic(topic));
 
-  const absl::Time deadline = absl::Now() + absl::Milliseconds(kTimeoutMs);
+  absl::Time asked_at = absl::Now();
+  const absl::Time deadline = asked_at + absl::Milliseconds(kTimeoutMs);
   for (; absl::Now() < deadline && !interrupted_; absl::SleepFor(absl::Milliseconds(5))) {
     const absl::StatusOr<std::optional<TopicSettings>> made = SettingsOf(topic.name);
+    // On ZooKeeper, a topic that is being deleted is no longer listed, but still "exists".
+    if (made.ok() && !*made && absl::Now() - asked_at > absl::Milliseconds(500)) {
+      RETURN_IF_ERROR(CreateTopic(topic));
+      asked_at = absl::Now();
+    }
     if (!made.ok() || !*made) continue;
     std::vector<Partition> partitions((*made)->topic.partitions);
     for (int32_t i = 0; i < std::ssize(partitions); ++i) partitions[i] = {topic.name, i};

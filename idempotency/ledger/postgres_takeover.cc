@@ -55,11 +55,11 @@ constexpr std::string_view kEndSilentBlockers = R"(
        concat_ws(' ', pid, extract(epoch FROM state_change), bytes_processed) progress
   WHERE wait_event_type = 'Client')";
 
-// Before Postgres 14 nothing shows how far a COPY has come, so any statement counts as moving.
+// Before Postgres 14 nothing shows how far a COPY has come, so a young statement counts as moving.
 constexpr int kFirstWithCopyProgress = 14;
 constexpr std::string_view kEveryCopyMoves = R"(
   (SELECT pid, clock_timestamp() AS bytes_processed FROM ours
-   WHERE state = 'active') copies)";
+   WHERE state = 'active' AND state_change > clock_timestamp() - interval '10 s') copies)";
 
 }  // namespace
 
