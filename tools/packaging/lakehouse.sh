@@ -38,7 +38,7 @@ check_symbols() {
 install -D -m 644 --target-directory "$private" "$module"
 install -D -m 644 --target-directory "$prefix/share/doc/oncesink-lakehouse" "$here/../../LICENSE"
 add_needed "$module"
-find "$private" -type f -exec strip --strip-debug {} +
+strip_libraries strip "$private"
 forget_environment "$environment" "$private"
 # The compiler is from the main environment, and names that in the module.
 forget_environment "$ONCESINK_ENV" "$private"

@@ -1,6 +1,13 @@
 # shellcheck shell=bash
 # What both packages do to the libraries that they take from a conda environment.
 
+# Our own libraries keep the names of their private functions, for stack traces and profiles.
+#   strip_libraries STRIP_PROGRAM FOLDER
+strip_libraries() {
+  find "$2" -type f -name 'liboncesink*' -exec "$1" --strip-debug {} +
+  find "$2" -type f ! -name 'liboncesink*' -exec "$1" --strip-unneeded {} +
+}
+
 # The libraries would look for settings and plugins in the builder's environment, and on another
 # machine anyone might own that path. Only root owns the one that replaces it, which is shorter.
 #   forget_environment ENVIRONMENT PATH...
