@@ -1,11 +1,13 @@
 """What is shipped, in a clean Debian root that has no conda environment."""
 
 import os
+import re
 import shlex
 import shutil
 import socket
 import ssl
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -26,6 +28,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("package")]
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 NOBODY = "65534:65534"
+# In bytes. Both are below the first release's, and ICU's data alone would break them.
+MOST_UNPACKED, MOST_PACKED = 73_000_000, 27_000_000
 
 
 def run(*call, **options):
@@ -154,6 +158,40 @@ def test_the_tarball_runs_anywhere_and_trusts_the_systems_certificates(
     http_job.send(*events("0"))
     http_job.drain()
     http_job.assert_each_once(1)
+
+
+def test_the_base_package_is_small_and_has_nothing_of_parquet(packages):
+    (tarball,) = packages.glob("oncesink-[0-9]*.tar.gz")
+    (deb,) = packages.glob("oncesink_*.deb")
+    with tarfile.open(tarball) as archive:
+        sizes = {member.name: member.size for member in archive}
+    assert sum(sizes.values()) < MOST_UNPACKED
+    assert max(tarball.stat().st_size, deb.stat().st_size) < MOST_PACKED
+    assert [name for name in sizes if re.search(r"parquet|arrow|thrift", name)] == []
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_deb_reaches_a_host_by_its_name_and_keeps_no_cookie(root, http_job, tmp_path, scheme):
+    """A cookie would make libcurl ask libpsl, whose ICU has no data in the package."""
+    shutil.copytree(ROOT / "build/package", root.path / "package")
+    root.sh("apt-get update; apt-get install --yes /package/oncesink_*.deb")
+    host, endpoint = "elsewhere.example", http_job.endpoint
+    root.sh(f"echo 127.0.0.1 {host} >>/etc/hosts")
+    if scheme == "https":
+        make_certificates(tmp_path)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # This is the certificate that has that name.
+        context.load_cert_chain(tmp_path / "client.crt", tmp_path / "client.key")
+        endpoint.socket = context.wrap_socket(endpoint.socket, server_side=True)
+        root.sh(f"cp {tmp_path}/ca.crt /usr/local/share/ca-certificates; update-ca-certificates")
+    cookie = {"Set-Cookie": f"session=1; Domain={host}"}
+    endpoint.respond = lambda request: (endpoint.apply(request), cookie, b"")
+    http_job.sink.update(url=f"{scheme}://{host}:{endpoint.server_port}", concurrency=1)
+    http_job.program = [*root.prefix(NOBODY), "/usr/bin/oncesink"]
+    http_job.send(*events("0120"))
+    http_job.drain()
+    http_job.assert_each_once(3)
+    assert [request.headers["Cookie"] for request in http_job.requests] == [None] * 3
 
 
 def delta_job_in(root, kafka, program):

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # What both packages do to the libraries that they take from a conda environment.
 
-# Our own libraries keep the names of their private functions, for stack traces and profiles.
+# Only the worker's library keeps the names of its private functions, for stack traces and profiles.
 #   strip_libraries STRIP_PROGRAM FOLDER
 strip_libraries() {
-  find "$2" -type f -name 'liboncesink*' -exec "$1" --strip-debug {} +
-  find "$2" -type f ! -name 'liboncesink*' -exec "$1" --strip-unneeded {} +
+  find "$2" -type f -name 'liboncesink.so*' -exec "$1" --strip-debug {} +
+  find "$2" -type f ! -name 'liboncesink.so*' -exec "$1" --strip-unneeded {} +
 }
 
 # The libraries would look for settings and plugins in the builder's environment, and on another
