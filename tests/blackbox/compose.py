@@ -1,7 +1,11 @@
 """The files of docker/, read as Docker would read them."""
 
+import contextlib
+import functools
 import json
+import random
 import re
+import socket
 import subprocess
 
 from tests.harness import ROOT
@@ -9,18 +13,26 @@ from tests.harness import ROOT
 DOCKER = ROOT / "docker"
 
 
-def compose_services():
-    call = [
-        "docker-compose",
-        "--file",
-        DOCKER / "compose.yaml",
-        "--profile",
-        "monitoring",
-        "config",
-        "--format",
-        "json",
-    ]
-    return json.loads(subprocess.run(call, check=True, stdout=subprocess.PIPE).stdout)["services"]
+@functools.cache
+def compose(*words):
+    call = ["docker-compose", "--file", DOCKER / "compose.yaml", *words]
+    return subprocess.run(call, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def compose_services(profile=None):
+    """Those that `up` starts with that profile, or with none. "*" stands for all profiles."""
+    flags = ["--profile", profile] if profile else []
+    return json.loads(compose(*flags, "config", "--format", "json"))["services"]
+
+
+def free_ports(count=1):
+    """Returns the first of a row. They lie below those that the kernel gives to clients."""
+    while True:
+        first = random.randrange(10_000, 15_000 - count)
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            for port in range(first, first + count):
+                stack.enter_context(socket.create_server(("127.0.0.1", port)))
+            return first
 
 
 def mounted(service, target):

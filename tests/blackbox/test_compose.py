@@ -1,50 +1,115 @@
-"""All of docker/ that can be tried with no Docker engine."""
+"""The Compose file and its main stack, as far as they can be tried with no Docker engine."""
 
 import contextlib
 import json
 import os
 import re
-import socket
 import sqlite3
+import stat
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
-from api import Api, serve
-from compose import DOCKER, compose_services, image_commands, mounted
-from conftest import give_up, promtool, service
-from job import events, oncesink
+from api import Api
+from compose import DOCKER, compose, compose_services, free_ports, image_commands, mounted
+from conftest import give_up, service
+from job import oncesink
 from redis import Redis
 
 from tests.harness import ROOT, wait_for
 from tests.harness.worker import Worker
 
 ORDERS = 80
+DOCKERFILE = (DOCKER / "Dockerfile").read_text()
+MAIN_STACK = {"worker-1", "worker-2", "kafka", "postgres", "redis", "receiver", "producer"}
+PROFILES = {
+    "monitoring": {"prometheus", "grafana"},
+    "clickhouse": {"clickhouse", "worker-clickhouse"},
+    "opensearch": {"opensearch", "worker-opensearch"},
+    "redis-cluster": {"redis-cluster", "worker-redis-cluster"},
+    "redis-sentinel": {"redis-sentinel", "worker-redis-sentinel"},
+    "valkey": {"valkey", "worker-valkey"},
+    "iceberg": {"s3", "s3-bucket", "iceberg", "worker-iceberg"},
+    "delta": {"s3", "s3-bucket", "worker-delta"},
+}
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
+def test_plain_up_starts_only_the_main_stack():
+    assert compose_services().keys() == MAIN_STACK
+    assert sorted(compose("config", "--profiles").split()) == sorted(PROFILES)
 
 
-def test_compose_accepts_the_file_and_it_keeps_its_rules():
-    services = compose_services()
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_profile_adds_its_services_and_all_that_they_name(profile):
+    services = compose_services(profile)
+    assert services.keys() == MAIN_STACK | PROFILES[profile]
     for name, own in services.items():
-        assert "build" in own or re.search(r":v?\d+\.\d+", own["image"]), name
-        assert all(port["host_ip"] == "127.0.0.1" for port in own.get("ports", [])), name
-        assert all(
-            Path(volume["source"]).exists() for volume in own["volumes"] if volume["type"] == "bind"
-        ), name
+        settings = json.dumps([own.get("environment"), own.get("healthcheck")])
+        hosts = set(re.findall(r'(?:"|//)([a-z][\w-]*):\d+', settings))
+        assert hosts <= {name, "localhost", *started_before(name, services)}, name
+
+
+def started_before(name, services):
+    for other in services[name].get("depends_on", {}):
+        yield other
+        yield from started_before(other, services)
+
+
+def test_each_image_has_a_pinned_tag():
+    images = [own["image"] for own in compose_services("*").values() if "build" not in own]
+    images += re.findall(r"^FROM (?!base\b)(\S+)", DOCKERFILE, re.MULTILINE)
+    # These three number their releases with two parts. For the others, such a tag moves on.
+    pinned = r"(postgres|debian|chrislusf/seaweedfs):\d+\.\d+.*|.*:v?\d+\.\d+\.\d+.*"
+    assert [image for image in images if not re.fullmatch(pinned, image)] == []
+
+
+def test_ports_are_on_loopback_and_all_profiles_can_run_together():
+    ports = [port for own in compose_services("*").values() for port in own.get("ports", [])]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert len({port["published"] for port in ports}) == len(ports)
+
+
+def test_each_service_finds_its_files_keeps_its_data_and_is_waited_for():
+    services = compose_services("*")
+    for name, own in services.items():
+        binds = [volume["source"] for volume in own["volumes"] if volume["type"] == "bind"]
+        # The images' users do not own the checkout.
+        assert all(Path(source).stat().st_mode & stat.S_IROTH for source in binds), name
+        if "build" not in own and name not in ("producer", "s3-bucket"):
+            assert any(volume["type"] == "volume" for volume in own["volumes"]), name
         for other, need in own.get("depends_on", {}).items():
-            assert need["condition"] == "service_healthy" and "healthcheck" in services[other]
-    for name in "kafka", "postgres", "redis", "receiver", "prometheus", "grafana":
-        assert any(volume["type"] == "volume" for volume in services[name]["volumes"]), name
-    assert all(
-        image == "base" or re.search(r":\d+\.\d+", image)
-        for image in re.findall(r"^FROM (\S+)", (DOCKER / "Dockerfile").read_text(), re.MULTILINE)
-    )
-    assert (DOCKER / "Dockerfile").read_text().endswith("\nFROM base\n")
+            if need["condition"] == "service_healthy":
+                assert "healthcheck" in services[other]
+            else:
+                assert need["condition"] == "service_completed_successfully"
+                assert "restart" not in services[other]
+
+
+def test_only_the_workers_that_need_parquet_get_the_larger_image():
+    builds = {name: own["build"] for name, own in compose_services("*").items() if "build" in own}
+    targets = {name: build["target"] for name, build in builds.items() if "target" in build}
+    assert targets == {"worker-iceberg": "lakehouse", "worker-delta": "lakehouse"}
+    assert "\nFROM base AS lakehouse\n" in DOCKERFILE and DOCKERFILE.endswith("\nFROM base\n")
+
+
+def test_the_images_that_can_report_to_their_makers_do_not():
+    services = compose_services("*")
+    assert services["grafana"]["environment"]["GF_ANALYTICS_REPORTING_ENABLED"] == "false"
+    assert "-master.telemetry=false" in services["s3"]["command"]
+    file = mounted(services["clickhouse"], "/etc/clickhouse-server/config.d/no-crash-reports.xml")
+    assert ElementTree.parse(file).findtext("send_crash_reports/enabled") == "false"
+
+
+def test_the_manual_gives_each_profile_its_images_and_ports():
+    manual = (ROOT / "docs/compose.md").read_text()
+    services = compose_services("*")
+    for profile, names in PROFILES.items():
+        (row,) = re.findall(rf"(?m)^\| `{profile}` \|.*$", manual)
+        for own in map(services.get, names):
+            assert "build" in own or f"`{own['image']}`" in row
+            assert all(port["published"] in row for port in own.get("ports", []))
 
 
 @pytest.fixture
@@ -72,7 +137,7 @@ def test_each_order_reaches_all_three_sinks_once(kafka, db, tmp_path, monkeypatc
     db.run(Path(mounted(services["postgres"], "/docker-entrypoint-initdb.d/init.sql")).read_text())
     config = tmp_path / "worker.json"
     config.symlink_to(mounted(services["worker-1"], command[-1]))
-    port = free_port()
+    port = free_ports()
     environment = {
         "KAFKA_BOOTSTRAP": kafka.bootstrap,
         "POSTGRES_URL": db.url,
@@ -104,7 +169,7 @@ def test_each_order_reaches_all_three_sinks_once(kafka, db, tmp_path, monkeypatc
         kafka.created |= {"orders", "oncesink-cluster-compose", "oncesink-ledger-orders-to-http"}
         workers = []
         for _ in range(2):
-            monkeypatch.setenv("API_LISTEN", f"127.0.0.1:{free_port()}")
+            monkeypatch.setenv("API_LISTEN", f"127.0.0.1:{free_ports()}")
             is_healthy(1)
             workers.append(stack.enter_context(Worker(config)))
             Api(workers[-1])
@@ -132,38 +197,3 @@ def test_each_order_reaches_all_three_sinks_once(kafka, db, tmp_path, monkeypatc
         assert sorted(
             json.loads(body)["event_id"] for (body,) in received.execute("SELECT body FROM effects")
         ) == sorted(sent)
-
-
-def test_alerts_and_dashboard_are_valid_and_name_metrics_that_exist(job, tmp_path):
-    assert "8 rules found" in promtool("check", "config", DOCKER / "prometheus/prometheus.yml")
-    dashboard = (DOCKER / "grafana/oncesink.json").read_text()
-    queries = [
-        target["expr"].replace("$__rate_interval", "1m")
-        for panel in json.loads(dashboard)["panels"]
-        for target in panel["targets"]
-    ]
-    rules = [
-        {"record": "panel", "labels": {"n": str(n)}, "expr": query}
-        for n, query in enumerate(queries)
-    ]
-    (tmp_path / "panels.yml").write_text(
-        json.dumps({"groups": [{"name": "panels", "rules": rules}]})
-    )
-    promtool("check", "rules", tmp_path / "panels.yml")
-
-    api = serve(job)
-    job.send(*events("a"))
-    wait_for(lambda: api.metric("records_total", outcome="written"), "a commit")
-    wait_for(lambda: api.metric("dead_letters_waiting") == 0, "a look at the ledger")
-    metrics = api.get("/metrics")
-    text = (DOCKER / "prometheus/alerts.yml").read_text() + dashboard.replace('\\"', '"')
-    names = set(re.findall(r"oncesink_\w+", text))
-    values = {
-        f'{label}="{value}"'
-        for label, choices in re.findall(r'(state|outcome)=~?"([^"]+)"', text)
-        for value in choices.split("|")
-    }
-    assert len(names) >= 8 and len(values) >= 5
-    assert [
-        wanted for wanted in [*(f"\n{name}{{" for name in names), *values] if wanted not in metrics
-    ] == []
