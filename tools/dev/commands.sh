@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # The commands of ./dev. They run in the checkout's root, inside the environment.
 
-# Each checkout has its own servers.
+# Each checkout has its own servers. One version cannot open the data of another.
 servers="$ONCESINK_DEV_HOME/servers-$(pwd -P | digest)"
+! wants_oldest || servers+=-oldest
 
 # Commands may run side by side, and a build folder takes one at a time.
 build_with() (
@@ -118,6 +119,7 @@ borrow_servers() {
 
 dev_up() {
   start_servers
+  ! wants_oldest || echo 'export ONCESINK_SERVERS=oldest'
   printf 'export %s=%q\n' POSTGRES_URL "$POSTGRES_URL" REDIS_URL "$REDIS_URL"
   [[ -n "$KAFKA_BOOTSTRAP" ]] || die "Postgres and Redis are up, but Kafka is not"
   printf 'export %s=%q\n' KAFKA_BOOTSTRAP "$KAFKA_BOOTSTRAP"

@@ -18,6 +18,15 @@ die() {
   exit 1
 }
 
+# Whether Kafka, Postgres and Redis are to be the oldest versions that oncesink supports.
+wants_oldest() {
+  case "${ONCESINK_SERVERS:-current}" in
+    oldest) return 0 ;;
+    current) return 1 ;;
+    *) die "ONCESINK_SERVERS must be oldest or current" ;;
+  esac
+}
+
 # Runs a command when the shell ends, before those that were added earlier.
 at_exit() {
   on_exit="$*; ${on_exit:-}"

@@ -58,7 +58,7 @@ start() {
   dir=$(realpath "$1")
   log4j_properties info >"$dir/log4j2.properties"
   properties "$dir" >"$dir/common.runtime.properties"
-  is_running "$dir/zookeeper" || start_zookeeper "$dir/zookeeper" "${java[@]}"
+  is_running "$dir/zookeeper" || start_zookeeper "$dir/zookeeper" 2181 "${java[@]}"
   for part in "${!ports[@]}"; do
     mkdir -p "$dir/$part"
     is_running "$dir/$part" ||

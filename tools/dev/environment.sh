@@ -48,6 +48,14 @@ environment_of() (
   echo "$prefix"
 )
 
+# Puts the programs of the Postgres and Redis that ONCESINK_SERVERS chooses first on PATH.
+use_chosen_servers() {
+  local prefix
+  wants_oldest || return 0
+  prefix=$(environment_of "$(dirname "${BASH_SOURCE[0]}")/oldest.yml")
+  PATH="$prefix/bin:$PATH"
+}
+
 enter_environment() {
   umask 022
   mkdir -p "$ONCESINK_DEV_HOME"

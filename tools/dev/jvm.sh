@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Helpers shared by the scripts of Spark, Pinot and Druid.
+# Helpers shared by the scripts of Kafka, Spark, Pinot and Druid.
 
 # Prints the options that open the parts of the JDK into which these programs reach.
 jdk_opens() {
@@ -33,12 +33,12 @@ require_only_loopback() {
     die "$1 may run only in a network namespace with nothing but loopback"
 }
 
-# Runs ZooKeeper on port 2181 and in folder $1, with the Java command that follows.
+# Runs ZooKeeper in folder $1 and on port $2, with the Java command that follows.
 start_zookeeper() {
-  local dir=$1
+  local dir=$1 port=$2
   mkdir -p "$dir"
-  printf '%s\n' dataDir=./data clientPort=2181 clientPortAddress=127.0.0.1 admin.enableServer=false \
-    >"$dir/zoo.cfg"
-  launch "$dir" "${@:2}" org.apache.zookeeper.server.ZooKeeperServerMain ./zoo.cfg
-  await_server "$dir" port_in_use 2181
+  printf '%s\n' dataDir=./data "clientPort=$port" clientPortAddress=127.0.0.1 \
+    admin.enableServer=false >"$dir/zoo.cfg"
+  launch "$dir" "${@:3}" org.apache.zookeeper.server.ZooKeeperServerMain ./zoo.cfg
+  await_server "$dir" port_in_use "$port"
 }

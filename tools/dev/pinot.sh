@@ -36,7 +36,7 @@ start() {
   # Pinot takes only absolute paths.
   dir=$(realpath "$1")
   log4j_properties error >"$dir/log4j2.properties"
-  is_running "$dir/zookeeper" || start_zookeeper "$dir/zookeeper" "${java[@]}"
+  is_running "$dir/zookeeper" || start_zookeeper "$dir/zookeeper" 2181 "${java[@]}"
   start_part "$dir/controller" 9000 <<TEXT
 controller.helix.cluster.name=PinotCluster
 controller.zk.str=127.0.0.1:2181

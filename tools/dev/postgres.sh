@@ -4,8 +4,12 @@
 #   postgres.sh stop DIR [MODE]      MODE as for pg_ctl
 #   postgres.sh replicate DIR URL    make DIR a standby of URL, ready to start
 set -euo pipefail
+here=$(dirname "${BASH_SOURCE[0]}")
 # shellcheck source=tools/dev/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+source "$here/common.sh"
+# shellcheck source=tools/dev/environment.sh
+source "$here/environment.sh"
+use_chosen_servers
 
 # Postgres refuses to run as root.
 as_owner() {

@@ -6,6 +6,9 @@ set -euo pipefail
 here=$(dirname "${BASH_SOURCE[0]}")
 # shellcheck source=tools/dev/common.sh
 source "$here/common.sh"
+# shellcheck source=tools/dev/environment.sh
+source "$here/environment.sh"
+use_chosen_servers
 
 ask() { redis-cli -p "$(cat "$1/port")" "${@:2}"; }
 

@@ -3,8 +3,12 @@
 #   redis.sh start DIR [OPTION...]   print its URL
 #   redis.sh stop DIR [SIGNAL]
 set -euo pipefail
+here=$(dirname "${BASH_SOURCE[0]}")
 # shellcheck source=tools/dev/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+source "$here/common.sh"
+# shellcheck source=tools/dev/environment.sh
+source "$here/environment.sh"
+use_chosen_servers
 
 start() {
   local dir=$1

@@ -1,0 +1,20 @@
+<!-- The jars of the broker of ONCESINK_SERVERS=oldest, which include ZooKeeper. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>oncesink</groupId>
+  <artifactId>dev-kafka-oldest</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>2.8.2</version>
+    </dependency>
+  </dependencies>
+</project>
