@@ -8,6 +8,8 @@ import re
 import subprocess
 import threading
 
+from server_features import need_kafka_4
+
 from tests.harness import BINARY, ROOT, unique, wait_for
 from tests.harness.worker import Worker
 
@@ -68,6 +70,7 @@ class Job:
     def use_protocol(self, protocol):
         self.properties["group.protocol"] = protocol
         if protocol == "consumer":
+            need_kafka_4(self.kafka, "group.protocol: consumer")
             del self.properties["session.timeout.ms"]
 
     def file(self):

@@ -22,7 +22,7 @@ COLUMNS = {
     "code varchar(5)": ["'abc'", "'NULL'"],
     "with_default integer DEFAULT 7": ["1", "DEFAULT"],
     "raw bytea": ["'\\x00ff'", "''"],
-    "uid uuid": ["gen_random_uuid()", "gen_random_uuid()"],
+    "uid uuid": ["md5('one')::uuid", "md5('other')::uuid"],
     "day date": ["'1969-12-31'", "'infinity'"],
     "last_day date": ["'9999-12-31'", "'-infinity'"],
     "clock time": ["'23:59:59.999999'", "'24:00'"],

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import pytest
 from conftest import give_up
 from job import oncesink
+from server_features import need_postgres
 
 from tests.harness import ROOT, unique, wait_for
 from tests.harness.postgres import Database
@@ -177,6 +178,8 @@ def test_frozen_behind_pgbouncer(kafka, db, tmp_path):
     [("statement_timeout", "1s"), ("transaction_timeout", "2s"), ("lock_timeout", "100ms")],
 )
 def test_frozen_under_a_short_timeout(kafka, db, tmp_path, name, value):
+    if name == "transaction_timeout":
+        need_postgres(db, 17, name)
     plays = hardest_steps(kafka, db, tmp_path)
     db.set_default(name, value)
     play_side_by_side(plays)

@@ -33,7 +33,8 @@ def sessions(job, condition):
 
 def hold_records_whose_n_is_0(job):
     gate = Gate(job.db)
-    job.db.run("""CREATE OR REPLACE TRIGGER gate BEFORE INSERT ON events FOR EACH ROW
+    job.db.run("""DROP TRIGGER gate ON events;
+                  CREATE TRIGGER gate BEFORE INSERT ON events FOR EACH ROW
                   WHEN (NEW.n <= 0) EXECUTE FUNCTION gate()""")
     return gate
 

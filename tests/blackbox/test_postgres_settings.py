@@ -4,6 +4,7 @@ import re
 
 import pytest
 from job import events
+from server_features import need_postgres
 
 from tests.harness import wait_for
 from tests.harness.postgres import Database
@@ -13,11 +14,12 @@ def test_settings_of_the_database_change_nothing_and_reach_its_triggers(job):
     seen = {
         "statement_timeout": "50s",
         "lock_timeout": "40s",
-        "transaction_timeout": "55s",
         "synchronous_commit": "off",
         "enable_nestloop": "on",
         "enable_seqscan": "on",
     }
+    if job.db.version >= 17:
+        seen["transaction_timeout"] = "55s"
     awkward = {
         "client_encoding": "LATIN1",
         "default_transaction_isolation": "serializable",
@@ -36,6 +38,7 @@ def test_settings_of_the_database_change_nothing_and_reach_its_triggers(job):
 
 
 def test_idle_session_timeout_is_no_outage(job):
+    need_postgres(job.db, 14, "idle_session_timeout")
     job.db.set_default("idle_session_timeout", "500ms")
     worker = job.start()
     worker.await_log("reading")

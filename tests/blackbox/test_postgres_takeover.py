@@ -5,6 +5,7 @@ import contextlib
 import psycopg
 import pytest
 from job import Gate, events
+from server_features import need_postgres
 
 from tests.harness import unique, wait_for
 from tests.harness.postgres import Database
@@ -60,7 +61,7 @@ def test_released_worker_is_ended_over_the_last_free_connection(job):
         GRANT CREATE ON DATABASE {job.db.name} TO {role}; GRANT INSERT ON events TO {role}""")
     job.sink["url"] = job.db.url_at(user=role)
     with Sessions(job) as sessions:
-        bystander = sessions.of_a_worker("SELECT pg_current_xact_id()")
+        bystander = sessions.of_a_worker("SELECT txid_current()")
         frozen = sessions.of_a_released_worker()
         await_takeover(job)
         assert sessions.survivors(frozen, bystander) == [bystander]
@@ -80,7 +81,7 @@ def test_transaction_with_the_number_of_the_multixact_is_left_alone(make_job, ow
     job = make_job(db=Database(own_postgres.address))
     with Sessions(job) as sessions:
         bystander = sessions.of_a_worker("SELECT")
-        (xid,) = bystander.execute("SELECT pg_current_xact_id()::text::int").fetchone()
+        (xid,) = bystander.execute("SELECT txid_current()").fetchone()
         job.db.run(f"""CREATE TABLE spent AS SELECT 0 AS n; DO $$ BEGIN
             WHILE 1 + mxid_age('1') < {xid} LOOP
                 PERFORM FROM spent FOR UPDATE;
@@ -122,6 +123,7 @@ def test_claims_that_wait_for_each_other_are_left_alone(job):
 
 def test_commit_gets_past_a_frozen_workers_lock_on_the_table(job):
     """As when the frozen worker's partitions are to go to a worker that waits for its rows."""
+    need_postgres(job.db, 14, "ending a frozen worker that blocks a commit")
     lock = "LOCK events IN SHARE MODE"
     with Sessions(job) as sessions:
         user = sessions.of_a_user(lock + "; SELECT pg_advisory_xact_lock(1)")

@@ -201,20 +201,21 @@ def test_no_setting_changes_a_value(job):
         "array_nulls = off",
     ):
         job.db.on_server(f"ALTER DATABASE {job.db.name} SET {setting}")
-    cases = {
+    taken = {
         ("interval", "-1 day 2 hours"): "-1 days +02:00:00",
         ("interval", "-1 2:03:04"): "-1 days +02:03:04",
         ("interval", "P-1DT2H"): "-1 days +02:00:00",
         ("text[]", ("a", None)): "{a,NULL}",
-        ("datemultirange", "{[4 Oct 2024,2024-10-05), empty}"): "{[2024-10-04,2024-10-05)}",
         ("stay", '("a,""b","[2024-10-04,)",-1 day 2 hours)'): '("a,""b","[2024-10-04,)","-1 days +02:00:00")',
-        ("datemultirange", "{[01/02/2024,)}"): "ambiguous",
-        ("tstzmultirange", "{[2024-10-04 12:00,)}"): "no zone",
-        ("stay", '(,"[01/02/2024,)",)'): "ambiguous",
     }  # fmt: skip
-    results = store(job, [(type, None, sent) for type, sent in cases])
-    assert results[:6] == list(cases.values())[:6]
-    assert all(cause in r for cause, r in zip(list(cases.values())[6:], results[6:], strict=True))
+    refused = {("stay", '(,"[01/02/2024,)",)'): "ambiguous"}
+    if job.db.version >= 14:
+        taken["datemultirange", "{[4 Oct 2024,2024-10-05), empty}"] = "{[2024-10-04,2024-10-05)}"
+        refused["datemultirange", "{[01/02/2024,)}"] = "ambiguous"
+        refused["tstzmultirange", "{[2024-10-04 12:00,)}"] = "no zone"
+    results = store(job, [(type, None, sent) for type, sent in taken | refused])
+    assert results[: len(taken)] == list(taken.values())
+    assert all(cause in r for cause, r in zip(refused.values(), results[len(taken) :], strict=True))
 
 
 def test_money_under_any_locale(kafka, tmp_path, monkeypatch):

@@ -174,10 +174,13 @@ def test_a_step_in_doubt_needs_its_keys_and_holds_off_a_reset(own_job):
 
 
 def test_slots_move_and_scripts_are_flushed_under_load(job):
+    moves = [job.server.move_key_by_key]
+    if job.server.has_atomic_moves():
+        moves.append(job.server.move_atomically)
     job.start()
     with job.under_load() as sent:
         for key in "count", "list", "stream":
-            for move in job.server.move_key_by_key, job.server.move_atomically:
+            for move in moves:
                 job.await_rows(job.rows() + 1)
                 move(job.server.slot_of(key))
                 owner_of(job, key).run("SCRIPT", "FLUSH")

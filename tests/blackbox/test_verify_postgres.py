@@ -105,7 +105,7 @@ TYPED = {
     "numeric(5,2)[]": ([1.5, None], "'{1.5}'"),
     "int4range": ("[1,5]", "'[1,5)'"),
     "bytea": ("AAEC", "'\\x00'"),
-    "uuid": ("A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "gen_random_uuid()"),
+    "uuid": ("A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "md5('other')::uuid"),
     "mood": ("ok", "'sad'"),
     "cents": (5, "6"),
 }

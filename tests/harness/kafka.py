@@ -87,6 +87,12 @@ class Kafka:
         (result,) = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
         return str(result.result(30)[name].value)
 
+    def is_before_4(self) -> bool:
+        """No request tells a broker's version, but Kafka 4 has dropped this setting."""
+        node = next(iter(self.admin.list_topics(timeout=30).brokers))
+        (result,) = self.admin.describe_configs([ConfigResource("broker", str(node))]).values()
+        return "inter.broker.protocol.version" in result.result(30)
+
     def grow(self, topic: str, partitions: int) -> None:
         self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result(30)
         self._await_leaders(topic, partitions)

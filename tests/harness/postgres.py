@@ -16,8 +16,11 @@ class Database:
         self.url = urlsplit(server_url)._replace(path="/" + self.name).geturl()
         self.port = int(urlsplit(server_url).port or 5432)
         self._connection: psycopg.Connection[tuple[Any, ...]] | None = None
-        options = "" if encoding == "UTF8" else f"ENCODING {encoding} LOCALE 'C' TEMPLATE template0"
-        self.on_server(f"CREATE DATABASE {self.name} {options}")
+        other = f"ENCODING {encoding} LC_COLLATE 'C' LC_CTYPE 'C' TEMPLATE template0"
+        with psycopg.connect(server_url, autocommit=True) as connection:
+            self.version = connection.info.server_version // 10_000
+            options = "" if encoding == "UTF8" else other
+            connection.execute(f"CREATE DATABASE {self.name} {options}".encode())
 
     def url_at(self, port: int | None = None, user: str = "postgres") -> str:
         return f"postgresql://{user}@127.0.0.1:{port or self.port}/{self.name}"
@@ -59,4 +62,11 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self.disconnect()
-        self.on_server(f"DROP DATABASE {self.name} WITH (FORCE)")
+        if self.version >= 13:
+            self.on_server(f"DROP DATABASE {self.name} WITH (FORCE)")
+            return
+        self.on_server(f"ALTER DATABASE {self.name} ALLOW_CONNECTIONS false")
+        self.on_server(
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{self.name}'"
+        )
+        self.on_server(f"DROP DATABASE {self.name}")

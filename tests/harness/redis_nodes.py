@@ -109,6 +109,10 @@ class RedisCluster(Server):
     def move_key_by_key(self, slot: int) -> None:
         self.end_move(slot, *self.begin_move(slot))
 
+    def has_atomic_moves(self) -> bool:
+        version = self.primaries()[0].client.info("server")["redis_version"]
+        return tuple(map(int, version.split("."))) >= (8, 4)
+
     def move_atomically(self, slot: int) -> None:
         source = self.owner_of(slot)
         target = next(node for node in self.primaries() if node is not source)
