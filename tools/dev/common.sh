@@ -115,7 +115,8 @@ await_server() {
   done
 }
 
-# Sends signal $2 to the server of folder $1, and kills it if it lingers.
+# Sends signal $2 to the server of folder $1, and kills it if it lingers. The command that
+# follows, if any, runs once the server has ended, to stop a helper that holds one of its ports.
 halt() {
   local dir=$1 deadline=$((SECONDS + 30)) file
   is_running "$dir" || return 0
@@ -124,6 +125,7 @@ halt() {
     ((SECONDS < deadline)) || kill -KILL "$(cat "$dir/pid")"
     sleep 0.05
   done
+  "${@:3}"
   # Its last threads close the sockets later, and a restart before that would choose other ports.
   for file in "$dir"/*port; do
     while [[ -e "$file" ]] && port_in_use "$(cat "$file")" && ((SECONDS < deadline + 5)); do

@@ -72,6 +72,13 @@ format_storage() {
 
 property() { sed -n "s/^ *$2=//p" "$1/server.properties" | tail -n 1; }
 
+# ZooKeeper listens before it serves.
+zookeeper_serves() (
+  exec 3<>"/dev/tcp/127.0.0.1/$1"
+  echo srvr >&3
+  grep -q '^Mode:' <&3
+)
+
 # Rewrites the properties of the broker in $1 for ZooKeeper, and starts that if it is this node's.
 use_zookeeper() {
   local dir=$1 port address
@@ -84,20 +91,22 @@ use_zookeeper() {
     s/org\.apache\.kafka\.metadata\.authorizer\.StandardAuthorizer/kafka.security.authorizer.AclAuthorizer/
   ' "$dir/server.properties"
   address=$(property "$dir" zookeeper.connect)
-  [[ "$address" != "127.0.0.1:$port" ]] ||
+  if [[ "$address" == "127.0.0.1:$port" ]]; then
     start_zookeeper "$dir/zookeeper" "$port" "${java[@]}" -Dzookeeper.jmx.log4j.disable=true
+    await_server "$dir/zookeeper" zookeeper_serves "$port"
+  fi
   # A killed broker stays registered until its session expires, and cannot start before that.
   if [[ -e "$dir/data/meta.properties" ]]; then
     printf 'delete %s\n' "/brokers/ids/$(property "$dir" broker.id)" /controller |
-      "${java[@]}" org.apache.zookeeper.ZooKeeperMain -server "$address" >"$dir/log" 2>&1 || true
+      "${java[@]}" org.apache.zookeeper.ZooKeeperMain -server "$address" >"$dir/unregister.log" 2>&1 || true
   fi
 }
 
 start() {
   local dir=$1
   if ! is_running "$dir"; then
-    # It outlives a broker that has ended by itself, and would keep the controller's port.
-    halt "$dir/zookeeper" KILL
+    # ZooKeeper outlives a broker that has ended by itself, and would keep the controller's port.
+    stop "$dir"
     fetch
     mkdir -p "$dir"
     properties "$dir" "$(choose_port "$dir/port")" "$(choose_port "$dir/controller-port")" \
@@ -111,8 +120,8 @@ start() {
 }
 
 stop() {
-  halt "$1" "${2:-TERM}"
-  halt "$1/zookeeper" KILL
+  local stop_zookeeper=(halt "$1/zookeeper" KILL)
+  if is_running "$1"; then halt "$1" "${2:-TERM}" "${stop_zookeeper[@]}"; else "${stop_zookeeper[@]}"; fi
 }
 
 compile() { fetch && javac -proc:none -cp "$jars/*" -d "$1/classes" "$2"; }
