@@ -5,7 +5,6 @@ import contextlib
 import psycopg
 import pytest
 from job import Gate, events
-from server_features import need_postgres
 
 from tests.harness import unique, wait_for
 from tests.harness.postgres import Database
@@ -123,7 +122,6 @@ def test_claims_that_wait_for_each_other_are_left_alone(job):
 
 def test_commit_gets_past_a_frozen_workers_lock_on_the_table(job):
     """As when the frozen worker's partitions are to go to a worker that waits for its rows."""
-    need_postgres(job.db, 14, "ending a frozen worker that blocks a commit")
     lock = "LOCK events IN SHARE MODE"
     with Sessions(job) as sessions:
         user = sessions.of_a_user(lock + "; SELECT pg_advisory_xact_lock(1)")
