@@ -16,3 +16,8 @@ def make_certificates(folder):
     make("ca")
     for name, host in ("server", "localhost"), ("client", "elsewhere.example"):
         make(name, "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", f"subjectAltName=DNS:{host}")
+
+
+def pem_as_property(path):
+    """For a broker, since Kafka 2.8 reads a key file only if it is encrypted."""
+    return path.read_text().replace("\n", "\\n")

@@ -8,7 +8,7 @@ import ssl
 import time
 from pathlib import Path
 
-from certificates import make_certificates
+from certificates import make_certificates, pem_as_property
 from http_job import Endpoint
 
 from tests.harness.kafka import Kafka
@@ -43,7 +43,8 @@ class OauthBroker:
             listener.name.any.oauthbearer.sasl.jaas.config={jaas}
             listener.name.any.oauthbearer.sasl.server.callback.handler.class=RecordingValidator
             ssl.keystore.type=PEM
-            ssl.keystore.location={folder}/server.pem
+            ssl.keystore.key={pem_as_property(folder / "server.key")}
+            ssl.keystore.certificate.chain={pem_as_property(folder / "server.crt")}
         """)
         self.kafka = Kafka(server.start())
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -1,10 +1,9 @@
 """A broker that wants TLS and SCRAM."""
 
 import socket
-import subprocess
 
 import pytest
-from certificates import make_certificates
+from certificates import make_certificates, pem_as_property
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from job import events
 
@@ -18,7 +17,6 @@ PASSWORD = "scram-planted-pw"
 def scram_broker(kafka, tmp_path):
     """The tests themselves use its plain listener."""
     make_certificates(tmp_path)
-    subprocess.run("cat server.key server.crt > server.pem", shell=True, cwd=tmp_path, check=True)
     with Server("kafka") as server, socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
         spare.close()
@@ -29,7 +27,8 @@ def scram_broker(kafka, tmp_path):
             sasl.enabled.mechanisms=SCRAM-SHA-512
             listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
             ssl.keystore.type=PEM
-            ssl.keystore.location={tmp_path}/server.pem
+            ssl.keystore.key={pem_as_property(tmp_path / "server.key")}
+            ssl.keystore.certificate.chain={pem_as_property(tmp_path / "server.crt")}
         """)
         cluster = Kafka(server.start())
         login = UserScramCredentialUpsertion(

@@ -131,8 +131,9 @@ def test_limit_that_is_lowered_while_running_rejects_only_what_is_too_large(kafk
     assert list(job.reasons()) == [21]
 
 
-def test_what_the_broker_finds_invalid_is_a_letter(make_kafka_job):
-    job = make_kafka_job(cleanup_policy="compact", message_timestamp_after_max_ms=60_000)
+def test_what_the_broker_finds_invalid_is_a_letter(make_kafka_job, kafka):
+    side = "difference" if kafka.is_before_4() else "after"
+    job = make_kafka_job(cleanup_policy="compact", **{f"message.timestamp.{side}.max.ms": 60_000})
     future = int(time.time() * 1000) + 3_600_000
     job.send(*events("a"), key="k")
     job.send(*events("bc"), key="k", timestamp=future)

@@ -63,7 +63,7 @@ def test_logical_decoding_sees_every_version(kafka, own_postgres, tmp_path):
         job.send(*upserts(range(50)))
         job.drain()
         changes = db.column("""
-            SELECT split_part(data, ':', -1)::int FROM pg_logical_slot_get_changes('s', NULL, NULL)
+            SELECT substring(data, '[^:]*$')::int FROM pg_logical_slot_get_changes('s', NULL, NULL)
             WHERE starts_with(data, 'table public.t:')""")
         assert changes == list(range(50))
         # A closed connection keeps its slot for a moment, in which the database cannot be dropped.

@@ -141,8 +141,9 @@ def test_connections_that_end_together_cost_no_retry_each(job):
     job.connector["tasks"] = 8
     worker = job.start()
     worker.await_log("reading")
-    job.db.run("""SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
-                  WHERE datname = current_database() AND starts_with(application_name, 'oncesink')""")
+    ended = job.db.column("""SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND starts_with(application_name, 'oncesink')""")
+    wait_for(lambda: sessions(job, f"pid = ANY(ARRAY{ended})") == 0, "the backends to end")
     job.send_with_copies(range(100))
     job.await_read()
     job.assert_each_once(100)

@@ -78,7 +78,19 @@ class Kafka:
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
         placing: dict[str, Any] = {"replica_assignment": replicas} if replicas else {}
         topic = NewTopic(name, partitions, config=config, **placing)
-        self.admin.create_topics([topic])[name].result(30)
+
+        def is_made() -> bool:
+            try:
+                self.admin.create_topics([topic])[name].result(30)
+            except KafkaException as error:
+                # With ZooKeeper, a deleted topic leaves the list before its name is free.
+                is_taken = error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS
+                if not is_taken or name in self.admin.list_topics(timeout=30).topics:
+                    raise
+                return False
+            return True
+
+        wait_for(is_made, f"the name {name} to be free")
         self.created.add(name)
         self._await_leaders(name, partitions)
         return name
