@@ -7,11 +7,10 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 
-from tests.harness import unique
+from tests.harness import first_release, unique
 from tests.harness.kafka import Kafka, Sender
 from tests.harness.postgres import Database
 from tests.harness.servers import Server
-from tools.bench import first_release
 from tools.bench.beside_peers import Start, postgres_sinks
 from tools.bench.events import PARTITIONS, Order, make_orders
 from tools.bench.measure import Setup, expect, started_worker, target

@@ -1,28 +1,17 @@
-"""The first release, and the worker's processor time beside it."""
+"""The worker's processor time, beside the first release's."""
 
-import functools
-import os
 import statistics
-import subprocess
-from pathlib import Path
 
+from tests.harness import first_release
 from tests.harness.kafka import Kafka
 from tools.bench import postgres
 from tools.bench.events import make_orders, publish
 from tools.bench.measure import Setup, run_worker, target
 
 
-@functools.cache
-def program() -> Path:
-    """It is built once, unless ONCESINK_FIRST_RELEASE names a build."""
-    if ready := os.environ.get("ONCESINK_FIRST_RELEASE"):
-        return Path(ready)
-    return Path(subprocess.check_output([Path(__file__).with_suffix(".sh")], text=True).strip())
-
-
 def cpu_per_row(setup: Setup, kafka: Kafka) -> bool:
     print(f"The worker's processor time, {setup.rows:,} new rows and 10% duplicates", flush=True)
-    first = program()
+    first = first_release.program()
     orders = make_orders(setup.rows, seed=1)
     topic = publish(kafka, orders)
     trials = {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the first release from this repository's history, unless that has been done, and prints
-# the path of its program.
+# the path of its program. Its SQLite example is built beside that.
 set -euo pipefail
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 # shellcheck source=tools/dev/common.sh
@@ -21,5 +21,9 @@ if [[ ! -e "$folder/.complete" ]]; then
   git -C "$folder" checkout --quiet --detach "$commit"
   "$folder/dev" build >"$folder.log" 2>&1 || die "cannot build the first release; see $folder.log"
   touch "$folder/.complete"
+fi
+if [[ ! -e "$folder/build/release/oncesink-sqlite" ]]; then
+  "$folder/dev" exec cmake --build build/release --target oncesink-sqlite >>"$folder.log" 2>&1 ||
+    die "cannot build the first release's SQLite example; see $folder.log"
 fi
 echo "$folder/build/release/oncesink"
