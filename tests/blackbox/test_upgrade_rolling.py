@@ -33,12 +33,20 @@ def steady_load(job):
         thread.join()
 
 
-def await_commit(api):
-    def written():
+def await_commits(job, *apis):
+    """Partitions are shared out, so each worker commits. A larger scope has one owner."""
+    owners = len(apis) if job.dedup["scope"] == "partition" else 1
+
+    def written(api):
         return api.metric("records_total", outcome="written") or 0
 
-    before = written()
-    wait_for(lambda: written() > before, f"a commit by worker {api.worker.process.pid}")
+    def settled():
+        standing_by = [api for api in apis if api.metric("connector_state", state="standby")]
+        at_work = [api for api in apis if api not in standing_by]
+        return len(at_work) == owners and all(written(api) > before[api] for api in at_work)
+
+    before = {api: written(api) for api in apis}
+    wait_for(settled, f"commits by {owners} of {len(apis)} workers")
 
 
 def roll(job, endings):
@@ -53,28 +61,16 @@ def roll(job, endings):
         api.worker.await_log("reading|standing by")
         return api
 
-    def await_owners(*apis):
-        """Partitions are shared out. A larger scope has one owner, and the other stands by."""
-        count = 2 if job.dedup["scope"] == "partition" else 1
-
-        def owners():
-            running = [api for api in apis if api.metric("connector_state", state="running")]
-            standby = [api for api in apis if api.metric("connector_state", state="standby")]
-            return (len(running), len(standby)) == (count, 2 - count) and running
-
-        return wait_for(owners, "the group to settle")
-
     def await_takeover(api):
         wait_for(lambda: set(job.owners()) == {api.worker.process.pid}, "the takeover")
-        await_commit(api)
+        await_commits(job, api)
 
     with steady_load(job) as sent:
         elder = join(OLD)
         for ending, version in zip(endings, itertools.cycle([NEW, OLD])):
-            await_commit(elder)
+            await_commits(job, elder)
             younger = join(version)
-            for api in await_owners(elder, younger):
-                await_commit(api)
+            await_commits(job, elder, younger)
             getattr(elder.worker, ending)()
             await_takeover(younger)
             if ending == "freeze":
