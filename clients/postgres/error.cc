@@ -19,6 +19,8 @@ absl::Status ServerError::ToStatus() const {
   if (is({"42601", "42602"}) && !points_into_sql) return BadData(text);
   // So do the reg* types for a name that does not exist.
   if (is({"42P01", "42704", "42883"}) && routine.starts_with("reg")) return BadData(text);
+  // Before Postgres 16, hstore reports a bad value as an internal error.
+  if (is({"XX000"}) && (routine == "parse_hstore" || routine == "get_val")) return BadData(text);
   if (is({"40P01"})) return Contended(text);
   // 2200H is a sequence that has run out, which is no record's fault.
   if (is({"02", "08", "2200H", "25", "28", "3D", "40", "53", "55", "57", "58", "72", "F0", "HV",
