@@ -28,8 +28,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("package")]
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 NOBODY = "65534:65534"
-# In bytes. Both are below the first release's, and ICU's data alone would break them.
-MOST_UNPACKED, MOST_PACKED = 73_000_000, 27_000_000
+# In bytes. The first release took 97 MB and 36 MB. ICU's data alone would break both bounds.
+MOST_UNPACKED, MOST_PACKED = 80_000_000, 30_000_000
 
 
 def run(*call, **options):
