@@ -81,7 +81,9 @@ def check(job, types, copies=1):
 
 @pytest.mark.parametrize("copies", [1, 20])
 def test_every_type(job, copies):
-    check(job, TYPES, copies)
+    # A numeric has infinities from Postgres 14, and an older server refuses them.
+    older = {"numeric": TYPES["numeric"] | {'"-inf"': Rejected("22P03")}}
+    check(job, TYPES if job.db.version >= 14 else TYPES | older, copies)
 
 
 def test_time_units_whatever_the_sessions_zone(job):
