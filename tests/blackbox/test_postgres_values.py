@@ -129,6 +129,12 @@ def test_every_logical_type_in_every_family_of_column(job):
     rejected = job.reasons()
     stored = {pair: results[k] for k, pair in enumerate(pairs) if k not in rejected}
     meant = {(name, column): VALUES[name][2].get(column) for name, column in pairs}
+    # Older servers have no infinity in these types, and refuse the record.
+    if job.db.version < 17:
+        meant["infinite double", "interval"] = None
+    if job.db.version < 14:
+        meant["infinite double", "numeric"] = None
+        meant["infinite decimal as a string", "numeric"] = None
     assert {pair: stored.get(pair) for pair in pairs if stored.get(pair) != meant[pair]} == {}
     for time in "long time", "negative time":
         assert "use a column of type interval" in results[pairs.index((time, "time"))]
