@@ -145,7 +145,9 @@ def test_an_outage_shows_in_the_metrics_and_leaves_the_worker_healthy(make_job, 
 
     own_postgres.start()
     api.await_state("running")
-    assert (api.metric("lag_records"), api.metric("lag_seconds")) == (0, 0)
+    # The first batch after a failure is a smaller one, and may leave a record.
+    job.await_read()
+    wait_for(lambda: (api.metric("lag_records"), api.metric("lag_seconds")) == (0, 0), "no lag")
 
 
 def test_metrics_count_across_a_restart_and_satisfy_promtool(job):
