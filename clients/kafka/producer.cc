@@ -133,8 +133,9 @@ absl::Status Producer::Connect() {
 
 Producer::~Producer() {
   if (client_ == nullptr) return;
-  rd_kafka_purge(client_->get(), RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
-                                     RD_KAFKA_PURGE_F_NON_BLOCKING);
+  // This waits until the brokers' threads have dropped their requests. If one of them reads a
+  // refusal while the handle is being destroyed, librdkafka 2.14 frees its last error twice.
+  rd_kafka_purge(client_->get(), RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
   client_->ServeEvents();
 }
 

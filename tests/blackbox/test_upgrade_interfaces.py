@@ -139,6 +139,9 @@ def tour(job, version):
 
     call("GET", "/")["body"]["commit"] = "any"
     plugins = call("GET", "/connector-plugins")
+    for plugin in plugins["body"]:
+        assert plugin["version"] in oncesink("--version", program=program(version)).stdout
+        plugin["version"] = "its own"
     plugins["body"] = by_name(plugins["body"], "class")
     for name in "Postgres", "Redis", "Kafka", "Http":
         keys = call("GET", f"/connector-plugins/oncesink.{name}Sink/config")
