@@ -10,7 +10,7 @@ from tests.harness import wait_for
 
 pytestmark = pytest.mark.slow
 
-# A race in dropping a fenced producer shows about once in two hundred fences.
+# A race in dropping a fenced producer may take a few hundred fences to show.
 FENCES = 300
 
 
