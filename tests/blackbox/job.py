@@ -31,6 +31,18 @@ def events(ids, **fields):
     return [{"id": str(id), **fields} for id in ids]
 
 
+@contextlib.contextmanager
+def in_background(work):
+    """Runs `work(done)` on a thread. The block's end sets that event, and waits for the thread."""
+    done = threading.Event()
+    (thread := threading.Thread(target=work, args=[done])).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
 def example_text(name):
     """Returns it without its comments."""
     return re.sub(r"(?m)^ *//.*", "", (ROOT / f"examples/{name}.json").read_text())
@@ -111,21 +123,17 @@ class Job:
     @contextlib.contextmanager
     def under_load(self):
         """Keeps sending. It gives a list with the number of IDs so far."""
-        done, sent = threading.Event(), [0]
+        sent = [0]
 
-        def send():
+        def send(done):
             for start in itertools.count(0, 300):
                 self.send_with_copies(range(start, start + 300))
                 sent[0] = start + 300
                 if done.wait(0.05):
                     return
 
-        (thread := threading.Thread(target=send)).start()
-        try:
+        with in_background(send):
             yield sent
-        finally:
-            done.set()
-            thread.join()
 
     def start(self, *flags):
         self.workers.append(Worker(self.file(), *flags, program=self.program))

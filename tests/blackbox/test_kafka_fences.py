@@ -1,10 +1,9 @@
 """A busy producer that is fenced again and again, as it is in each handover."""
 
 import os
-import threading
 
 import pytest
-from job import events, oncesink
+from job import events, in_background, oncesink
 
 from tests.harness import wait_for
 
@@ -24,9 +23,9 @@ def test_no_fence_corrupts_the_workers_memory(make_kafka_job, partitions):
     plain, job.program = job.program, ["env", asan, "ASAN_OPTIONS=detect_leaks=0", *job.program]
     worker = job.start()
     job.program = plain
-    done, sent = threading.Event(), [1]
+    sent = [1]
 
-    def send():
+    def send(done):
         while not done.wait(0.02):
             for id in range(sent[0], sent[0] + partitions):
                 job.send(*events([id]), partition=id % partitions)
@@ -36,14 +35,10 @@ def test_no_fence_corrupts_the_workers_memory(make_kafka_job, partitions):
         assert worker.process.poll() is None, worker.log[-5000:]
         return worker.log.count("taking over took") >= times
 
-    (thread := threading.Thread(target=send)).start()
-    try:
+    with in_background(send):
         for fence in range(1, FENCES + 1):
             wait_for(lambda fence=fence: is_reading(fence), "the worker to read again")
             oncesink("ledger", "forget-ids", job.path, "--yes")
-    finally:
-        done.set()
-        thread.join()
     job.await_read()
     job.assert_each_once(sent[0])
     assert worker.terminate() == 0

@@ -1,15 +1,13 @@
 """Several workers on one busy topic, while they join and leave."""
 
-import contextlib
 import itertools
 import json
 import random
 import re
-import threading
 
 import pytest
 from api import serve
-from job import events
+from job import events, in_background
 
 from tests.harness import ROOT, unique, wait_for
 
@@ -27,12 +25,11 @@ class Recipe:
         job.path.write_text(text)
         job.file = lambda: job.path
 
-    @contextlib.contextmanager
     def busy(self):
         """Sends each event twice. The copy has another key and partition, and may come much later."""
-        done, rng, job = threading.Event(), random.Random(1), self.job
+        rng, job = random.Random(1), self.job
 
-        def send():
+        def send(done):
             sender, owed = job.kafka.sender(job.topic), []
             while owed or not done.is_set():
                 fresh = [] if done.wait(0.05) else range(self.count, self.count + 100)
@@ -45,12 +42,7 @@ class Recipe:
                     sender.send(job.topic, {"event_id": str(id)}, str(key), partition=key)
                 sender.flush()
 
-        (thread := threading.Thread(target=send)).start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+        return in_background(send)
 
     def status(self):
         lines = self.job.command("status", "--json").stdout.splitlines()

@@ -2,9 +2,9 @@
 
 import contextlib
 import itertools
-import threading
 
 import pytest
+from job import in_background
 from upgrade import NEW, OLD, SINKS, job_for, start, use
 
 from tests.harness import unique, wait_for
@@ -15,22 +15,18 @@ pytestmark = pytest.mark.slow
 @contextlib.contextmanager
 def steady_load(job):
     """Gives a list with the number of IDs so far. Its pace is one that every sink can follow."""
-    done, sent = threading.Event(), [0]
+    sent = [0]
     topics = itertools.cycle(job.connector["topics"])
     same_partition = job.dedup["scope"] == "partition"
 
-    def send():
+    def send(done):
         while not done.wait(0.02):
             job.topic = next(topics)
             job.send_with_copies(range(sent[0], sent[0] + 12), same_partition)
             sent[0] += 12
 
-    (thread := threading.Thread(target=send)).start()
-    try:
+    with in_background(send):
         yield sent
-    finally:
-        done.set()
-        thread.join()
 
 
 def await_commits(job, *apis):
