@@ -43,8 +43,15 @@ std::unique_ptr<KafkaCluster> KafkaCluster::On(std::shared_ptr<kafka::Client> cl
                                                const kafka::Properties& properties) {
   auto cluster = std::make_unique<KafkaCluster>();
   cluster->admin_ = std::make_unique<kafka::Admin>(std::move(client), cluster->interrupted_);
-  cluster->client_id_ = kafka::PropertyOr(properties, "client.id", "oncesink");
+  cluster->properties_ = properties;
   return cluster;
+}
+
+// A handle that is kept would go on asking a former coordinator. Without a group.id, librdkafka
+// also crashes when that broker says no. This handle never joins the group.
+absl::StatusOr<std::unique_ptr<kafka::Admin>> KafkaCluster::AdminFor(const std::string& group) {
+  return kafka::Admin::Create(
+      {.properties = properties_, .log = Log(), .fixed = {{"group.id", group}}}, interrupted_);
 }
 
 absl::StatusOr<Offsets> KafkaCluster::GroupOffsets(const std::string& group,
@@ -71,49 +78,52 @@ absl::Status KafkaCluster::ForEachCommitted(
     const std::string& group, absl::Span<const Partition> partitions,
     absl::FunctionRef<void(const rd_kafka_topic_partition_t&)> visit) {
   if (partitions.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::unique_ptr<kafka::Admin> admin, AdminFor(group));
   kafka::PartitionList list;
   for (const Partition& partition : partitions) list.Add(partition);
   const Owned<rd_kafka_ListConsumerGroupOffsets_t, rd_kafka_ListConsumerGroupOffsets_destroy>
       request(rd_kafka_ListConsumerGroupOffsets_new(group.c_str(), list.get()));
   ASSIGN_OR_RETURN(
       const kafka::Event event,
-      admin_->Ask(RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, [&](auto* options, auto* queue) {
+      admin->Ask(RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, [&](auto* options, auto* queue) {
         auto* one = request.get();
-        rd_kafka_ListConsumerGroupOffsets(admin_->client().get(), &one, 1, options, queue);
+        rd_kafka_ListConsumerGroupOffsets(admin->client().get(), &one, 1, options, queue);
       }));
 
   size_t count = 0;
   const rd_kafka_group_result_t* result =
       rd_kafka_ListConsumerGroupOffsets_result_groups(event.get(), &count)[0];
   if (const auto code = rd_kafka_error_code(rd_kafka_group_result_error(result)))
-    return admin_->Failure(code, "group " + group);
+    return admin->Failure(code, "group " + group);
   for (const rd_kafka_topic_partition_t& answer :
        kafka::Elements(rd_kafka_group_result_partitions(result))) {
     if (answer.err != RD_KAFKA_RESP_ERR_NO_ERROR)
-      return admin_->Failure(answer.err, "group " + group);
+      return admin->Failure(answer.err, "group " + group);
     if (answer.offset >= 0) visit(answer);
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Cluster::Members> KafkaCluster::CountMembers(const std::string& group) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<kafka::Admin> admin, AdminFor(group));
   ASSIGN_OR_RETURN(
       const kafka::Event event,
-      admin_->Ask(RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, [&](auto* options, auto* queue) {
+      admin->Ask(RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, [&](auto* options, auto* queue) {
         const char* name = group.c_str();
-        rd_kafka_DescribeConsumerGroups(admin_->client().get(), &name, 1, options, queue);
+        rd_kafka_DescribeConsumerGroups(admin->client().get(), &name, 1, options, queue);
       }));
   size_t count = 0;
   const auto* described = rd_kafka_DescribeConsumerGroups_result_groups(event.get(), &count)[0];
   const rd_kafka_resp_err_t code =
       rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(described));
   if (code == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND) return Members();
-  if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return admin_->Failure(code, "group " + group);
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return admin->Failure(code, "group " + group);
+  const std::string our_client = kafka::PropertyOr(properties_, "client.id", "oncesink");
   Members members;
   for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(described); ++i) {
     const char* client = rd_kafka_MemberDescription_client_id(
         rd_kafka_ConsumerGroupDescription_member(described, i));
-    ++(client == client_id_ ? members.workers : members.others);
+    ++(client == our_client ? members.workers : members.others);
   }
   return members;
 }

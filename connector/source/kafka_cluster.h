@@ -45,12 +45,13 @@ class KafkaCluster final : public Cluster {
   static std::unique_ptr<KafkaCluster> On(std::shared_ptr<kafka::Client> client,
                                           const kafka::Properties& properties);
 
+  absl::StatusOr<std::unique_ptr<kafka::Admin>> AdminFor(const std::string& group);
   absl::Status ForEachCommitted(const std::string& group, absl::Span<const Partition> partitions,
                                 absl::FunctionRef<void(const rd_kafka_topic_partition_t&)> visit);
 
   std::atomic<bool> interrupted_ = false;
   std::unique_ptr<kafka::Admin> admin_;
-  std::string client_id_;
+  kafka::Properties properties_;
 };
 
 }  // namespace oncesink
