@@ -12,13 +12,14 @@
 // KiB.
 #define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH oncesink::api::kMaxBodyBytes
 #define CPPHTTPLIB_LISTEN_BACKLOG 128
+// The library would count on one idle thread for several new connections, so none is kept.
+#define CPPHTTPLIB_THREAD_POOL_IDLE_TIMEOUT 0
 #include "httplib.h"
 
 namespace oncesink::api {
 namespace {
 
 // A connection keeps its thread, so idle ones must not stay long.
-constexpr size_t kFewestThreads = 2;
 constexpr size_t kMostThreads = 64;
 constexpr size_t kMostWaiting = 256;
 constexpr time_t kKeepAliveSeconds = 1;
@@ -73,6 +74,8 @@ class WithDeadlines final : public Base {
     timer.Set(std::max(accepted_at + kClientTime - absl::Now(), kLeastClientTime));
     deadline = &timer;
     const absl::Cleanup forget = [] { deadline = nullptr; };
+    // The library would wait for a first request only as long as for a later one.
+    httplib::detail::keep_alive(this->svr_sock_, socket, absl::ToInt64Seconds(kClientTime));
     return Base::process_and_close_socket(socket);
   }
 
@@ -91,7 +94,7 @@ class ConnectionQueue final : public httplib::TaskQueue {
   void shutdown() override { threads_.shutdown(); }
 
  private:
-  httplib::ThreadPool threads_{kFewestThreads, kMostThreads, kMostWaiting};
+  httplib::ThreadPool threads_{0, kMostThreads, kMostWaiting};
 };
 
 // Each answer gives its client more time, so one that comes late must be the connection's last.

@@ -182,3 +182,19 @@ def test_slow_clients_cannot_hold_every_connection(job):
 
     wait_for(all_are_cut_off, "the slow clients to be cut off")
     assert api.get("/healthz") == "ok\n"
+
+
+def test_a_new_connection_has_longer_to_begin_than_a_used_one_may_idle(job):
+    host, port = serve(job).url.removeprefix("http://").split(":")
+
+    def ask_and_await_the_close(client):
+        with client, client.makefile("rb") as answer:
+            client.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            return answer.read()
+
+    late = socket.create_connection((host, int(port)))
+    for _ in range(2):
+        assert ask_and_await_the_close(socket.create_connection((host, int(port)))).endswith(
+            b"ok\n"
+        )
+    assert ask_and_await_the_close(late).endswith(b"ok\n")
