@@ -2,6 +2,7 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "base/text.h"
 #include "clients/kafka/age.h"
 #include "connector/api/server.h"
 #include "connector/audit/sample.h"
@@ -62,8 +63,8 @@ absl::Status Check(const ConnectorConfig& config) {
 
   const absl::StatusOr<std::vector<Topic>> topics = RequireTopics(config, *clients.cluster);
   if (topics.ok()) {
-    report("topics", absl::StrCat(topics->size(), " found, with ", PartitionsOf(*topics).size(),
-                                  " partitions"));
+    report("topics", absl::StrCat(topics->size(), " found, with ",
+                                  Counted(PartitionsOf(*topics).size(), "partition")));
   } else {
     report("topics", topics.status());
   }

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
+#include "base/text.h"
 #include "connector/source/log_places.h"
 
 namespace oncesink {
@@ -110,7 +111,7 @@ absl::Status Windows::List() {
   is_listed_ = true;
   is_whole_ = false;
   if (to_load_.empty()) return Load();
-  if (role_ != Role::kStandby) log_.Info("loading the IDs of ", to_load_.size(), " chunks");
+  if (role_ != Role::kStandby) log_.Info("loading the IDs of ", Counted(to_load_.size(), "chunk"));
   return absl::OkStatus();
 }
 

@@ -22,7 +22,7 @@ def cache(job, tmp_path):
 
 
 def chunks_loaded(log):
-    return sum(map(int, re.findall(r"loading the IDs of (\d+) chunks", log)))
+    return sum(map(int, re.findall(r"loading the IDs of (\d+) chunk", log)))
 
 
 def send_copies_and_drain(job):
