@@ -217,6 +217,7 @@ class Job:
         for worker in self.workers:
             worker.kill()
             print(f"--- worker {worker.process.pid}\n{worker.log}")
+        assert not [worker for worker in self.workers if worker.has_crashed()]
 
 
 class PostgresJob(Job):

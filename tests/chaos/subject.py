@@ -74,7 +74,9 @@ class Subject:
         properties = {"bootstrap.servers": brokers.proxied, "session.timeout.ms": 3000}
         self.config = folder / name / "worker.json"
         self.config.parent.mkdir()
-        self.config.write_text(json.dumps({"kafka": properties, "connectors": [connector]}))
+        # With an API, a worker also watches the ledger and the group through the faults.
+        worker = {"kafka": properties, "api": {"listen": "127.0.0.1:0"}, "connectors": [connector]}
+        self.config.write_text(json.dumps(worker))
 
     def start_worker(self) -> Worker:
         worker = self._stack.enter_context(Worker(self.config, program=[self.program]))
@@ -89,6 +91,8 @@ class Subject:
             self.problems.append(f"SIGTERM ended a worker with {status}, in {worker.log_path}")
 
     def replace(self, worker: Worker) -> None:
+        if worker.has_crashed():
+            self.problems.append(f"a worker crashed, in {worker.log_path}")
         self.workers.remove(worker)
         self.start_worker()
 
