@@ -122,20 +122,22 @@ class ScopeTest : public testing::Test {
   }
 
   // As a claim does. Returns how many chunks it loaded.
-  size_t Load() {
+  absl::StatusOr<size_t> TryToLoad() {
     std::vector<ChunkRef> stored;
     stored.reserve(ledger_.size());
     for (const Chunk& chunk : ledger_) stored.push_back(chunk.ref);
-    const std::vector<ChunkRef> lacking = scope_->Reconcile(stored).value();
+    ASSIGN_OR_RETURN(const std::vector<ChunkRef> lacking, scope_->Reconcile(stored));
     for (const ChunkRef& chunk : lacking)
-      EXPECT_THAT(scope_->AddLoaded(*std::ranges::find(ledger_, chunk, &Chunk::ref)), IsOk());
-    while (!scope_->FinishLoad().value()) {
+      RETURN_IF_ERROR(scope_->AddLoaded(*std::ranges::find(ledger_, chunk, &Chunk::ref)));
+    for (bool is_loaded = false; !is_loaded;) {
+      ASSIGN_OR_RETURN(is_loaded, scope_->FinishLoad());
     }
-    EXPECT_THAT(scope_->MakeRoom(), IsOk());
+    RETURN_IF_ERROR(scope_->MakeRoom().status());
     if (scope_->Settle() == 0) return lacking.size();
     scope_->StartOver();
-    return Load();
+    return TryToLoad();
   }
+  size_t Load() { return TryToLoad().value(); }
 
   absl::StatusOr<std::optional<int64_t>> DeliveredAt(int64_t number) {
     Fingerprint id = Id(number);
@@ -293,6 +295,8 @@ TEST_F(ScopeTest, DiskThatIsAheadOfTheLedgerIsRebuilt) {
 
 TEST_F(ScopeTest, DamageToAnyFileIsNeverAWrongAnswer) {
   SpillTenChunks();
+  // This one is added to the damaged files, and that may be what finds the damage.
+  Store(11'000, Deliveries(10'000, 1000));
   const fs::path cache = space_.StemFor("orders").concat(".0");
   fs::copy(cache, folder_ / "whole");
   int rebuilds = 0;
@@ -308,8 +312,10 @@ TEST_F(ScopeTest, DamageToAnyFileIsNeverAWrongAnswer) {
         std::fstream(file).seekp(static_cast<int64_t>(whole.file_size() / 2)) << "damage";
       }
       Restart();
-      rebuilds += Load() == ledger_.size() ? 1 : 0;
-      for (int id = 0; id < 10'000; id += 50) {
+      absl::StatusOr<size_t> loaded = TryToLoad();
+      if (absl::IsUnavailable(loaded.status())) loaded = TryToLoad();
+      rebuilds += loaded.value() == ledger_.size() ? 1 : 0;
+      for (int id = 0; id < 11'000; id += 50) {
         if (absl::IsUnavailable(DeliveredAt(id).status())) rebuilds += Load() > 0 ? 1 : 0;
         ASSERT_TRUE(Knows(id)) << file;
       }
