@@ -1,5 +1,6 @@
 """A Redis Cluster and a set of Sentinels of one's own, with the faults that they have."""
 
+import contextlib
 import os
 import signal
 from typing import Any
@@ -165,16 +166,17 @@ class RedisSentinels(Server):
         """With no signal it is forced, and the old primary goes on taking writes."""
         old = self.primary()
 
-        def force() -> bool:
-            try:
-                return bool(self.sentinels[-1].run("SENTINEL", "FAILOVER", "dev"))
-            except RedisError:
-                return False
+        def has_failed_over() -> bool:
+            if self.primary() is not old:
+                return True
+            if how is None:
+                # A Sentinel refuses while it is at work, and gives up if the replica is slow.
+                with contextlib.suppress(RedisError):
+                    self.sentinels[-1].run("SENTINEL", "FAILOVER", "dev")
+            return False
 
-        if how is None:
-            wait_for(force, "a replica that can be promoted")
-        else:
+        if how is not None:
             old.signal(how)
-        wait_for(lambda: self.primary() is not old, "the failover")
+        wait_for(has_failed_over, "the failover")
         if how == signal.SIGSTOP:
             old.signal(signal.SIGCONT)
