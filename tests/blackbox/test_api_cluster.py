@@ -115,6 +115,9 @@ def test_a_changed_config_reaches_every_worker(cluster, job):
     first.call("PUT", path, job.connector, 201)
     job.send({"id": "a", "n": 1}, {"id": "b", "n": 2})
     job.await_read()
+    # A worker that has not begun yet would go straight to the new config.
+    for api in first, second:
+        api.worker.await_log(": starting")
 
     config = second.get(path)
     assert all(isinstance(value, str) for value in config.values())
