@@ -152,7 +152,8 @@ absl::Status Committer::Accept(Lease claimed, const Assignment& assignment) {
     }
     lease.positions.push_back(position);
   }
-  RETURN_IF_ERROR(CheckAgainstLog(lease.positions, assignment.topics, cluster_));
+  RETURN_IF_ERROR(sink_.ledger().UnlessReplaced(
+      lease, CheckAgainstLog(lease.positions, assignment.topics, cluster_)));
   RETURN_IF_ERROR(CheckNothingUnderWay(config_, unread.positions));
   if (!revival.moves.empty()) RETURN_IF_ERROR(sink_.ledger().Write(lease, revival));
   if (HasGoneBack(lease_, claimed) || HasGoneBack(unread_, claimed)) windows_.OnPositionWentBack();
@@ -269,7 +270,8 @@ void Committer::RememberIds(const LedgerUpdate& update) {
 }
 
 absl::StatusOr<Receipt> Committer::Replay(size_t max_records, absl::Duration deadline) {
-  ASSIGN_OR_RETURN(const std::optional<Pending> pending, replayer_.Gather(lease_, max_records));
+  ASSIGN_OR_RETURN(const std::optional<Pending> pending,
+                   UnlessReplaced(replayer_.Gather(lease_, max_records)));
   if (!pending) {
     const absl::Status& pause = replayer_.pause();
     return Receipt{.delay = Delay{pause.message().empty() ? absl::OkStatus() : pause,
@@ -286,7 +288,7 @@ absl::StatusOr<Receipt> Committer::Replay(size_t max_records, absl::Duration dea
   // A letter that is rejected again just stays one, and stops nothing.
   lenient.policy.reset();
   ASSIGN_OR_RETURN(const std::unique_ptr<Encoded> encoded,
-                   sink_.Encode(batch, Judge(batch, lenient)));
+                   UnlessReplaced(sink_.Encode(batch, Judge(batch, lenient))));
   ASSIGN_OR_RETURN(const Committed committed, sink_.Commit(batch, *encoded));
   RETURN_IF_ERROR(Flush());
   Receipt receipt = Advance(committed);
@@ -320,6 +322,13 @@ void Committer::ReportRejects(const LedgerUpdate& update) {
   log_.Warning("dead letter ", letter.place(),
                others > 0 ? absl::StrCat(", and ", others, " more") : "", ": ", letter.reason);
   quiet_about_rejects_until_ = clock_.Steady() + kRejectReportInterval;
+}
+
+absl::Status Committer::Diagnose(const Assignment& assignment, absl::Status failure) {
+  ASSIGN_OR_RETURN(const std::vector<Topic> topics, cluster_.Describe(NamesOf(assignment.topics)));
+  absl::Status cause = CheckAgainstLog(lease_.positions, topics, cluster_);
+  cause.Update(std::move(failure));
+  return UnlessReplaced(std::move(cause));
 }
 
 absl::Status Committer::CopyLetters() { return copier_.Settle(lease_); }

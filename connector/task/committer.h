@@ -55,6 +55,8 @@ class Committer {
   // Commits some of the marked dead letters. While has_replays(), nothing may be committed but
   // these, and before them what is unfinished: either could hold a copy of the other's.
   absl::StatusOr<Receipt> Replay(size_t max_records, absl::Duration deadline);
+  // Explains a failure to read. The log's bounds tell of a gap better than the reader can.
+  absl::Status Diagnose(const Assignment& assignment, absl::Status failure);
   // It must come before the next batch is begun whenever owes_copies().
   absl::Status CopyLetters();
   // Expires chunks and dead letters and merges chunks, once it is sure that the whole lease is
@@ -94,6 +96,10 @@ class Committer {
   bool is_behind_with_chunks() const { return is_behind_with_chunks_; }
 
  private:
+  template <typename Result>
+  Result UnlessReplaced(Result result) {
+    return sink_.ledger().UnlessReplaced(lease_, std::move(result));
+  }
   absl::Status CheckSinkOnce(const Assignment& assignment);
   void UseLanes(size_t count);
   absl::Status ConnectLanes();

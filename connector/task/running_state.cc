@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "connector/source/log_places.h"
-
 namespace oncesink {
 namespace {
 
@@ -170,13 +168,9 @@ SinkCall RunningState::Maintain() {
   return {std::move(run), then};
 }
 
-// Reading has failed. The log's bounds explain a gap better than the reader can.
 SinkCall RunningState::Diagnose() {
-  auto run = [this, names = NamesOf(task_.membership.assignment().topics),
-              failure = task_.intake.failure()] -> absl::Status {
-    ASSIGN_OR_RETURN(const std::vector<Topic> topics, task_.io.cluster.Describe(names));
-    RETURN_IF_ERROR(CheckAgainstLog(task_.committer.lease().positions, topics, task_.io.cluster));
-    return failure;
+  auto run = [this, assignment = task_.membership.assignment(), failure = task_.intake.failure()] {
+    return task_.committer.Diagnose(assignment, failure);
   };
   return {std::move(run), [this](const absl::Status& status) { return OnFailure(status); }};
 }

@@ -33,6 +33,23 @@ absl::StatusOr<int64_t> LedgerView::CountDeadLetters() {
   return count;
 }
 
+absl::Status LedgerView::CheckOwner(const Lease& lease) {
+  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
+  for (const Position& position : lease.positions) {
+    const Ownership* stored = state ? state->Find(position.partition) : nullptr;
+    if (stored == nullptr || stored->token != lease.token)
+      return Fenced("the ledger has another owner for ", position.partition);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LedgerView::UnlessReplaced(const Lease& lease, absl::Status status) {
+  if (OutcomeOf(status) != Outcome::kNeedsOperator) return status;
+  absl::Status owner = CheckOwner(lease);
+  // After an outage, the next claim tells, and a true cause shows again.
+  return owner.ok() || OutcomeOf(owner) == Outcome::kNeedsOperator ? status : owner;
+}
+
 absl::Status LedgerView::ForEachChunk(
     absl::Span<const Partition> partitions,
     absl::FunctionRef<absl::Status(const ChunkRef&, std::vector<Delivery>)> visit) {

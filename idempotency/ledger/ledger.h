@@ -111,6 +111,17 @@ class LedgerView {
   virtual absl::Status ScanDeadLetters(const LetterRef& first, LetterVisitor visit) = 0;
   virtual absl::StatusOr<int64_t> CountDeadLetters();
 
+  // It is Fenced if anyone has claimed one of the lease's partitions since.
+  absl::Status CheckOwner(const Lease& lease);
+  // To a worker that has been replaced, its successor's work can look like a reason to stop. This
+  // returns such a failure only if the lease is still the newest, and any other status as it is.
+  absl::Status UnlessReplaced(const Lease& lease, absl::Status status);
+  template <typename T>
+  absl::StatusOr<T> UnlessReplaced(const Lease& lease, absl::StatusOr<T> result) {
+    RETURN_IF_ERROR(UnlessReplaced(lease, result.status()));
+    return result;
+  }
+
   absl::Status ForEachDeadLetter(absl::FunctionRef<absl::Status(const DeadLetter&)> visit);
   // Loads the partitions' chunks, a few at a time.
   absl::Status ForEachChunk(

@@ -34,7 +34,8 @@ absl::StatusOr<Committed> Driver::Commit(const Batch& batch, Encoded& encoded) {
   BatchPlan& plan = *stored.plan;
 
   if (std::exchange(token_, batch.lease.token) != batch.lease.token) unsent_.clear();
-  ASSIGN_OR_RETURN(const RequestSender::Round round, sender_.Run(*stored.queue, batch.deadline));
+  ASSIGN_OR_RETURN(const RequestSender::Round round,
+                   ledger_.UnlessReplaced(batch.lease, sender_.Run(*stored.queue, batch.deadline)));
   for (const RequestId id : round.started) unsent_.erase(id);
 
   const bool is_late = clock_.Steady() >= batch.deadline;

@@ -202,12 +202,9 @@ class StepSink final : public Sink {
                              " was planned by another sink; let that one deliver it, or give its "
                              "plan up with: oncesink ledger replan FILE");
     }
-    absl::StatusOr<std::unique_ptr<Step>> step =
-        store_->Resume(*encoded.plan, encoded.planned, notes);
-    // To a worker that has been replaced, its successor's writes look like a reason to stop.
-    if (OutcomeOf(step.status()) == Outcome::kNeedsOperator && batch.replay == nullptr)
-      RETURN_IF_ERROR(ledger_.Verify(batch.lease));
-    ASSIGN_OR_RETURN(encoded.step, std::move(step));
+    ASSIGN_OR_RETURN(
+        encoded.step,
+        ledger_.UnlessReplaced(batch.lease, store_->Resume(*encoded.plan, encoded.planned, notes)));
     events_->Add("repeat");
     return absl::OkStatus();
   }
@@ -285,15 +282,9 @@ class StepSink final : public Sink {
                       " long after another may have taken over (", cause.message(),
                       "). They may have taken effect twice; find out with: oncesink verify FILE");
     // A failure of another kind may hide that someone else is the owner now.
-    const absl::StatusOr<std::optional<LedgerState>> state = ledger_.Read();
-    const auto is_taken = [&](const Position& position) {
-      const Ownership* stored = *state ? (*state)->Find(position.partition) : nullptr;
-      return stored == nullptr || stored->token != attempt.lease.token;
-    };
-    if (OutcomeOf(cause) == Outcome::kFenced ||
-        (state.ok() && std::ranges::any_of(attempt.lease.positions, is_taken)))
-      return doubt;
-    if (!state.ok()) context_.log.Error(doubt.message());
+    const absl::Status owner = ledger_.CheckOwner(attempt.lease);
+    if (OutcomeOf(cause) == Outcome::kFenced || OutcomeOf(owner) == Outcome::kFenced) return doubt;
+    if (!owner.ok()) context_.log.Error(doubt.message());
     return cause;
   }
 

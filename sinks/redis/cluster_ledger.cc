@@ -9,20 +9,10 @@ constexpr absl::Duration kLookAtNodesEvery = absl::Seconds(2);
 
 }  // namespace
 
-// To a worker that has been replaced, its successor's steps look like damage.
 absl::Status ClusterLedger::Audit(const Lease& lease) {
-  absl::Status status = markers_.Audit(lease);
-  if (OutcomeOf(status) != Outcome::kNeedsOperator) return status;
-  ASSIGN_OR_RETURN(const std::optional<LedgerState> state, Read());
-  for (const Position& position : lease.positions) {
-    const Ownership* stored = state ? state->Find(position.partition) : nullptr;
-    if (stored == nullptr || stored->token != lease.token)
-      return Fenced("the ledger has another owner for ", position.partition);
-  }
-  return status;
+  return UnlessReplaced(lease, markers_.Audit(lease));
 }
 
-// A primary gets a new replication ID whenever it starts or is promoted.
 absl::Status ClusterLedger::Verify(const Lease& lease) {
   RETURN_IF_ERROR(ForwardingLedger::Verify(lease));
   if (clock_.Steady() < look_at_) return absl::OkStatus();

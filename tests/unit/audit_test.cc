@@ -131,6 +131,13 @@ TEST(SimulationTest, ASeedTellsTheSameStoryTwice) {
   EXPECT_FALSE(story(1) == story(2));
 }
 
+// In each, a worker freezes while it reads marked letters, and its successor replays them.
+TEST(SimulationTest, AZombieIsFencedThoughTheLettersOfItsPlanAreGone) {
+  ConfigureLogs(LogFormat::kText, LogLevel::kError);
+  for (const uint64_t seed : {79015, 120075, 123026, 137508, 542038})
+    EXPECT_THAT(simulation::Simulate(seed, /*narrates=*/false), IsEmpty()) << seed;
+}
+
 class SimulatedRig final : public SinkRig {
  public:
   SimulatedRig() { fate_.is_hostile = false; }

@@ -39,6 +39,7 @@ struct FakeLog final : Cluster {
   };
   struct Log {
     std::vector<Entry> entries;
+    size_t earliest = 0;  // Retention has deleted the entries before it.
     std::optional<size_t> open_transaction_at;
 
     size_t readable() const { return open_transaction_at.value_or(entries.size()); }
@@ -54,7 +55,7 @@ struct FakeLog final : Cluster {
     Offsets offsets;
     for (const Partition& partition : asked) {
       const Log& log = partitions[partition.index];
-      offsets[partition] = static_cast<NextOffset>(edge == Edge::kEarliest ? 0
+      offsets[partition] = static_cast<NextOffset>(edge == Edge::kEarliest ? log.earliest
                                                    : edge == Edge::kEnd    ? log.entries.size()
                                                                            : log.readable());
     }
@@ -109,6 +110,8 @@ struct FakeReader final : Reader {
       const FakeLog::Log& partition = log.partitions[at[slot].partition.index];
       const Offset offset{std::to_underlying(at[slot].next)};
       if (std::cmp_greater_equal(std::to_underlying(offset), partition.readable())) continue;
+      if (std::cmp_less(std::to_underlying(offset), partition.earliest))
+        return NeedsOperator("the offset is out of range");
       const FakeLog::Entry& entry = partition.entries[std::to_underlying(offset)];
       at[slot].next = After(offset);
       event = {entry.value ? Event::Kind::kRecord : Event::Kind::kCaughtUp,

@@ -330,6 +330,30 @@ TEST_F(TaskTest, ZombieThatReconnectsDoesNotTakeThePartitionsBack) {
   EXPECT_EQ((ledger().partitions[{"orders", 0}].owner), "successor");
 }
 
+TEST_F(TaskTest, ZombieDoesNotTakeWhatItsSuccessorHasReadForAGap) {
+  RunUntilIdle();
+  Worker successor(*this, "successor");
+  Append("a");
+  Append("b");
+  Settle(successor);
+  log_.partitions[0].earliest = 2;
+  worker().group.next_assignment = {};
+  RunUntilIdle();
+  EXPECT_EQ(worker().task.status().state, State::kStandby);
+  EXPECT_THAT(store_.ids, ElementsAre("a", "b"));
+}
+
+TEST_F(TaskTest, OwnerStopsAtAGap) {
+  RunUntilIdle();
+  Append("a");
+  Append("b");
+  log_.partitions[0].earliest = 1;
+  RunUntilIdle();
+  EXPECT_THAT(worker().task.result()->message(),
+              HasSubstr("offsets 0 to 0 of orders:0 were deleted"));
+  EXPECT_THAT(store_.ids, IsEmpty());
+}
+
 TEST_F(TaskTest, StalledSinkBoundsTheBufferAndTheGroupIsStillPolled) {
   RunUntilIdle();
   worker().sink_executor.is_stalled = true;
