@@ -13,6 +13,7 @@ absl::Status ClusterLedger::Audit(const Lease& lease) {
   return UnlessReplaced(lease, markers_.Audit(lease));
 }
 
+// A primary gets a new replication ID whenever it starts or is promoted.
 absl::Status ClusterLedger::Verify(const Lease& lease) {
   RETURN_IF_ERROR(ForwardingLedger::Verify(lease));
   if (clock_.Steady() < look_at_) return absl::OkStatus();

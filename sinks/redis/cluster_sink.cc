@@ -109,7 +109,10 @@ class ClusterSink final : public Sink {
       states.back().anomaly.clear();
     }
     if (!stored.planned.empty()) {
-      if (!is_started) RETURN_IF_ERROR(StartAgain(plan, stored.planned, states));
+      if (!is_started) {
+        RETURN_IF_ERROR(
+            ledger_.UnlessReplaced(batch.lease, StartAgain(plan, stored.planned, states)));
+      }
       RETURN_IF_ERROR(Finish(plan, stored.planned, states));
     }
 
