@@ -221,6 +221,13 @@ def test_demo_on_the_embedded_broker(db):
     assert re.search(r"rows +100,000\n +lost +0\n +doubled +0", result.stdout)
 
 
+@pytest.mark.slow
+def test_demo_builds_a_program_of_its_own_and_runs_it():
+    result = subprocess.run([ROOT / "dev", "demo"], capture_output=True, text=True, timeout=1200)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.search(r"rows +100,000\n +lost +0\n +doubled +0", result.stdout)
+
+
 def test_every_commands_help_has_an_example_that_parses():
     def examples(*words):
         text = oncesink(*words, "--help").stdout

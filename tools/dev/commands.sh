@@ -157,9 +157,9 @@ dev_package() {
 dev_exec() { exec "$@"; }
 
 dev_demo() {
-  build oncesink
+  build_with demo oncesink
   borrow_servers
-  python -m examples.demo
+  ONCESINK_BINARY="$PWD/build/demo/oncesink" python -m examples.demo
 }
 
 dev_bench() {
