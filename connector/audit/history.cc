@@ -133,10 +133,13 @@ void History::Settle() {
     Sums& sum = sums[partition.scope];
     const int64_t more_filtered = counts.filtered - partition.filtered;
     const bool may_be_more = compacts_ || partition.unseen() > 0;
+    const int64_t replaced = compacts_ ? more_filtered : 0;
+    // A bad record that was replaced never had a letter, so it explains none that is gone.
+    const int64_t surely_rejected = std::max<int64_t>(partition.refused - replaced, 0);
     sum.agree &= partition.is_read_once() && !partition.position.has_replays() &&
                  (more_filtered == 0 || (more_filtered > 0 && may_be_more)) &&
-                 (!partition.is_readable || LettersGone(partition) <= partition.refused);
-    sum.spent += counts.written + (compacts_ ? more_filtered : 0);
+                 (!partition.is_readable || LettersGone(partition) <= surely_rejected);
+    sum.spent += counts.written + replaced;
     sum.written += partition.written;
     sum.proved += partition.proved;
   }

@@ -155,6 +155,16 @@ def test_under_compaction_a_later_record_that_is_not_delivered_hides_no_damage(j
     assert job.findings() == {"undecided": 2}
 
 
+def test_a_bad_record_that_compaction_replaced_does_not_explain_a_purged_letter(job):
+    job.use_table("(id text PRIMARY KEY, n int CHECK (n > 0))")
+    job.connector["compact"] = {"every": "10s", "by": "value.id"}
+    job.send(*events("a", n="many"), *events("a", n=1), *events("b", n=-1))
+    job.drain()
+    assert [letter["offset"] for letter in job.letters()] == [2]
+    job.command("dead-letters purge", "--yes")
+    assert job.findings() == {"undecided": 1}
+
+
 def test_a_replayed_letter_may_overwrite_a_later_row(job):
     job.use_table("(id int PRIMARY KEY, n int CHECK (n > 0))")
     job.send({"id": 1, "n": -1}, {"id": 1, "n": 2})
