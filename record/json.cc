@@ -89,6 +89,8 @@ class JsonParser::Walker {
       if (depth == kMaxNesting) return simdjson::DEPTH_ERROR;
       const size_t first = open_.size();
       SIMDJSON_TRY(token[0] == '{' ? Fields(node, depth + 1) : Items(node, depth + 1));
+      // If the text ends here, simdjson would take the byte after it for the parent's next token.
+      if (depth > 0 && node.current_location().error()) return simdjson::INCOMPLETE_ARRAY_OR_OBJECT;
       const absl::Span<const Value> children =
           arena_->CopyAll(absl::MakeConstSpan(open_).subspan(first));
       open_.resize(first);

@@ -41,6 +41,21 @@ TEST(JsonTest, RefusesWhatIsNotJson) {
   EXPECT_THAT(Reprint("\"\xC0\x80\""), FailsWith("UTF-8"));
 }
 
+TEST(JsonTest, RefusesTextThatIsCutShortWhateverLiesAfterIt) {
+  JsonParser parser;
+  for (const std::string_view whole :
+       {R"([[1],[{}],{"a":[]},2])", R"({"a":[{},{"b":{}}],"c":1})"}) {
+    for (size_t size = 1; size < whole.size(); ++size) {
+      for (const char next : std::string_view(R"(,:[]{}"1 )")) {
+        Arena arena;
+        const std::string_view memory = arena.Copy(std::string(whole.substr(0, size)) + next);
+        EXPECT_THAT(parser.Parse(memory.substr(0, size), arena), FailsWith("not valid JSON"))
+            << memory;
+      }
+    }
+  }
+}
+
 TEST(JsonTest, BoundsNestingAndSize) {
   const auto nested = [](int depth) { return std::string(depth, '[') + std::string(depth, ']'); };
   EXPECT_THAT(Reprint(nested(kMaxNesting)), IsOk());
