@@ -214,9 +214,14 @@ absl::Status Producer::Commit() {
       [this](int timeout_ms) { return rd_kafka_commit_transaction(client_->get(), timeout_ms); });
   in_doubt_ = error != nullptr;
   must_abort_ = in_doubt_ && rd_kafka_error_txn_requires_abort(error.get()) != 0;
+  // A broker that is busy fencing this producer gives no reason. Its answer to the abort does.
+  if (must_abort_ && rd_kafka_error_code(error.get()) == RD_KAFKA_RESP_ERR_UNKNOWN) {
+    absl::SleepFor(absl::Milliseconds(kSliceMs));
+    Settle();
+  }
   absl::Status status = Failure(error);
   // A commit that timed out goes on in the background, and a fatal error says nothing of it.
-  if (!must_abort_ && OutcomeOf(status) == Outcome::kUnavailable)
+  if (in_doubt_ && !must_abort_ && OutcomeOf(status) == Outcome::kUnavailable)
     return ReplyLost(status.message());
   return status;
 }
