@@ -254,9 +254,9 @@ absl::Status InsertStep::Send(planned::BatchPlan& plan) {
   return absl::OkStatus();
 }
 
-bool InsertStep::MayHaveComeLate(absl::Duration since_stored) {
-  // No session of a consumer group ends sooner.
-  if (since_stored < absl::Seconds(1)) return false;
+bool InsertStep::MayHaveComeLate(absl::Duration since_stored, bool is_taken_up) {
+  // A repair command can fence a worker in the middle of a step, and leave the step alone.
+  if (!is_taken_up && since_stored < absl::Seconds(1)) return false;
   return std::ranges::any_of(inserts_, [&](const Insert& insert) {
     const absl::StatusOr<Sighting> now = session_.tables.Look(insert.target->route);
     return !now.ok() ||

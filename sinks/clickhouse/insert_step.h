@@ -19,7 +19,7 @@ class InsertStep final : public planned::Step {
   absl::Status Note(planned::BatchPlan& plan, planned::Notes notes) override;
   absl::StatusOr<bool> OpenFence(const std::string& fence) override;
   absl::Status Send(planned::BatchPlan& plan) override;
-  bool MayHaveComeLate(absl::Duration since_stored) override;
+  bool MayHaveComeLate(absl::Duration since_stored, bool is_taken_up) override;
 
   // These two are for a repeat. The first returns the table as it is now.
   absl::StatusOr<Target*> TargetOf(const Record& record);

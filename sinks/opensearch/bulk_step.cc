@@ -212,10 +212,21 @@ absl::Status BulkStep::Send(planned::BatchPlan& plan) {
   return BulkSender(session_, plan, fence_, is_repeat_).Send(items_);
 }
 
-// An update has no version to keep it out, however soon it comes.
-bool BulkStep::MayHaveComeLate(absl::Duration since_stored) {
-  return since_stored >
-         (session_.config.mode == Action::kUpdate ? absl::Seconds(3) : kSurelyInTime);
+// After a rollover, neither an ID nor a version keeps a late write out.
+bool BulkStep::MayHaveRolledOver() {
+  return std::ranges::any_of(entrances_, [&](const auto& named) {
+    const auto& [name, entrance] = named;
+    if (entrance.place.kind == Place::Kind::kIndex) return false;
+    const absl::StatusOr<Place> now = session_.cluster.Locate(name);
+    return !now.ok() || now->write_index != entrance.place.write_index;
+  });
+}
+
+bool BulkStep::MayHaveComeLate(absl::Duration since_stored, bool is_taken_up) {
+  // An update has no version to keep it out, however soon it comes.
+  if (session_.config.mode == Action::kUpdate)
+    return is_taken_up || since_stored > absl::Seconds(3);
+  return since_stored > kSurelyInTime || (is_taken_up && MayHaveRolledOver());
 }
 
 }  // namespace oncesink::opensearch_sink

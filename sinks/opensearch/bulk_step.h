@@ -20,7 +20,7 @@ class BulkStep final : public planned::Step {
   absl::Status Note(planned::BatchPlan& plan, planned::Notes notes) override;
   absl::StatusOr<bool> OpenFence(const std::string& fence) override;
   absl::Status Send(planned::BatchPlan& plan) override;
-  bool MayHaveComeLate(absl::Duration since_stored) override;
+  bool MayHaveComeLate(absl::Duration since_stored, bool is_taken_up) override;
 
   // Makes this the repeat of those records.
   absl::Status Resume(planned::BatchPlan& plan, absl::Span<const size_t> planned,
@@ -31,6 +31,7 @@ class BulkStep final : public planned::Step {
   std::vector<int64_t> TimesOfRecords(int64_t now_ms) const;
   absl::Status LeaveOutDeleted(planned::BatchPlan& plan);
   absl::Status LeaveOutFound(const std::string& index, planned::BatchPlan& plan);
+  bool MayHaveRolledOver();
 
   Session& session_;
   const Batch& batch_;

@@ -15,7 +15,7 @@ constexpr absl::Duration kBetweenLooks = absl::Milliseconds(100);
 
 std::string NoFenceNote(std::string_view why) {
   return absl::StrCat("writes have no fence, since ", why,
-                      "; a worker that is frozen for long can repeat an update or bring back a "
+                      "; a worker that is frozen can repeat an update or bring back a "
                       "deleted document, and then stops");
 }
 

@@ -40,8 +40,9 @@ class Step {
   // leaves are repeated. It is ReplyLost if a request may still arrive, or if the fence is gone.
   virtual absl::Status Send(BatchPlan& plan) = 0;
   // For a step with no fence whose outcome could not be stored: returns whether it came so late
-  // that a successor's repeat may not have covered it.
-  virtual bool MayHaveComeLate(absl::Duration since_stored) = 0;
+  // that a successor's repeat may not have covered it. `is_taken_up` says that the ledger shows a
+  // successor at work on the step, which can happen at any time.
+  virtual bool MayHaveComeLate(absl::Duration since_stored, bool is_taken_up) = 0;
 };
 
 // A store that has no transaction for our ledger. One thread at a time uses it, but another may

@@ -270,16 +270,29 @@ class StepSink final : public Sink {
     return Committed{std::move(verdicts), std::move(update), std::move(delay)};
   }
 
+  // Returns whether someone has repeated or settled the step that this lease has stored.
+  absl::StatusOr<bool> IsTakenUp(const Lease& lease) {
+    ASSIGN_OR_RETURN(const std::optional<LedgerState> state, ledger_.Read());
+    return std::ranges::any_of(lease.positions, [&](const Position& ours) {
+      const Ownership* stored = state ? state->Find(ours.partition) : nullptr;
+      return stored == nullptr || stored->position.plan != ours.plan ||
+             stored->position.replays.plan != ours.replays.plan ||
+             stored->position.sink_state != ours.sink_state;
+    });
+  }
+
   absl::Status OnOutcomesLost(const absl::Status& cause, const Batch& batch, EncodedStep& encoded,
                               const Attempt& attempt) {
-    if (attempt.is_fenced ||
-        !encoded.step->MayHaveComeLate(batch.clock.Steady() - attempt.stored_at))
-      return cause;
+    if (attempt.is_fenced) return cause;
+    const absl::Duration since_stored = batch.clock.Steady() - attempt.stored_at;
+    const bool is_taken_up =
+        IsTakenUp(attempt.lease).value_or(OutcomeOf(cause) == Outcome::kFenced);
+    if (!encoded.step->MayHaveComeLate(since_stored, is_taken_up)) return cause;
     absl::Status doubt =
         NeedsOperator("this worker has no fence, and has sent the records from ",
                       batch.record(encoded.planned.front()).place(), " to ",
                       batch.record(encoded.planned.back()).place(),
-                      " long after another may have taken over (", cause.message(),
+                      " after another may have taken over (", cause.message(),
                       "). They may have taken effect twice; find out with: oncesink verify FILE");
     // A failure of another kind may hide that someone else is the owner now.
     const absl::Status owner = ledger_.CheckOwner(attempt.lease);

@@ -35,6 +35,12 @@ class QueryStoreJob(Job):
         worker.freeze()
         return worker, held
 
+    def take_over_at_once(self):
+        """A worker of another group does not wait for the owner's session to end."""
+        self.connector["group"] = self.group + "-next"
+        self.start()
+        self.await_read()
+
     def close(self):
         super().close()
         if self.proxy:

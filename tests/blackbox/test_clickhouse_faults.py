@@ -125,6 +125,21 @@ def test_with_no_fence_such_a_worker_stops_and_says_what_it_may_have_done(clickh
     assert job.findings(1)["doubled"] == 1
 
 
+def test_an_insert_with_no_fence_is_reported_however_short_the_freeze(clickhouse_job):
+    job = clickhouse_job
+    use_small_window(job)
+    job.sink["fence"] = False
+    job.send(*events([0]))
+    zombie, held = job.freeze_in_mid_write()
+    job.take_over_at_once()
+    fill_the_window(job)
+    held.release()
+    zombie.thaw()
+    zombie.await_log("may have taken effect twice")
+    assert zombie.wait() == 1
+    assert job.findings(1)["doubled"] == 1
+
+
 def test_after_an_outage_longer_than_the_window_the_rows_are_looked_for(clickhouse_job):
     job = clickhouse_job
     use_small_window(job, with_places=True)

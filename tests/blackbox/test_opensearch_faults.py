@@ -125,6 +125,41 @@ def test_with_no_right_to_a_fence_it_warns_and_a_thawed_worker_stops(opensearch_
     assert "writes have no fence" in zombie.log and "may have taken effect twice" in zombie.log
 
 
+def test_an_update_with_no_fence_is_reported_however_short_the_freeze(opensearch_job):
+    job = opensearch_job
+    job.use("update")
+    job.sink["fence"] = False
+    job.send_keyed(("a", {"v": 1}))
+    zombie, held = job.freeze_in_mid_write()
+    job.send_keyed(("a", {"v": 2}))
+    job.take_over_at_once()
+    held.release()
+    zombie.thaw()
+    zombie.await_log("may have taken effect twice")
+    assert zombie.wait() == 1
+    assert job.search.documents() == {"a": {"v": 1}}
+
+
+@pytest.mark.parametrize("kind", ["data stream", "alias"])
+@pytest.mark.parametrize("rolls_over", [True, False])
+def test_a_late_write_with_no_fence_is_reported_after_a_rollover(opensearch_job, kind, rolls_over):
+    job = opensearch_job
+    if kind == "alias":
+        job.search.create("-000001", aliases={job.index: {"is_write_index": True}})
+    else:
+        job.search.make_data_stream_template()
+    job.sink["fence"] = False
+    job.send(*events([0], **AT))
+    zombie, held = job.freeze_in_mid_write()
+    job.take_over_at_once()
+    if rolls_over:
+        job.search.call("POST", f"/{job.index}/_rollover")
+    held.release()
+    zombie.thaw()
+    zombie.await_log("may have taken effect twice" if rolls_over else "joining the group again")
+    assert len(list(job.search.hits())) == 1 + rolls_over
+
+
 @pytest.mark.parametrize("how", ["another partition", "new topic", "deleted by hand"])
 def test_the_newer_record_wins_though_its_offset_is_no_higher(opensearch_job, how):
     job = opensearch_job
